@@ -1,0 +1,135 @@
+//! Arguments that several commands share.
+
+use std::{path::PathBuf, str::FromStr};
+
+use clap::Args;
+
+use super::{CliError, Session};
+use crate::{
+    config::variable,
+    disk,
+    documents::{Commit, ETag, PublisherId, Sha256, Time},
+    error::Result,
+    publish::index::PinRequest,
+    ticket::Selector,
+    verify::Keys,
+};
+
+/// A flag's value, or else its variable's. An empty variable is an input that was left out.
+pub(super) fn or_variable<T, E: std::fmt::Display>(
+    flag: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    let parsed = |text: String| {
+        parse(&text).map_err(|error| CliError::Usage(format!("{name}: {error}")).into())
+    };
+    flag.map(Ok).or_else(|| variable(name).map(parsed)).transpose()
+}
+
+pub(super) fn required_publisher(flag: Option<PublisherId>) -> Result<PublisherId> {
+    let missing =
+        || CliError::Usage("--publisher, or the variable PUBLISHER, is required".to_owned()).into();
+    or_variable(flag, "PUBLISHER", PublisherId::from_str)?.ok_or_else(missing)
+}
+
+/// Any RFC 3339 time, cut to seconds. An offset is applied.
+pub(super) fn time(text: &str) -> Result<Time, String> {
+    text.parse()
+        .map(Time::floor)
+        .map_err(|_| "expected a time such as 2026-08-22T03:09:23Z".to_owned())
+}
+
+#[derive(Args)]
+pub(super) struct WhichTicket {
+    /// The publisher [env: PUBLISHER]
+    #[arg(long, value_name = "ID")]
+    publisher: Option<PublisherId>,
+    /// The commit of the status branch that holds the ticket [env: QUEUE_COMMIT]
+    #[arg(long, value_name = "SHA")]
+    queue_commit: Option<Commit>,
+    /// The ticket's id, or its first digits
+    #[arg(long, value_name = "ID", conflicts_with = "queue_commit")]
+    ticket: Option<String>,
+}
+
+impl WhichTicket {
+    pub(super) fn resolve(self) -> Result<(PublisherId, Option<Selector>)> {
+        let selector = match self.ticket {
+            Some(prefix) => Some(Selector::IdPrefix(prefix.to_ascii_lowercase())),
+            None => or_variable(self.queue_commit, "QUEUE_COMMIT", Commit::from_str)?
+                .map(Selector::QueueCommit),
+        };
+        Ok((required_publisher(self.publisher)?, selector))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct PinArgs {
+    #[command(flatten)]
+    which: WhichTicket,
+    /// The index's digest; by default, that of this machine's last upload [env: EXPECTED_INDEX_SHA256]
+    #[arg(long, value_name = "HEX", value_parser = Sha256::any_case, help_heading = "Pins")]
+    index_sha256: Option<Sha256>,
+    /// The same for the vectors [env: EXPECTED_VECTORS_SHA256]
+    #[arg(long, value_name = "HEX", value_parser = Sha256::any_case, help_heading = "Pins")]
+    vectors_sha256: Option<Sha256>,
+    /// Checked when given [env: EXPECTED_INDEX_SIZE]
+    #[arg(long, value_name = "BYTES", help_heading = "Pins")]
+    index_size: Option<u64>,
+    /// Checked when given [env: EXPECTED_VECTORS_SIZE]
+    #[arg(long, value_name = "BYTES", help_heading = "Pins")]
+    vectors_size: Option<u64>,
+    /// Checked when given [env: EXPECTED_INDEX_ETAG]
+    #[arg(long, value_name = "ETAG", value_parser = ETag::unquote, help_heading = "Pins")]
+    index_etag: Option<ETag>,
+    /// Checked when given [env: EXPECTED_VECTORS_ETAG]
+    #[arg(long, value_name = "ETAG", value_parser = ETag::unquote, help_heading = "Pins")]
+    vectors_etag: Option<ETag>,
+    /// Checked when given [env: STAGING_PREFIX]
+    #[arg(long, value_name = "PREFIX", help_heading = "Pins")]
+    staging_prefix: Option<String>,
+}
+
+impl PinArgs {
+    pub(super) fn resolve(self) -> Result<PinRequest> {
+        let (publisher, selector) = self.which.resolve()?;
+        Ok(PinRequest {
+            publisher,
+            selector,
+            digests: [
+                or_variable(self.index_sha256, "EXPECTED_INDEX_SHA256", Sha256::any_case)?,
+                or_variable(self.vectors_sha256, "EXPECTED_VECTORS_SHA256", Sha256::any_case)?,
+            ],
+            sizes: [
+                or_variable(self.index_size, "EXPECTED_INDEX_SIZE", u64::from_str)?,
+                or_variable(self.vectors_size, "EXPECTED_VECTORS_SIZE", u64::from_str)?,
+            ],
+            etags: [
+                or_variable(self.index_etag, "EXPECTED_INDEX_ETAG", ETag::unquote)?,
+                or_variable(self.vectors_etag, "EXPECTED_VECTORS_ETAG", ETag::unquote)?,
+            ],
+            staging_prefix: self.staging_prefix.or_else(|| variable("STAGING_PREFIX")),
+        })
+    }
+}
+
+#[derive(Args)]
+pub(super) struct TrustArgs {
+    /// The keys to trust; by default, the release keys of lexops.toml
+    #[arg(long, value_name = "FILE")]
+    trust_roots: Option<PathBuf>,
+    /// Accept only this key of the trust roots (repeatable)
+    #[arg(long = "key-id", value_name = "ID")]
+    key_ids: Vec<String>,
+}
+
+impl TrustArgs {
+    pub(super) async fn keys(self, session: &Session) -> Result<Keys> {
+        let keys = match &self.trust_roots {
+            Some(path) => Keys::new(disk::read_document(path)?),
+            None => session.project()?.keys().await?,
+        };
+        Ok(if self.key_ids.is_empty() { keys } else { keys.only(self.key_ids) })
+    }
+}

@@ -1,0 +1,241 @@
+//! The command line: parse arguments, call one function, print.
+
+mod actions;
+mod args;
+mod artifact;
+mod effects;
+mod example;
+mod inspect;
+mod output;
+mod publish;
+mod recover;
+mod rehearse;
+mod setup;
+mod stage;
+mod stamp;
+mod status;
+mod terminal;
+mod ticket;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use clap::{Parser, Subcommand};
+use output::Output;
+
+use crate::{
+    clock::SystemClock,
+    config::{Project, Runtime},
+    error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
+    progress::Reporter,
+};
+
+/// How long giving up a claim may take after a signal. GitHub Actions allows 7.5 s.
+const GRACE: Duration = Duration::from_secs(7);
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done, or already done
+  1  refused, because a check failed
+  2  bad usage or configuration
+  3  waiting for a person or for work
+  4  conflict with another writer
+  5  a service was unavailable; running the same command again is safe";
+
+/// Sign artifacts and publish them as immutable, attested releases
+#[derive(Parser)]
+#[command(name = "lexops", version, after_help = EXIT_CODES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Run as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    directory: Option<PathBuf>,
+    /// Print one JSON object, for a failure too
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Print no progress
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a configuration and a signing key, or make an example fleet
+    Init(setup::Init),
+    /// Make an example fleet, then stage, publish, clean up, fetch and verify
+    Rehearse(rehearse::Rehearse),
+    /// Show what is published, what is waiting and what to do next
+    Status,
+    /// Sign and publish a release; running it again is always safe
+    #[command(subcommand)]
+    Publish(publish::Command),
+    /// Build, check and list the tickets that say what to index
+    #[command(subcommand)]
+    Ticket(ticket::Command),
+    /// Hand a built index over, privately, for publication
+    #[command(subcommand)]
+    Stage(stage::Command),
+    /// Verify a published index again, then delete its staged copy
+    Cleanup(recover::Cleanup),
+    /// Give up a publication that has not become public
+    Abandon(recover::Abandon),
+    /// Show or move the pointers that name the current releases
+    #[command(subcommand)]
+    Pointer(recover::PointerCommand),
+    /// Download a release and verify it
+    Fetch(inspect::Fetch),
+    /// Verify a downloaded release, offline
+    Verify(inspect::Verify),
+    /// List the releases of a publisher or channel, newest first
+    History(inspect::History),
+    /// Make, sign and verify manifests, as Lex does
+    #[command(subcommand)]
+    Artifact(artifact::Command),
+    /// Check the stamp inside an index
+    #[command(subcommand)]
+    Stamp(stamp::Command),
+    /// Read this machine's ledger of outside changes
+    #[command(subcommand)]
+    Effects(effects::Command),
+    /// Write the JSON Schema of every document
+    Schemas(setup::Schemas),
+    /// The example fleet's application
+    #[command(subcommand, hide = true)]
+    Example(example::Command),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum CliError {
+    #[error("{0}")]
+    Usage(String),
+    #[error("interrupted by a signal")]
+    Interrupted,
+}
+
+impl Diagnostic for CliError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::Usage(_) => usage("USAGE"),
+            Self::Interrupted => unavailable("INTERRUPTED"),
+        }
+    }
+}
+
+/// One run of the program.
+struct Session {
+    runtime: Runtime,
+    json: bool,
+    project: OnceLock<Project>,
+}
+
+impl Session {
+    fn project(&self) -> Result<&Project> {
+        if let Some(project) = self.project.get() {
+            return Ok(project);
+        }
+        let project = Project::find(Path::new("."), &self.runtime)?;
+        Ok(self.project.get_or_init(|| project))
+    }
+
+    /// Runs work on local bytes off the main thread, where a signal can still be heard.
+    async fn offline<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&dyn Reporter) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reporter = self.runtime.reporter.clone();
+        crate::disk::blocking(move || work(&*reporter)).await
+    }
+}
+
+/// Runs the `lexops` command. Only the program's own `main` should call this.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
+        {
+            let message = error.to_string();
+            return output::failure(
+                &CliError::Usage(message.trim().trim_start_matches("error: ").to_owned()).into(),
+                None,
+                true,
+            );
+        }
+        Err(error) => error.exit(),
+    };
+    let reporter = Arc::new(terminal::Terminal::new(cli.quiet));
+    let runtime = Runtime {
+        clock: Arc::new(SystemClock),
+        reporter: reporter.clone(),
+        shutdown: Arc::default(),
+    };
+    let session = Session { runtime, json: cli.json, project: OnceLock::new() };
+    let result = run(cli, &session);
+    reporter.clear();
+    let changes = session.project.get().map(|project| project.effects.changes());
+    match result {
+        Ok(output) => output.print(changes, session.json),
+        Err(error) => output::failure(&error, changes, session.json),
+    }
+}
+
+fn run(cli: Cli, session: &Session) -> Result<Output> {
+    if let Some(directory) = &cli.directory {
+        std::env::set_current_dir(directory).about(format!("-C {}", directory.display()))?;
+    }
+    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = executor.block_on(async {
+        let result = tokio::select! {
+            biased;
+            signal = signal() => signal.and(Err(CliError::Interrupted.into())),
+            result = Box::pin(dispatch(cli.command, session)) => result,
+        };
+        let _ = tokio::time::timeout(GRACE, session.runtime.shutdown.run()).await;
+        result
+    });
+    // A hash or a copy that a signal left running is not waited for.
+    executor.shutdown_background();
+    result
+}
+
+async fn signal() -> Result<()> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        tokio::select! {
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        }
+    }
+    #[cfg(not(unix))]
+    Ok(tokio::signal::ctrl_c().await?)
+}
+
+async fn dispatch(command: Command, session: &Session) -> Result<Output> {
+    match command {
+        Command::Init(init) => init.run(session).await,
+        Command::Rehearse(rehearse) => rehearse.run(session).await,
+        Command::Status => status::run(session).await,
+        Command::Publish(command) => command.run(session).await,
+        Command::Ticket(command) => command.run(session).await,
+        Command::Stage(command) => command.run(session).await,
+        Command::Cleanup(cleanup) => cleanup.run(session).await,
+        Command::Abandon(abandon) => abandon.run(session).await,
+        Command::Pointer(command) => command.run(session).await,
+        Command::Fetch(fetch) => fetch.run(session).await,
+        Command::Verify(verify) => verify.run(session).await,
+        Command::History(history) => history.run(session).await,
+        Command::Artifact(command) => command.run(session).await,
+        Command::Stamp(command) => command.run(session).await,
+        Command::Effects(command) => command.run(session),
+        Command::Schemas(schemas) => schemas.run(),
+        Command::Example(command) => command.run(session).await,
+    }
+}

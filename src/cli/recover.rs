@@ -1,0 +1,242 @@
+//! `cleanup`, `abandon` and `pointer`: what follows a publication, or replaces it.
+
+use std::str::FromStr;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{
+    CliError, Output, Session,
+    args::{or_variable, required_publisher},
+    publish::summary,
+    status::describe_pointer,
+};
+use crate::{
+    config::Project,
+    documents::{Commit, PublisherId, Repository, Sha256, Tag, index_layout::IndexId},
+    error::{Result, listed},
+    publish::{PublishError, Published, files::FilesLineage},
+    status::{self, PointerStatus},
+    transaction::{Abandoned, Mandate, Subject},
+};
+
+#[derive(Args)]
+pub(super) struct Cleanup {
+    /// The publisher [env: PUBLISHER]
+    #[arg(long, value_name = "ID")]
+    publisher: Option<PublisherId>,
+    /// The release; needed when several are staged
+    #[arg(long)]
+    tag: Option<Tag>,
+    /// Or the commit of the status branch that holds its ticket [env: QUEUE_COMMIT]
+    #[arg(long, value_name = "SHA", conflicts_with = "tag")]
+    queue_commit: Option<Commit>,
+}
+
+#[derive(Args)]
+pub(super) struct Abandon {
+    /// Look only at this publisher's publications
+    #[arg(long, value_name = "ID")]
+    publisher: Option<PublisherId>,
+    /// The release; needed when several are unfinished
+    #[arg(long)]
+    tag: Option<Tag>,
+    /// For a release of files; by default, `repository` in lexops.toml
+    #[arg(long, value_name = "OWNER/REPO")]
+    repo: Option<Repository>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum PointerCommand {
+    /// Show what the pointers say
+    Show {
+        /// Only this publisher's
+        #[arg(long, value_name = "ID")]
+        publisher: Option<PublisherId>,
+        /// Only this channel's
+        #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
+        channel: Option<PublisherId>,
+    },
+    /// Verify a public release again, and point at it; a pointer never moves back
+    Advance {
+        /// The release
+        #[arg(value_name = "TAG", required_unless_present = "tag")]
+        release: Option<Tag>,
+        /// The same, as a flag
+        #[arg(long, conflicts_with = "release")]
+        tag: Option<Tag>,
+        /// Checked against the tag when given
+        #[arg(long, value_name = "ID")]
+        publisher: Option<PublisherId>,
+        /// For a release of files; by default, `repository` in lexops.toml
+        #[arg(long, value_name = "OWNER/REPO")]
+        repo: Option<Repository>,
+        /// Overwrite the pointer with this digest, although it cannot be authenticated
+        #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
+        replace_pointer: Option<Sha256>,
+    },
+}
+
+/// The index that `tag` names, which must be `publisher`'s if one is given.
+fn index_of(tag: &Tag, publisher: Option<&PublisherId>) -> Result<Option<IndexId>> {
+    match (IndexId::from_tag(tag.as_str()), publisher) {
+        (id, Some(publisher)) if id.as_ref().is_none_or(|id| id.publisher != *publisher) => {
+            Err(CliError::Usage(format!("{tag} is not a release of the publisher `{publisher}`"))
+                .into())
+        }
+        (id, _) => Ok(id),
+    }
+}
+
+impl Cleanup {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let indexes = session.project()?.indexes()?;
+        let id = match &self.tag {
+            Some(tag) => index_of(tag, self.publisher.as_ref())?.ok_or_else(|| {
+                CliError::Usage(format!(
+                    "{tag} is not an index release, so nothing of it is staged"
+                ))
+            })?,
+            None => {
+                let queue_commit =
+                    or_variable(self.queue_commit, "QUEUE_COMMIT", Commit::from_str)?;
+                indexes
+                    .cleanup_candidate(&required_publisher(self.publisher)?, queue_commit)
+                    .await?
+            }
+        };
+        let (published, deleted) = indexes.cleanup(&id).await?;
+        Ok(Output::new(json!({ "tag": published.tag, "manifest_sha256": published.manifest_sha256, "deleted": deleted }))
+            .line(format_args!("Verified {} again", published.tag))
+            .fact("staging", if deleted.is_empty() { "was empty already" } else { "deleted" })
+            .line(format_args!("postflight_cleanup_manifest={}", published.manifest_sha256)))
+    }
+}
+
+impl Abandon {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let project = session.project()?;
+        let tag = match self.tag {
+            Some(tag) => index_of(&tag, self.publisher.as_ref()).map(|_| Some(tag))?,
+            None => only_unfinished(project, self.publisher.as_ref()).await?,
+        };
+        let Some(tag) = tag else {
+            let nothing =
+                Abandoned { found: false, deleted_drafts: Vec::new(), tag_remains: false };
+            return Ok(Output::new(nothing).with("tag", ()).line("No publication is unfinished."));
+        };
+        let subject = project.subject(&tag, self.repo.as_ref())?;
+        let abandoned = project.transaction().abandon(&subject).await?;
+        let output = Output::new(&abandoned).with("tag", &tag);
+        if !abandoned.found {
+            return Ok(output.line(format_args!("No publication of {tag} has begun.")));
+        }
+        Ok(output
+            .line(format_args!("Abandoned {tag}"))
+            .lines(
+                abandoned.deleted_drafts.iter().map(|id| format!("  The draft {id} was deleted.")),
+            )
+            .lines(abandoned.tag_remains.then(|| {
+                format!("  The tag stays in {}; the next attempt will use it.", subject.repository)
+            })))
+    }
+}
+
+async fn only_unfinished(
+    project: &Project,
+    publisher: Option<&PublisherId>,
+) -> Result<Option<Tag>> {
+    let folders: Vec<&str> = match publisher {
+        Some(id) => vec![project.fleet()?.publisher(id)?.id.as_str()],
+        None => {
+            let publishers = project
+                .optional_fleet()?
+                .into_iter()
+                .flat_map(|fleet| &fleet.settings.registry.publishers);
+            publishers
+                .map(|publisher| publisher.id.as_str())
+                .chain([Subject::FILES_FOLDER])
+                .collect()
+        }
+    };
+    let mut unfinished = Vec::new();
+    for folder in folders {
+        unfinished.extend(
+            status::unfinished(project, folder)
+                .await?
+                .into_iter()
+                .map(|publication| publication.tag),
+        );
+    }
+    if unfinished.len() > 1 {
+        return Err(PublishError::Ambiguous {
+            what: "several publications are unfinished",
+            candidates: listed(unfinished),
+        }
+        .into());
+    }
+    unfinished.pop().map(|tag| tag.parse()).transpose()
+}
+
+impl PointerCommand {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let project = session.project()?;
+        match self {
+            Self::Show { publisher, channel } => {
+                if let Some(id) = &publisher {
+                    project.fleet()?.publisher(id)?;
+                }
+                let blobs = &**project.store()?;
+                let (pointers, output) = match publisher.or(channel) {
+                    Some(owner) => {
+                        let found = PointerStatus::read(blobs, &owner).await?;
+                        let output = found.as_ref().map_or_else(
+                            || Output::new(json!({ "owner": owner, "tag": null, "pointer": null })),
+                            Output::new,
+                        );
+                        (Vec::from_iter(found), output)
+                    }
+                    None => {
+                        let all = PointerStatus::read_all(blobs).await?;
+                        let output = Output::new(json!({ "pointers": all }));
+                        (all, output)
+                    }
+                };
+                let describe = |output: Output, pointer: &PointerStatus| {
+                    output
+                        .line(&pointer.name)
+                        .fact("names", describe_pointer(pointer))
+                        .fact("sha256", pointer.sha256)
+                };
+                Ok(pointers
+                    .iter()
+                    .fold(output, describe)
+                    .lines(pointers.is_empty().then_some("There is no pointer yet.")))
+            }
+            Self::Advance { release, tag, publisher, repo, replace_pointer } => {
+                let tag = release.or(tag).expect("clap requires one of the two");
+                let is_index = index_of(&tag, publisher.as_ref())?.is_some();
+                let (repository, keys, transaction) = (
+                    project.subject(&tag, repo.as_ref())?.repository,
+                    project.keys().await?,
+                    project.transaction(),
+                );
+                let read_back = transaction.read_back(&keys);
+                let verified =
+                    read_back.verify(&repository, read_back.find(&repository, &tag).await?).await?;
+                let mandate = Mandate::Operator { replace: replace_pointer };
+                let advanced = match is_index {
+                    true => {
+                        transaction
+                            .advance(&verified, &project.indexes()?.lineage(&keys), mandate)
+                            .await?
+                    }
+                    false => {
+                        transaction.advance(&verified, &FilesLineage(read_back), mandate).await?
+                    }
+                };
+                Ok(summary(&Published::new(&verified, Some(advanced)), "Verified"))
+            }
+        }
+    }
+}

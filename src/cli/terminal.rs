@@ -1,0 +1,88 @@
+//! Progress on standard error: bars on a terminal, and a line now and then elsewhere.
+
+use std::{
+    io::{IsTerminal, Write},
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::output::printable;
+use crate::progress::{Meter, Reporter};
+
+/// Less than this is over before a bar could be seen.
+const WORTH_A_BAR: u64 = 1 << 20;
+const LINE_EVERY: Duration = Duration::from_secs(10);
+const BAR: &str =
+    "{msg:32!} {wide_bar:.cyan/dim} {bytes:>10}/{total_bytes:<10} {bytes_per_sec:>12} {eta:>3}";
+
+pub(super) struct Terminal {
+    quiet: bool,
+    bars: Option<MultiProgress>,
+}
+
+impl Terminal {
+    pub(super) fn new(quiet: bool) -> Self {
+        Self { quiet, bars: (!quiet && std::io::stderr().is_terminal()).then(MultiProgress::new) }
+    }
+
+    pub(super) fn clear(&self) {
+        if let Some(bars) = &self.bars {
+            let _ = bars.clear();
+        }
+    }
+
+    fn print(&self, line: &str) {
+        let print = || drop(writeln!(anstream::stderr(), "{line}"));
+        self.bars.as_ref().map_or_else(print, |bars| bars.suspend(print));
+    }
+}
+
+impl Reporter for Terminal {
+    fn step(&self, message: &str) {
+        if !self.quiet {
+            let dim = Style::new().dimmed();
+            self.print(&format!("{dim}  {}{dim:#}", printable(message)));
+        }
+    }
+
+    fn warn(&self, message: &str) {
+        let style = AnsiColor::Yellow.on_default().bold();
+        self.print(&format!("{style}warning:{style:#} {}", printable(message)));
+    }
+
+    fn meter(&self, label: &str, total: u64) -> Meter {
+        if self.quiet || total < WORTH_A_BAR {
+            return Meter::default();
+        }
+        let label = printable(label);
+        if let Some(bars) = &self.bars {
+            let style = ProgressStyle::with_template(BAR)
+                .expect("the template is valid")
+                .progress_chars("━╸─");
+            let bar = bars.add(
+                ProgressBar::new(total)
+                    .with_style(style)
+                    .with_message(label)
+                    .with_finish(ProgressFinish::AndClear),
+            );
+            return Meter::new(move |bytes| bar.inc(bytes));
+        }
+        let state = Mutex::new((0, Instant::now()));
+        Meter::new(move |bytes| {
+            let (done, last_line) = &mut *state.lock().unwrap();
+            *done += bytes;
+            if last_line.elapsed() >= LINE_EVERY {
+                *last_line = Instant::now();
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "  {label}: {} of {}",
+                    HumanBytes(*done),
+                    HumanBytes(total)
+                );
+            }
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! The settings of a fleet and of its index releases.
+
+use std::path::Path;
+
+use super::{ConfigError, Project, load::as_configuration, variable};
+use crate::{
+    disk,
+    documents::{PublisherId, Registry},
+    error::{Context, Result},
+    publish::index::{
+        ActionsRun, IndexSettings, Indexes, ModelSettings, PublisherSettings, RunIdentity,
+    },
+    services::{actions::Oidc, hooks::Hooks, secret::Secret},
+    staging::Handoffs,
+    ticket::{Fleet, FleetSettings},
+};
+
+impl Project {
+    pub(crate) fn fleet(&self) -> Result<&Fleet> {
+        Ok(self.optional_fleet()?.ok_or(ConfigError::Missing("a [fleet] section"))?)
+    }
+
+    pub(crate) fn optional_fleet(&self) -> Result<Option<&Fleet>> {
+        let Some(section) = &self.file.fleet else { return Ok(None) };
+        if let Some(fleet) = self.fleet.get() {
+            return Ok(Some(fleet));
+        }
+        let path =
+            self.root.join(section.registry.as_deref().unwrap_or(Path::new("publishers.json")));
+        let registry: Registry = disk::read_document(&path).map_err(as_configuration)?;
+        if let Some(id) = self
+            .file
+            .publishers
+            .keys()
+            .find(|id| !registry.publishers.iter().any(|known| known.id == **id))
+        {
+            return Err(ConfigError::Invalid(format!(
+                "lexops.toml has [publishers.{id}], which {} does not list",
+                path.display()
+            ))
+            .into());
+        }
+        let scopes = self
+            .file
+            .publishers
+            .iter()
+            .filter_map(|(id, section)| Some((id.clone(), section.scope.clone()?)));
+        let settings = FleetSettings {
+            registry,
+            ops: section.ops_repository.clone(),
+            code: section.code_repository.clone(),
+            articles: section.articles_repository.clone(),
+            main_branch: section.main_branch.clone(),
+            status_branch: section.status_branch.clone(),
+            deriver_path: section.deriver_path.clone(),
+            scopes: scopes.collect(),
+            runtime_guard: self.file.index.as_ref().map(|index| index.runtime_guard.clone()),
+        };
+        Ok(Some(self.fleet.get_or_init(|| Fleet::new(settings, self.git()))))
+    }
+
+    pub(crate) fn indexes(&self) -> Result<Indexes<'_>> {
+        let fleet = self.fleet()?;
+        Ok(Indexes {
+            transaction: self.transaction(),
+            blobs: self.store()?.clone(),
+            settings: self.index_settings(fleet)?,
+            signing: self.signing(),
+            trust: self.trust(),
+            identity: self.run_identity()?,
+            hooks: Hooks { root: self.root.clone() },
+            http: self.http.clone(),
+            handoffs: self.handoffs(),
+            work: self.root.join(".lexops/state/work"),
+            fleet,
+        })
+    }
+
+    /// Not under `state/`, which may be thrown away: nothing at a remote could bring the pins back.
+    pub(crate) fn handoffs(&self) -> Handoffs {
+        Handoffs(self.root.join(".lexops/store/handoffs"))
+    }
+
+    fn index_settings(&self, fleet: &Fleet) -> Result<IndexSettings> {
+        let index = self.file.index.as_ref().ok_or(ConfigError::Missing("an [index] section"))?;
+        let publisher = |id: &PublisherId| {
+            let own = self.file.publishers.get(id).cloned().unwrap_or_default();
+            PublisherSettings {
+                companions: [index.companions.clone(), own.companions].concat(),
+                baseline: index.baseline.clone().into_iter().chain(own.baseline).collect(),
+                legacy_pointer: own.legacy_pointer_sha256,
+            }
+        };
+        Ok(IndexSettings {
+            runtime_guard: index.runtime_guard.clone(),
+            earlier_guards: index.earlier_runtime_guards.clone(),
+            model: index.model.as_ref().map(|model| ModelSettings {
+                manifest: model.manifest.clone(),
+                url: model.url.clone(),
+                remote_names: model.remote_names.clone(),
+            }),
+            benchmark: index.hooks.benchmark.clone(),
+            smoke: index.hooks.smoke.clone(),
+            build: index.hooks.build.clone(),
+            publishers: fleet
+                .settings
+                .registry
+                .publishers
+                .iter()
+                .map(|it| (it.id.clone(), publisher(&it.id)))
+                .collect(),
+        })
+    }
+
+    fn run_identity(&self) -> Result<RunIdentity> {
+        let configured = self.file.fleet.as_ref().and_then(|fleet| fleet.environment.clone());
+        let environment =
+            configured.or_else(|| (!self.has_embedded_host()).then(|| "production".to_owned()));
+        let actions = environment
+            .filter(|_| variable("GITHUB_ACTIONS").as_deref() == Some("true"))
+            .map(|environment| ActionsRun {
+                repository: variable("GITHUB_REPOSITORY").unwrap_or_default(),
+                sha: variable("GITHUB_SHA").unwrap_or_default(),
+                environment,
+                checkout: self.root.clone(),
+                oidc: self.oidc(),
+            });
+        let workflow_commit = variable("WORKFLOW_COMMIT").map(|commit| commit.parse()).transpose();
+        Ok(RunIdentity {
+            actions,
+            workflow_commit: workflow_commit.about("WORKFLOW_COMMIT").map_err(as_configuration)?,
+            run_id: variable("GITHUB_RUN_ID"),
+        })
+    }
+
+    pub(super) fn oidc(&self) -> Oidc {
+        let [url, token] = ["ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"]
+            .map(|name| variable(name).map(Secret::new));
+        Oidc { http: self.http.clone(), endpoint: url.zip(token) }
+    }
+}

@@ -1,0 +1,81 @@
+//! Finding, reading and checking `lexops.toml`.
+
+use std::path::{Path, PathBuf};
+
+use super::{ConfigError, ConfigFile, FILE_NAME};
+use crate::{
+    disk,
+    documents::{Tag, text},
+    error::{Context, Error, Result, usage},
+    services::secret,
+};
+
+const LIMIT: u64 = 1 << 20;
+
+/// The nearest folder, from `start` upward, that has the file.
+pub(super) fn find(start: &Path) -> Option<PathBuf> {
+    start.ancestors().find(|folder| folder.join(FILE_NAME).exists()).map(Path::to_owned)
+}
+
+pub(super) fn read(path: &Path) -> Result<ConfigFile> {
+    let bytes = disk::read(path, LIMIT).map_err(as_configuration)?;
+    parse(&bytes).about(path.display()).map_err(as_configuration)
+}
+
+/// A file that the configuration consists of is bad usage when it is wrong, and never a refusal.
+pub(super) fn as_configuration(error: Error) -> Error {
+    if error.is_refusal() { error.recast(usage("CONFIG_INVALID")) } else { error }
+}
+
+fn parse(bytes: &[u8]) -> Result<ConfigFile> {
+    let file: ConfigFile = toml::from_str(&text::decode(bytes)?)
+        .map_err(|error| ConfigError::Invalid(error.to_string().trim_end().to_owned()))?;
+    file.validate().map_err(ConfigError::Invalid)?;
+    Ok(file)
+}
+
+impl ConfigFile {
+    fn validate(&self) -> Result<(), String> {
+        if self.version != 1 {
+            return Err(format!(
+                "its version is {}, and this lexops reads version 1",
+                self.version
+            ));
+        }
+        if self.claim_seconds == 0 || self.network.attempts == 0 || self.network.stall_seconds == 0
+        {
+            return Err("`claim_seconds`, `network.attempts` and `network.stall_seconds` must be at least 1".to_owned());
+        }
+        if self.trust.file.is_some() && self.trust.code_path.is_some() {
+            return Err("`trust.file` and `trust.code_path` exclude each other".to_owned());
+        }
+        if url::Url::parse(&self.git.url)
+            .is_ok_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'))
+        {
+            return Err("`git.url` may not hold a credential; put the token in GH_TOKEN".to_owned());
+        }
+        for branch in self.fleet.iter().flat_map(|fleet| [&fleet.main_branch, &fleet.status_branch])
+        {
+            branch.parse::<Tag>().map_err(|_| format!("{branch:?} is not a usable branch name"))?;
+        }
+        let Some(hooks) = self.index.as_ref().map(|index| &index.hooks) else { return Ok(()) };
+        for (name, hook) in [
+            ("benchmark", Some(&hooks.benchmark)),
+            ("smoke", hooks.smoke.as_ref()),
+            ("build", hooks.build.as_ref()),
+        ] {
+            let Some(hook) = hook else { continue };
+            if hook.command.is_empty() {
+                return Err(format!("`index.hooks.{name}.command` is empty"));
+            }
+            if let Some(variable) = hook.env.iter().find(|granted| {
+                secret::VARIABLES.iter().any(|secret| secret.eq_ignore_ascii_case(granted))
+            }) {
+                return Err(format!(
+                    "`index.hooks.{name}.env` grants {variable}, but no hook may see a credential of lexops"
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! `lexops.toml` and the environment. Each module below gets only its own settings from here.
+
+mod backends;
+mod file;
+mod fleet;
+mod load;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+pub(crate) use file::ConfigFile;
+
+use crate::{
+    clock::Clock,
+    documents::{Repository, Tag, index_layout::IndexId},
+    effects::{Effects, Ledger},
+    error::{Diagnosis, Diagnostic, Result, usage},
+    progress::Reporter,
+    services::{
+        blobs::BlobStore,
+        http::Http,
+        releases::ReleaseHost,
+        retry::{Retry, RetrySettings},
+    },
+    shutdown::Shutdown,
+    ticket::Fleet,
+    transaction::{Subject, Transaction, TransactionError, TransactionSettings},
+};
+
+pub(crate) const FILE_NAME: &str = "lexops.toml";
+pub(crate) const DEFAULT_KEY: &str = ".lexops/keys/release.pem";
+pub(crate) const DEFAULT_TRUST_ROOTS: &str = "trust-roots.json";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error("there is no lexops.toml in {} or above it", .0.display())]
+    NotFound(PathBuf),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("this command needs {0} in lexops.toml")]
+    Missing(&'static str),
+}
+
+impl Diagnostic for ConfigError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::NotFound(_) => usage("CONFIG_MISSING").hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
+            Self::Invalid(_) | Self::Missing(_) => usage("CONFIG_INVALID"),
+        }
+    }
+}
+
+/// What belongs to the process and not to a project.
+#[derive(Clone)]
+pub(crate) struct Runtime {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) reporter: Arc<dyn Reporter>,
+    pub(crate) shutdown: Arc<Shutdown>,
+}
+
+/// A configuration with its back ends. Making one touches no service and writes no file.
+pub(crate) struct Project {
+    pub(crate) root: PathBuf,
+    pub(crate) retry: Retry,
+    pub(crate) ledger: Ledger,
+    pub(crate) effects: Effects,
+    pub(crate) host: Arc<dyn ReleaseHost>,
+    pub(crate) blobs: Option<Arc<dyn BlobStore>>,
+    file: ConfigFile,
+    http: Arc<Http>,
+    lease: Duration,
+    shutdown: Arc<Shutdown>,
+    fleet: OnceLock<Fleet>,
+}
+
+impl Project {
+    /// The project in `start`, or in the nearest folder above it.
+    pub(crate) fn find(start: &Path, runtime: &Runtime) -> Result<Self> {
+        let start = std::path::absolute(start)?;
+        let root = load::find(&start).ok_or(ConfigError::NotFound(start))?;
+        let file = load::read(&root.join(FILE_NAME))?;
+
+        let lease = match variable("LEXOPS_CLAIM_SECONDS") {
+            Some(text) => {
+                text.parse().ok().filter(|&seconds: &u32| seconds > 0).ok_or_else(|| {
+                    ConfigError::Invalid(format!(
+                        "LEXOPS_CLAIM_SECONDS is {text:?}, not a whole number of seconds from 1"
+                    ))
+                })?
+            }
+            None => file.claim_seconds,
+        };
+        let lease = Duration::from_secs(lease.into());
+        let settings = RetrySettings {
+            attempts: file.network.attempts,
+            first_pause: Duration::from_millis(file.network.first_pause_ms),
+            patience: Duration::from_secs(file.network.patience_seconds),
+        };
+        let retry =
+            Retry { settings, clock: runtime.clock.clone(), reporter: runtime.reporter.clone() };
+        let http = Arc::new(Http::new(Duration::from_secs(file.network.stall_seconds)));
+        let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
+        Ok(Self {
+            effects: Effects::new(ledger.clone(), retry.clone(), lease),
+            host: backends::host(&root, &file),
+            blobs: backends::blobs(&root, &file),
+            shutdown: runtime.shutdown.clone(),
+            fleet: OnceLock::new(),
+            root,
+            retry,
+            ledger,
+            file,
+            http,
+            lease,
+        })
+    }
+
+    pub(crate) fn transaction(&self) -> Transaction<'_> {
+        let run_name = match (variable("GITHUB_REPOSITORY"), variable("GITHUB_RUN_ID")) {
+            (Some(repository), Some(run)) => format!("run {run} of {repository}"),
+            _ => format!(
+                "process {} on {}",
+                std::process::id(),
+                gethostname::gethostname().display()
+            ),
+        };
+        Transaction {
+            host: &*self.host,
+            blobs: self.blobs.clone(),
+            effects: &self.effects,
+            retry: &self.retry,
+            shutdown: &self.shutdown,
+            settings: TransactionSettings { lease: self.lease, run_name },
+        }
+    }
+
+    pub(crate) fn store(&self) -> Result<&Arc<dyn BlobStore>> {
+        Ok(self.blobs.as_ref().ok_or(TransactionError::NoStore)?)
+    }
+
+    /// Where releases of files go: `given`, or else the configured repository.
+    pub(crate) fn repository(&self, given: Option<&Repository>) -> Result<Repository> {
+        Ok(given
+            .or(self.file.repository.as_ref())
+            .ok_or(ConfigError::Missing("--repo, or `repository`"))?
+            .clone())
+    }
+
+    /// The release that a tag means. An index's tag names its publisher, and so its repository.
+    pub(crate) fn subject(&self, tag: &Tag, repository: Option<&Repository>) -> Result<Subject> {
+        Ok(match (IndexId::from_tag(tag.as_str()), repository) {
+            (Some(id), Some(repository)) => Subject::index(repository, &id),
+            (Some(id), None) => {
+                Subject::index(&self.fleet()?.publisher(&id.publisher)?.corpus_repo, &id)
+            }
+            (None, _) => Subject::files(&self.repository(repository)?, tag),
+        })
+    }
+}
+
+/// A workflow passes an input that was left out as an empty variable.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,151 @@
+//! Local bytes: bounded reads, atomic writes, hashing, and folders that clean up after a kill.
+
+mod scratch;
+mod sink;
+
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+pub(crate) use scratch::Scratch;
+pub(crate) use sink::Sink;
+
+use crate::{
+    documents::{Document, DocumentError, Measure},
+    error::{Context, Result},
+    progress::Meter,
+};
+
+/// Reads a whole file, but never more than `limit` bytes of it.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    read_from(fs_err::File::open(path)?, path.display(), limit)
+}
+
+pub(crate) fn read_from(
+    reader: impl Read,
+    name: impl std::fmt::Display,
+    limit: u64,
+) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(DocumentError::TooLarge { limit }).about(name);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn read_document<T: Document>(path: &Path) -> Result<T> {
+    T::parse(&read(path, T::LIMIT)?).about(path.display())
+}
+
+/// Replaces a file so that a reader, or a crash, sees the old bytes or the new ones.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    staged(path, bytes, Access::Anyone)?
+        .persist(path)
+        .map_err(|failure| failure.error)
+        .about(path.display())?;
+    Ok(sync_folder(parent(path))?)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Anyone,
+    OwnerOnly,
+}
+
+/// Writes a file whole, unless there is one already. Says whether it did.
+pub(crate) fn create(path: &Path, bytes: &[u8], access: Access) -> Result<bool> {
+    match staged(path, bytes, access)?.persist_noclobber(path) {
+        Ok(_) => Ok(sync_folder(parent(path)).map(|()| true)?),
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(failure) => Err(failure.error).about(path.display()),
+    }
+}
+
+fn staged(path: &Path, bytes: &[u8], access: Access) -> Result<tempfile::NamedTempFile> {
+    fs_err::create_dir_all(parent(path))?;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".lexops-");
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(match access {
+        Access::Anyone => 0o666,
+        Access::OwnerOnly => 0o600,
+    }));
+    #[cfg(not(unix))]
+    let _ = access;
+    let mut file = builder.tempfile_in(parent(path))?;
+    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).about(path.display())?;
+    Ok(file)
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a rename into `folder` durable. Only Unix needs this, or allows it.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { fs_err::File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+pub(crate) fn measure(path: &Path, meter: &Meter) -> Result<Measure> {
+    let sink = Sink::discard().metered(meter.clone());
+    sink.fill(fs_err::File::open(path)?)?;
+    Ok(sink.measure())
+}
+
+/// Measures files on all cores. The largest starts first, since it decides when the work ends.
+pub(crate) fn measure_all(
+    paths: &[impl AsRef<Path> + Sync],
+    meter: impl FnOnce(u64) -> Meter,
+) -> Result<Vec<Measure>> {
+    let sizes =
+        paths.iter().map(|path| Ok(fs_err::metadata(path)?.len())).collect::<Result<Vec<_>>>()?;
+    let meter = meter(sizes.iter().sum());
+    let mut order: Vec<_> = (0..paths.len()).collect();
+    order.sort_by_key(|&index| std::cmp::Reverse(sizes[index]));
+    let measures = parallel(&order, |&index| measure(paths[index].as_ref(), &meter))?;
+    let mut measured: Vec<_> = order.into_iter().zip(measures).collect();
+    measured.sort_by_key(|(index, _)| *index);
+    Ok(measured.into_iter().map(|(_, measure)| measure).collect())
+}
+
+/// Maps `jobs` on all cores, starting them in order. The error is that of the earliest failed job.
+pub(crate) fn parallel<J: Sync, T: Send>(
+    jobs: &[J],
+    work: impl Fn(&J) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    const MAX_THREADS: usize = 8;
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let mut done = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(job) = jobs.get(index) else { return done };
+            let result = work(job);
+            if result.is_err() {
+                next.fetch_max(jobs.len(), Ordering::Relaxed);
+            }
+            done.push((index, result));
+        }
+    };
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(jobs.len())
+        .min(MAX_THREADS);
+    let mut done: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(worker)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("a worker panicked")).collect()
+    });
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs blocking work on its own thread, so that claims go on being renewed meanwhile.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(value) => value,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
+}

@@ -1,0 +1,179 @@
+//! The publication claim: who works on a release, and which bytes it will have.
+
+use std::{collections::BTreeMap, fmt};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use serde_json::Value;
+
+use super::{AssetName, Commit, Document, DocumentError, Measure, Repository, Tag};
+use crate::error::Result;
+
+/// Every claim lies under this blob prefix.
+pub(crate) const PREFIX: &str = "publication-runs/";
+
+const LEGACY: &str = "lex-prebuilt-publication-run/1";
+constant!(pub(crate) ClaimSchema = "lexops-publication-run/1");
+
+/// The one blob through which runs agree on a release. Every change is a compare-and-swap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Claim {
+    pub(crate) schema: ClaimSchema,
+    pub(crate) repository: Repository,
+    pub(crate) tag: Tag,
+    pub(crate) state: State,
+    /// Drawn anew for each attempt at the release. It is part of every effect key, and so of the
+    /// draft's marker.
+    pub(crate) seal_id: String,
+    /// Null when nobody is working.
+    pub(crate) holder: Option<Holder>,
+    /// The release's bytes and listing, from `sealed` on.
+    pub(crate) sealed: Option<Sealed>,
+    /// The draft that will be published, from `drafted` on.
+    pub(crate) draft_id: Option<u64>,
+    /// Assets that some holder has decided to delete. Each holder deletes them all.
+    pub(crate) doomed_assets: Vec<u64>,
+    /// The host has said that this tag can never be published again.
+    pub(crate) tag_spent: bool,
+    /// The run of Lex's former scripts whose claim this one replaced.
+    pub(crate) replaced_run: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    /// Nothing is decided yet.
+    Claimed,
+    /// The release's bytes are decided.
+    Sealed,
+    /// One draft is pinned by its id.
+    Drafted,
+    /// That draft may have been made public.
+    Publishing,
+    /// The release is public and the pointer has reached it.
+    Done,
+    /// A person gave this attempt up.
+    Abandoned,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Holder {
+    /// Random, and new for each run.
+    pub(crate) id: String,
+    /// The run's name, for people.
+    pub(crate) name: String,
+    #[schemars(with = "String")]
+    pub(crate) expires_at: Timestamp,
+    /// How long one renewal lasts. A claim that stays unchanged for this long is free, whatever
+    /// its holder's clock wrote as the expiry.
+    pub(crate) lease_seconds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sealed {
+    pub(crate) listing: Listing,
+    pub(crate) contents: Contents,
+}
+
+/// How a release appears at its host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listing {
+    pub(crate) target: Commit,
+    pub(crate) title: String,
+    pub(crate) notes: String,
+    pub(crate) prerelease: bool,
+    pub(crate) latest: bool,
+}
+
+/// The assets of a release: every one by size and digest, and the signed documents in full.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Contents {
+    pub(crate) assets: BTreeMap<AssetName, Measure>,
+    /// In base64.
+    #[schemars(with = "BTreeMap<AssetName, String>")]
+    pub(crate) documents: BTreeMap<AssetName, Base64>,
+}
+
+impl Contents {
+    pub(crate) fn add_document(&mut self, name: AssetName, bytes: Vec<u8>) -> Measure {
+        let measure = Measure::of(&bytes);
+        self.assets.insert(name.clone(), measure);
+        self.documents.insert(name, Base64(bytes));
+        measure
+    }
+
+    pub(crate) fn document(&self, name: &AssetName) -> Option<&[u8]> {
+        self.documents.get(name).map(|bytes| bytes.0.as_slice())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Base64(pub(crate) Vec<u8>);
+
+impl Serialize for Base64 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        STANDARD.decode(String::deserialize(parser)?).map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// What a claim blob may hold.
+#[derive(Clone, Debug)]
+pub(crate) enum StoredClaim {
+    Current(Box<Claim>),
+    /// Left by Lex's former scripts. It never expires.
+    Legacy {
+        run_id: String,
+    },
+}
+
+impl<'de> Deserialize<'de> for StoredClaim {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(parser)?;
+        if value["schema"] != LEGACY {
+            return serde_json::from_value(value).map(Self::Current).map_err(D::Error::custom);
+        }
+        match &value["run_id"] {
+            Value::String(run_id) => Ok(Self::Legacy { run_id: run_id.clone() }),
+            Value::Number(run_id) => Ok(Self::Legacy { run_id: run_id.to_string() }),
+            _ => Err(D::Error::missing_field("run_id")),
+        }
+    }
+}
+
+impl Document for StoredClaim {
+    const NAME: &str = "publication claim";
+    const SCHEMAS: &[&str] = &["lexops-publication-run/1", LEGACY];
+    const LIMIT: u64 = 8 << 20;
+
+    fn validate(&self) -> Result<()> {
+        let Self::Current(claim) = self else { return Ok(()) };
+        let missing = match claim.state {
+            State::Sealed | State::Drafted | State::Publishing if claim.sealed.is_none() => {
+                "sealed"
+            }
+            State::Drafted | State::Publishing if claim.draft_id.is_none() => "draft_id",
+            _ => return Ok(()),
+        };
+        Err(DocumentError::invalid(missing, format!("is required in the state `{}`", claim.state))
+            .into())
+    }
+}

@@ -1,0 +1,317 @@
+//! Names and digests that are checked once, when they are made.
+
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use sha2::Digest;
+
+use super::DocumentError;
+use crate::error::{Error, Mismatch, same};
+
+/// Serde and JSON Schema for a type that is written as its `Display` and read by its `FromStr`.
+macro_rules! written_as_text {
+    ($name:ident, $pattern:literal) => {
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+                String::deserialize(parser)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": "string", "pattern": $pattern })
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+    };
+}
+
+/// A string that has passed `$check`.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $pattern:literal, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(String);
+
+        impl $name {
+            /// The text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                let check: fn(&str) -> bool = $check;
+                if check(text) { Ok(Self(text.to_owned())) } else { Err(malformed($expected, text)) }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        written_as_text!($name, $pattern);
+    };
+}
+
+fn malformed(expected: &'static str, found: &str) -> Error {
+    DocumentError::Malformed { expected, found: format!("{found:.140}") }.into()
+}
+
+/// Whether `text` is 1 to `max` ASCII letters, digits and characters of `extra`.
+fn is_word(text: &str, max: usize, extra: &str) -> bool {
+    (1..=max).contains(&text.len())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+}
+
+fn is_lower_hex(text: &str, length: usize) -> bool {
+    text.len() == length && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+checked_text!(
+    /// The full id of a git commit, tree or tag object.
+    Commit,
+    "a full git id (40 lower-case hexadecimal digits)",
+    "^[0-9a-f]{40}$",
+    |text| is_lower_hex(text, 40)
+);
+
+checked_text!(
+    /// The id of a publisher, which is also its collection; or the name of a channel.
+    PublisherId,
+    "an id (up to 64 lower-case letters, digits and inner hyphens)",
+    "^[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?$",
+    |text| {
+        is_word(text, 64, "-")
+            && text == text.trim_matches('-')
+            && !text.bytes().any(|byte| byte.is_ascii_uppercase())
+    }
+);
+
+checked_text!(
+    /// `OWNER/REPO`.
+    Repository,
+    "a repository in the form OWNER/REPO",
+    "^[A-Za-z0-9_][A-Za-z0-9_-]*/[A-Za-z0-9_.-]+$",
+    |text| {
+        text.split_once('/').is_some_and(|(owner, name)| {
+            is_word(owner, 100, "_-")
+                && !owner.starts_with('-')
+                && is_word(name, 100, "_.-")
+                && !matches!(name, "." | "..")
+        })
+    }
+);
+
+impl Repository {
+    /// The part before the slash.
+    pub fn owner(&self) -> &str {
+        self.0.split_once('/').map_or("", |(owner, _)| owner)
+    }
+
+    /// The part after the slash.
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or("", |(_, name)| name)
+    }
+}
+
+checked_text!(
+    /// The name of a git tag, and so of a release.
+    Tag,
+    "a tag (up to 200 letters, digits and `._+@/-` that git accepts as a name)",
+    "^[A-Za-z0-9_@][A-Za-z0-9._+@/-]{0,199}$",
+    |text| {
+        is_word(text, 200, "._+@/-")
+            && !text.starts_with(['-', '+'])
+            && !text.ends_with('.')
+            && !text.contains("..")
+            && text != "@"
+            && text.split('/').all(|part| !(part.is_empty() || part.starts_with('.') || part.ends_with(".lock")))
+    }
+);
+
+checked_text!(
+    /// The name of a release asset: one that GitHub stores unchanged, and a safe file name.
+    AssetName,
+    "a name that GitHub keeps unchanged (letters, digits, `_+@-` and single inner dots)",
+    "^[A-Za-z0-9_+@-]+(\\.[A-Za-z0-9_+@-]+)*$",
+    |text| text.len() <= 255 && text.split('.').all(|part| is_word(part, 255, "_+@-"))
+);
+
+checked_text!(
+    /// A relative path with `/` separators that cannot name anything outside its root.
+    ManifestPath,
+    "a safe relative path (no drive, and no empty, `.` or `..` segment)",
+    "^[^/\\\\][^\\\\]*$",
+    |text| {
+        let has_drive = matches!(text.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
+        !text.trim().is_empty()
+            && !has_drive
+            && !text.contains(['\\', '\0'])
+            && text.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+    }
+);
+
+impl ManifestPath {
+    /// Reads a path as Lex does: a backslash is a separator on every platform.
+    pub(crate) fn normalize(text: &str) -> Result<Self, Error> {
+        text.replace('\\', "/").parse()
+    }
+}
+
+impl From<&AssetName> for ManifestPath {
+    fn from(name: &AssetName) -> Self {
+        Self(name.0.clone())
+    }
+}
+
+checked_text!(
+    /// A blob's version, without quotes.
+    ETag,
+    "an ETag (0x and upper-case hexadecimal digits)",
+    "^0x[0-9A-F]+$",
+    |text| {
+        text.strip_prefix("0x").is_some_and(|digits| {
+            !digits.is_empty() && digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'))
+        })
+    }
+);
+
+impl ETag {
+    /// Headers quote an ETag and listings do not.
+    pub(crate) fn unquote(text: &str) -> Result<Self, Error> {
+        text.trim_matches('"').parse()
+    }
+}
+
+/// A SHA-256 digest, written as 64 lower-case hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sha256([u8; 32]);
+
+impl Sha256 {
+    /// Hashes `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::finish(sha2::Sha256::new_with_prefix(bytes))
+    }
+
+    /// The 32 raw bytes.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    pub(crate) fn finish(hasher: sha2::Sha256) -> Self {
+        Self(hasher.finalize().into())
+    }
+
+    /// For digests that people paste (`Get-FileHash` prints capitals) or that Lex reads in either case.
+    pub(crate) fn any_case(text: &str) -> Result<Self, Error> {
+        text.to_ascii_lowercase().parse()
+    }
+
+    pub(crate) fn deserialize_any_case<'de, D: serde::Deserializer<'de>>(
+        parser: D,
+    ) -> Result<Self, D::Error> {
+        Self::any_case(&String::deserialize(parser)?).map_err(serde::de::Error::custom)
+    }
+}
+
+impl FromStr for Sha256 {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let mut bytes = [0; 32];
+        if is_lower_hex(text, 64) && hex::decode_to_slice(text, &mut bytes).is_ok() {
+            Ok(Self(bytes))
+        } else {
+            Err(malformed("a SHA-256 digest (64 lower-case hexadecimal digits)", text))
+        }
+    }
+}
+
+impl fmt::Display for Sha256 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+written_as_text!(Sha256, "^[0-9a-f]{64}$");
+
+/// A whole second in UTC, written `YYYY-MM-DDTHH:MM:SSZ`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(i64);
+
+impl Time {
+    const FORMAT: &str = "%Y-%m-%dT%H:%M:%SZ";
+
+    pub(crate) fn floor(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_second())
+    }
+
+    /// Seconds since 1970.
+    pub fn unix_seconds(self) -> i64 {
+        self.0
+    }
+}
+
+impl FromStr for Time {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let time = text.parse().ok().map(Self::floor);
+        time.filter(|time| time.to_string() == text)
+            .ok_or_else(|| malformed("a time in the form YYYY-MM-DDTHH:MM:SSZ", text))
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let timestamp = Timestamp::from_second(self.0).map_err(|_| fmt::Error)?;
+        f.pad(&timestamp.strftime(Self::FORMAT).to_string())
+    }
+}
+
+written_as_text!(Time, "^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z$");
+
+/// What identifies some bytes: their length and digest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Measure {
+    /// The length in bytes.
+    pub size: u64,
+    /// The digest.
+    pub sha256: Sha256,
+}
+
+impl Measure {
+    /// Measures `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { size: bytes.len() as u64, sha256: Sha256::of(bytes) }
+    }
+
+    pub(crate) fn require(&self, found: &Self) -> Result<(), Mismatch> {
+        same("size", &self.size, &found.size)?;
+        same("sha256", &self.sha256, &found.sha256)
+    }
+}

@@ -1,0 +1,178 @@
+//! The one JSON reader. It bounds size and depth, and refuses a repeated key at any depth.
+
+use std::fmt;
+
+use serde::{
+    Serialize,
+    de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+use super::{DocumentError, text};
+use crate::error::{Result, listed};
+
+const MAX_DEPTH: usize = 64;
+
+/// A JSON format that lexops reads.
+pub trait Document: DeserializeOwned {
+    /// What messages call it.
+    const NAME: &'static str;
+    /// The accepted values of its `schema` member; empty when it has none.
+    const SCHEMAS: &'static [&'static str];
+    /// The largest accepted size, in bytes.
+    const LIMIT: u64 = 1 << 20;
+    /// Whether people edit it, so that a byte-order mark or UTF-16 must be accepted.
+    const EDITED: bool = false;
+
+    /// Checks the rules that its types cannot express.
+    fn validate(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Parses and validates it.
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        if bytes.len() as u64 > Self::LIMIT {
+            return Err(DocumentError::TooLarge { limit: Self::LIMIT }.into());
+        }
+        let value = if Self::EDITED {
+            value(text::decode(bytes)?.as_bytes(), Numbers::Any)?
+        } else {
+            value(bytes, Numbers::Any)?
+        };
+        let schema = value.get("schema").and_then(Value::as_str);
+        if !Self::SCHEMAS.is_empty() && !schema.is_some_and(|found| Self::SCHEMAS.contains(&found))
+        {
+            let found = schema.map_or_else(|| "none".to_owned(), |found| format!("{found:.80}"));
+            let expected = listed(Self::SCHEMAS);
+            return Err(DocumentError::Foreign { name: Self::NAME, expected, found }.into());
+        }
+        let document: Self = typed(Self::NAME, value)?;
+        document.validate()?;
+        Ok(document)
+    }
+}
+
+/// Gives a parsed value its type, naming the member at fault.
+pub(crate) fn typed<T: DeserializeOwned>(
+    name: &'static str,
+    value: Value,
+) -> Result<T, DocumentError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let problem = match error.path().iter().next() {
+            Some(_) => format!("{}: {:.300}", error.path(), error.inner().to_string()),
+            None => format!("{:.300}", error.inner().to_string()),
+        };
+        DocumentError::Shape { name, problem }
+    })
+}
+
+/// Two-space indentation and a final LF.
+pub(crate) fn pretty(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(value).expect("documents have only string keys");
+    bytes.push(b'\n');
+    bytes
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Numbers {
+    Any,
+    Integers,
+}
+
+pub(crate) fn value(bytes: &[u8], numbers: Numbers) -> Result<Value, DocumentError> {
+    if bytes.trim_ascii().is_empty() {
+        return Err(DocumentError::Empty);
+    }
+    if encoding_rs::Encoding::for_bom(bytes).is_some() {
+        return Err(DocumentError::ByteOrderMark);
+    }
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    Strict { numbers, depth: 0 }
+        .deserialize(&mut parser)
+        .and_then(|value| parser.end().map(|()| value))
+        .map_err(|error| match error.is_eof() {
+            true => DocumentError::Truncated { line: error.line() },
+            false => DocumentError::Syntax(error),
+        })
+}
+
+/// Builds a [`Value`] while repeated keys can still be seen; in a finished map they are gone.
+#[derive(Clone, Copy)]
+struct Strict {
+    numbers: Numbers,
+    depth: usize,
+}
+
+impl Strict {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(E::custom(format!("nested more than {MAX_DEPTH} levels deep")));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Strict {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Strict {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    // Fractions, exponents, `-0` and integers out of range all arrive here.
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
+        match self.numbers {
+            Numbers::Any => Ok(value.into()),
+            Numbers::Integers => Err(E::custom("a number is not a plain 64-bit integer")),
+        }
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut items = Vec::new();
+        while let Some(item) = access.next_element_seed(inner)? {
+            items.push(item);
+        }
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        let mut members = Map::new();
+        while let Some(key) = access.next_key::<String>()? {
+            if members.contains_key(&key) {
+                return Err(de::Error::custom(format!("the key `{key:.80}` is repeated")));
+            }
+            members.insert(key, access.next_value_seed(inner)?);
+        }
+        Ok(Value::Object(members))
+    }
+}

@@ -1,0 +1,185 @@
+//! ECDSA P-256 keys, signatures and trust roots, spelled as Lex spells them.
+
+use std::fmt;
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT},
+};
+use p256::{
+    ecdsa::{
+        self,
+        signature::hazmat::{PrehashSigner, PrehashVerifier},
+    },
+    pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Document, DocumentError, Sha256, first_repeat, text};
+use crate::error::{Context, Result, same};
+
+/// The public half of a signing key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PublicKey(ecdsa::VerifyingKey);
+
+impl PublicKey {
+    /// Reads a `PUBLIC KEY` block.
+    pub fn from_pem(pem: &str) -> Result<Self> {
+        let key = ecdsa::VerifyingKey::from_public_key_pem(pem.trim());
+        Ok(Self(key.map_err(|_| DocumentError::NotKeyMaterial("a P-256 public key in PEM"))?))
+    }
+
+    /// Writes a `PUBLIC KEY` block, with no final newline.
+    pub fn to_pem(&self) -> String {
+        let pem = self.0.to_public_key_pem(LineEnding::LF).expect("a valid key encodes");
+        pem.trim_end().to_owned()
+    }
+
+    /// The digest of the key's SubjectPublicKeyInfo in DER.
+    pub fn fingerprint(&self) -> Sha256 {
+        Sha256::of(self.0.to_public_key_der().expect("a valid key encodes").as_bytes())
+    }
+
+    /// Whether this key made `signature` over bytes with this digest. Low and high `s` both count.
+    pub fn verifies(&self, digest: &Sha256, signature: &Signature) -> bool {
+        self.0.verify_prehash(digest.as_bytes(), &signature.0).is_ok()
+    }
+}
+
+/// An ECDSA P-256 signature.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature(ecdsa::Signature);
+
+impl Signature {
+    /// The largest accepted signature file, in bytes.
+    pub const LIMIT: u64 = 4096;
+
+    /// Reads a signature file: 64 bytes in base64 or base64url, padded or not.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        if bytes.len() as u64 > Self::LIMIT {
+            return Err(DocumentError::TooLarge { limit: Self::LIMIT }.into());
+        }
+        let text = text::decode(bytes)?.trim_ascii().replace('-', "+").replace('_', "/");
+        let raw = STANDARD_PAD_INDIFFERENT.decode(text);
+        Self::from_raw(&raw.map_err(|_| DocumentError::NotKeyMaterial("a signature in base64"))?)
+    }
+
+    /// Reads `r` then `s`, 32 bytes each.
+    pub(crate) fn from_raw(raw: &[u8]) -> Result<Self> {
+        let expected = "a signature of 64 raw bytes, r then s (DER is not accepted)";
+        Ok(Self(
+            ecdsa::Signature::from_slice(raw)
+                .map_err(|_| DocumentError::NotKeyMaterial(expected))?,
+        ))
+    }
+
+    /// The bytes of a `.sig` file: padded base64 and LF.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format!("{self}\n").into_bytes()
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&STANDARD.encode(self.0.to_bytes()))
+    }
+}
+
+/// A signing key. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone)]
+pub(crate) struct PrivateKey(p256::SecretKey);
+
+impl PrivateKey {
+    pub(crate) const LIMIT: u64 = 16 << 10;
+
+    /// Nothing when these 32 bytes are not a valid scalar, which is so for one draw in four billion.
+    pub(crate) fn from_scalar(bytes: &[u8]) -> Option<Self> {
+        p256::SecretKey::from_slice(bytes).ok().map(Self)
+    }
+
+    /// Reads PKCS#8 or SEC1. The key is the last block, since `openssl ecparam` puts the curve first.
+    pub(crate) fn from_pem(bytes: &[u8]) -> Result<Self> {
+        let text = text::decode(bytes)?;
+        let key = text
+            .rfind("-----BEGIN")
+            .and_then(|start| p256::SecretKey::from_pem(text[start..].trim()).ok());
+        Ok(Self(
+            key.ok_or(DocumentError::NotKeyMaterial("an unencrypted P-256 private key in PEM"))?,
+        ))
+    }
+
+    pub(crate) fn to_pem(&self) -> impl AsRef<[u8]> + use<> {
+        self.0.to_pkcs8_pem(LineEnding::LF).expect("a valid key encodes")
+    }
+
+    pub(crate) fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.public_key().into())
+    }
+
+    /// Deterministic, as RFC 6979 describes.
+    pub(crate) fn sign(&self, digest: &Sha256) -> Signature {
+        let signature = ecdsa::SigningKey::from(&self.0).sign_prehash(digest.as_bytes());
+        Signature(signature.expect("the digest has the curve's length"))
+    }
+}
+
+/// The keys that a reader trusts: a non-empty array with distinct ids.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct TrustRoots(Vec<TrustRoot>);
+
+/// One trusted key.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct TrustRoot {
+    /// The name by which a manifest refers to the key.
+    pub key_id: String,
+    /// The digest of the key's SubjectPublicKeyInfo in DER.
+    #[serde(deserialize_with = "Sha256::deserialize_any_case")]
+    pub fingerprint_sha256: Sha256,
+    /// The key, as a `PUBLIC KEY` block.
+    pub public_key_pem: String,
+}
+
+impl TrustRoots {
+    /// Trusts one key.
+    pub fn single(key_id: &str, key: &PublicKey) -> Self {
+        Self(vec![TrustRoot {
+            key_id: key_id.to_owned(),
+            fingerprint_sha256: key.fingerprint(),
+            public_key_pem: key.to_pem(),
+        }])
+    }
+
+    /// Every root, in file order.
+    pub fn roots(&self) -> &[TrustRoot] {
+        &self.0
+    }
+}
+
+impl TrustRoot {
+    /// The key, once it is seen to have the stated fingerprint.
+    pub fn public_key(&self) -> Result<PublicKey> {
+        let subject = format!("trust root `{}`", self.key_id);
+        let key = PublicKey::from_pem(&self.public_key_pem).about(&subject)?;
+        same("fingerprint_sha256", &key.fingerprint(), &self.fingerprint_sha256).about(&subject)?;
+        Ok(key)
+    }
+}
+
+impl Document for TrustRoots {
+    const NAME: &str = "trust-roots file";
+    const SCHEMAS: &[&str] = &[];
+    const EDITED: bool = true;
+
+    fn validate(&self) -> Result<()> {
+        if self.0.is_empty() {
+            return Err(DocumentError::invalid("the array", "has no key").into());
+        }
+        if let Some(id) = first_repeat(self.0.iter().map(|root| &root.key_id)) {
+            return Err(DocumentError::invalid(format!("key_id `{id}`"), "is repeated").into());
+        }
+        self.0.iter().try_for_each(|root| root.public_key().map(drop))
+    }
+}

@@ -1,0 +1,112 @@
+//! Ids and wire formats: parse, validate, serialize. Nothing here does I/O or reads a clock.
+//!
+//! ```
+//! use lexops::documents::{Document, Ticket};
+//!
+//! let error = Ticket::parse(br#"{"schema": "lex-index-build-queue/1"}"#).unwrap_err();
+//! assert_eq!(error.code(), "DOCUMENT_FOREIGN");
+//! ```
+
+/// Declares the type of a member that has one possible value, such as `schema`.
+macro_rules! constant {
+    ($visibility:vis $name:ident = $text:literal) => {
+        #[doc = concat!("Always `", $text, "`.")]
+        #[derive(
+            Clone, Copy, Debug, Default, PartialEq, Eq,
+            serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+        )]
+        #[schemars(inline)]
+        $visibility enum $name {
+            #[default]
+            #[serde(rename = $text)]
+            Only,
+        }
+    };
+}
+pub(crate) use constant;
+
+mod benchmark;
+pub(crate) mod canonical;
+pub(crate) mod claim;
+mod corpus;
+mod generation;
+mod ids;
+pub(crate) mod index_layout;
+pub(crate) mod json;
+mod keys;
+pub(crate) mod lex_json;
+mod manifest;
+mod model;
+mod pointer;
+mod receipt;
+mod registry;
+pub(crate) mod text;
+mod ticket;
+
+pub use benchmark::BenchmarkReport;
+pub use corpus::{CorpusManifest, CorpusPublisher, SourceKind};
+pub use generation::{Generation, GenerationEntry};
+pub use ids::{
+    AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
+};
+pub use json::Document;
+pub(crate) use keys::PrivateKey;
+pub use keys::{PublicKey, Signature, TrustRoot, TrustRoots};
+pub use manifest::{Manifest, ManifestFile};
+pub(crate) use model::ModelManifest;
+pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
+pub use receipt::{PreviousPointer, PublicAsset, Receipt, ReceiptSchema, StagedBlob, StagedPair};
+pub use registry::{Publisher, Registry};
+pub use ticket::{Ticket, TicketEntry};
+pub(crate) use ticket::{TicketDraft, TicketMode};
+
+use crate::error::{Diagnosis, Diagnostic, refused};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DocumentError {
+    #[error("it is larger than the limit of {limit} bytes")]
+    TooLarge { limit: u64 },
+    #[error("it is empty")]
+    Empty,
+    #[error("it ends in the middle of its JSON, at line {line}; the file is truncated")]
+    Truncated { line: usize },
+    #[error("it starts with a byte-order mark, which a signed or hashed document may not have")]
+    ByteOrderMark,
+    #[error("it is not text in UTF-8, or in UTF-16 with a byte-order mark")]
+    NotText,
+    #[error("it is not valid JSON: {0}")]
+    Syntax(serde_json::Error),
+    #[error("it is not a {name}: expected schema {expected}, found {found}")]
+    Foreign { name: &'static str, expected: String, found: String },
+    #[error("it is not a valid {name}: {problem}")]
+    Shape { name: &'static str, problem: String },
+    #[error("{field} {problem}")]
+    Invalid { field: String, problem: String },
+    #[error("{found:?} is not {expected}")]
+    Malformed { expected: &'static str, found: String },
+    #[error("it is not {0}")]
+    NotKeyMaterial(&'static str),
+}
+
+impl DocumentError {
+    fn invalid(field: impl ToString, problem: impl ToString) -> Self {
+        Self::Invalid { field: field.to_string(), problem: problem.to_string() }
+    }
+}
+
+impl Diagnostic for DocumentError {
+    fn diagnose(&self) -> Diagnosis {
+        refused(match self {
+            Self::TooLarge { .. } => "DOCUMENT_TOO_LARGE",
+            Self::Foreign { .. } => "DOCUMENT_FOREIGN",
+            Self::Malformed { .. } => "VALUE_MALFORMED",
+            _ => "DOCUMENT_INVALID",
+        })
+    }
+}
+
+/// The first value that occurs twice.
+fn first_repeat<T: Ord + Clone>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut seen = std::collections::BTreeSet::new();
+    values.into_iter().find(|value| !seen.insert(value.clone()))
+}

@@ -1,0 +1,67 @@
+//! The ledger through which every outside change goes.
+//!
+//! An effect has an operation id that survives retries, an intent in the ledger, a claim that one
+//! worker holds, and a receipt. Delivery is at least once: an adapter first looks for its change
+//! at the remote, so repeats converge even when the ledger is new. Each adapter lives with its caller.
+
+mod adapter;
+mod execute;
+mod identity;
+mod ledger;
+mod record;
+mod runner;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use adapter::{Effect, Made};
+pub(crate) use identity::{Identity, OperationId};
+pub(crate) use ledger::Ledger;
+pub(crate) use record::{Entry, Policy};
+pub(crate) use runner::{Effects, Job};
+
+use crate::error::{Diagnosis, Diagnostic, Status, conflict, refused, usage};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum EffectError {
+    #[error("{0:?} is not a valid workflow, key or adapter id")]
+    BadId(String),
+    #[error(
+        "the effect {0} does not have the identity that the ledger holds, or that its input gives"
+    )]
+    Identity(OperationId),
+    #[error("the ledger has no effect {0}")]
+    Unknown(String),
+    #[error("the policy `{policy}` does not let the effect {id} run")]
+    Policy { id: OperationId, policy: Policy },
+    #[error("a claim must last longer than no time")]
+    NoTime,
+    #[error("this run's claim on the effect {0} is not live")]
+    NotLive(OperationId),
+    #[error("every claim token that was drawn had been issued before")]
+    TokensExhausted,
+    #[error("{0}")]
+    Registry(String),
+    #[error("the receipt of the effect {0} is not an object, or names another effect")]
+    Receipt(OperationId),
+    #[error("the effect {0} is unsafe to repeat, and an earlier run may or may not have made it")]
+    Uncertain(OperationId),
+}
+
+impl Diagnostic for EffectError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::BadId(_) | Self::Identity(_) => refused("EFFECT_IDENTITY"),
+            Self::Unknown(_) => {
+                usage("EFFECT_UNKNOWN").hint("`lexops effects list` shows them all")
+            }
+            Self::Policy { .. } | Self::NoTime => refused("EFFECT_POLICY"),
+            Self::NotLive(_) => conflict("EFFECT_CLAIM_LOST").hint("run the same command again"),
+            Self::TokensExhausted => refused("EFFECT_TOKENS"),
+            Self::Registry(_) => refused("EFFECT_ADAPTER"),
+            Self::Receipt(_) => refused("EFFECT_RECEIPT"),
+            Self::Uncertain(id) => Diagnosis::new(Status::Waiting, "EFFECT_UNCERTAIN").hint(
+                format!("look at the remote; `lexops effects show {id}` says what was asked for"),
+            ),
+        }
+    }
+}

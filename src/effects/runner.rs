@@ -1,0 +1,210 @@
+//! How commands use the ledger: prepare, wait for a claim, execute while renewing it, and retry.
+
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use super::{
+    Effect, EffectError, Identity, Ledger, Policy,
+    adapter::{Registry, Typed},
+    execute::Attempt,
+    record::{EffectClaim, Intent, State},
+};
+use crate::{
+    documents::{canonical::Canonical, json},
+    error::{Error, Result, Status},
+    services::retry::Retry,
+};
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub(crate) struct Effects {
+    ledger: Ledger,
+    retry: Retry,
+    /// How long a claim lasts between renewals.
+    ttl: Duration,
+    changes: Mutex<Vec<String>>,
+}
+
+/// The effects of one logical job, such as one publication.
+#[derive(Clone)]
+pub(crate) struct Job<'a> {
+    effects: &'a Effects,
+    workflow_id: String,
+}
+
+impl Effects {
+    pub(crate) fn new(ledger: Ledger, retry: Retry, ttl: Duration) -> Self {
+        Self { ledger, retry, ttl, changes: Mutex::default() }
+    }
+
+    pub(crate) fn job(&self, workflow_id: String) -> Job<'_> {
+        Job { effects: self, workflow_id }
+    }
+
+    /// What this run has changed outside, or may have.
+    pub(crate) fn changes(&self) -> Vec<String> {
+        self.changes.lock().unwrap().clone()
+    }
+
+    /// Records a change that is not an effect, such as one to the publication claim.
+    pub(crate) fn note(&self, change: String) {
+        self.retry.reporter.step(&change);
+        self.changes.lock().unwrap().push(change);
+    }
+}
+
+impl Job<'_> {
+    /// Makes a change, or takes the receipt of an earlier run that made it.
+    pub(crate) async fn once<E: Effect>(
+        &self,
+        key: &str,
+        effect: &E,
+        input: &E::Input,
+    ) -> Result<E::Receipt> {
+        self.run(key, effect, input, &[State::Failed]).await
+    }
+
+    /// Makes a change that the caller has just found missing at the remote. An earlier receipt
+    /// can then only mean that the change was undone, so it is made again on a new occasion.
+    pub(crate) async fn ensure<E: Effect>(
+        &self,
+        key: &str,
+        effect: &E,
+        input: &E::Input,
+    ) -> Result<E::Receipt> {
+        self.run(key, effect, input, &[State::Failed, State::Completed]).await
+    }
+
+    /// The identity of an effect's first occasion, which is the same on every machine.
+    pub(crate) fn identity<E: Effect>(&self, key: &str, input: &E::Input) -> Result<Identity> {
+        Identity::derive(&self.workflow_id, key, E::ID, &Canonical::of(input)?)
+    }
+
+    /// Uses the first occasion whose state is not among `spent`. A failed one is always spent: if
+    /// its conflict is still there, the next lookup finds it again.
+    async fn run<E: Effect>(
+        &self,
+        key: &str,
+        effect: &E,
+        input: &E::Input,
+        spent: &[State],
+    ) -> Result<E::Receipt> {
+        let ledger = &self.effects.ledger;
+        let canonical = Canonical::of(input)?;
+        let mut occasion = 1;
+        loop {
+            let key =
+                if occasion == 1 { key.to_owned() } else { format!("{key}/occasion-{occasion}") };
+            let identity = Identity::derive(&self.workflow_id, &key, E::ID, &canonical)?;
+            let entry = ledger.prepare(identity, &canonical, E::POLICY, false)?;
+            if !spent.contains(&entry.state) {
+                if let Some(claim) = self.wait_for_claim(&entry.intent).await? {
+                    self.execute(effect, input, &canonical, &entry.intent, claim).await?;
+                }
+                if let Some(receipt) = ledger.payload(entry.intent.id())? {
+                    return Ok(json::typed("effect receipt", receipt)?);
+                }
+            }
+            occasion += 1;
+        }
+    }
+
+    /// Nothing when the effect is final, whoever ended it.
+    async fn wait_for_claim(&self, intent: &Intent) -> Result<Option<EffectClaim>> {
+        let Effects { ledger, retry, ttl, .. } = self.effects;
+        let mut announced = false;
+        loop {
+            if let Some(claim) = ledger.claim(intent.id(), *ttl)? {
+                return Ok(Some(claim));
+            }
+            let entry = ledger.entry(intent.id())?;
+            if entry.state != State::Claimed {
+                return Ok(None);
+            }
+            if intent.policy == Policy::Unsafe && ledger.has_expired(&entry) {
+                return Err(EffectError::Uncertain(intent.id().clone()).into());
+            }
+            if !std::mem::replace(&mut announced, true) {
+                let adapter = &intent.identity.adapter_id;
+                retry.reporter.step(&format!(
+                    "waiting for another run on this machine to finish {adapter}, or to expire"
+                ));
+            }
+            retry.clock.sleep(POLL).await;
+        }
+    }
+
+    async fn execute<E: Effect>(
+        &self,
+        effect: &E,
+        input: &E::Input,
+        canonical: &Canonical,
+        intent: &Intent,
+        claim: EffectClaim,
+    ) -> Result<()> {
+        let Effects { ledger, retry, ttl, changes } = self.effects;
+        let held = Held { ledger, claim };
+        let adapter = Typed(effect);
+        let registry = Registry::of(&adapter);
+        let attempt = Attempt {
+            ledger,
+            registry: &registry,
+            intent,
+            claim: &held.claim,
+            input: canonical,
+            sensitive: E::SENSITIVE,
+        };
+
+        let (change, sent) = (effect.describe(input), AtomicBool::new(false));
+        let uncertain = format!("perhaps {change}");
+        let once = || {
+            attempt.execute(|| {
+                if !sent.swap(true, Ordering::Relaxed) {
+                    changes.lock().unwrap().push(uncertain.clone());
+                }
+            })
+        };
+        let work = async {
+            if E::POLICY == Policy::Idempotent { retry.run(once).await } else { once().await }
+        };
+        let renew = async {
+            loop {
+                retry.clock.sleep(*ttl / 3).await;
+                if let Err(error) = ledger.renew(&held.claim, *ttl) {
+                    break error;
+                }
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            result = work => result,
+            error = renew => Err::<(), Error>(error),
+        };
+        if sent.into_inner()
+            && !result.as_ref().is_err_and(|error| error.status() == Status::Unavailable)
+        {
+            changes.lock().unwrap().retain(|listed| *listed != uncertain);
+            if result.is_ok() {
+                self.effects.note(change);
+            }
+        }
+        result
+    }
+}
+
+/// Lets an unfinished claim lapse at once on any exit that we can see, so that a rerun need not wait.
+struct Held<'a> {
+    ledger: &'a Ledger,
+    claim: EffectClaim,
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let _ = self.ledger.renew(&self.claim, Duration::from_nanos(1));
+    }
+}

@@ -1,0 +1,39 @@
+//! Signs artifacts and publishes them as immutable, attested releases.
+//!
+//! Most people want the `lexops` command. As a library, this crate offers the [`documents`] that
+//! releases are made of, and offline [`verify`]ing. Everything else is private.
+
+// A module imports only from those below it.
+#[doc(hidden)]
+pub mod cli;
+
+mod setup;
+mod status;
+
+mod config;
+
+mod inspect;
+mod publish;
+
+mod transaction;
+
+mod staging;
+mod ticket;
+
+mod effects;
+
+mod services;
+
+mod stamp;
+pub mod verify;
+
+mod disk;
+
+pub mod documents;
+
+mod clock;
+mod error;
+mod progress;
+mod shutdown;
+
+pub use error::{Error, Result, Status};

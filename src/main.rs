@@ -1,0 +1,5 @@
+//! The `lexops` command.
+
+fn main() -> std::process::ExitCode {
+    lexops::cli::main()
+}

@@ -1,0 +1,125 @@
+//! An index release: a ticket's staged pair, with its companions, benchmark and receipt.
+
+mod benchmark;
+mod builder;
+mod choose;
+mod companions;
+mod lineage;
+mod release;
+mod run_identity;
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+pub(crate) use builder::{CheckedOut, Staged};
+pub(crate) use choose::PinRequest;
+pub(crate) use lineage::IndexLineage;
+pub(crate) use run_identity::{ActionsRun, RunIdentity};
+use serde_json::Value;
+
+use super::{Options, Outcome, Published, Signing, Trust};
+use crate::{
+    documents::{AssetName, Commit, PublisherId, Sha256, index_layout::IndexId},
+    error::Result,
+    services::{
+        blobs::BlobStore,
+        hooks::{Hook, Hooks},
+        http::Http,
+    },
+    staging::{Handoffs, Staging},
+    ticket::{Fleet, Order},
+    transaction::{Subject, Transaction},
+    verify::Keys,
+};
+
+pub(crate) struct IndexSettings {
+    /// The commit from which the application honours quarantine.
+    pub(crate) runtime_guard: Commit,
+    /// The guards under which earlier releases were published.
+    pub(crate) earlier_guards: Vec<Commit>,
+    pub(crate) model: Option<ModelSettings>,
+    pub(crate) benchmark: Hook,
+    pub(crate) smoke: Option<Hook>,
+    pub(crate) build: Option<Hook>,
+    /// One entry for every publisher in the registry.
+    pub(crate) publishers: BTreeMap<PublisherId, PublisherSettings>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ModelSettings {
+    /// The model manifest's path in the code repository.
+    pub(crate) manifest: String,
+    /// A URL or a path, with `{model_id}`, `{revision}` and `{file}`.
+    pub(crate) url: String,
+    /// A file's name at the model's host, where that is not its name in a release.
+    pub(crate) remote_names: BTreeMap<AssetName, String>,
+}
+
+pub(crate) struct PublisherSettings {
+    /// Paths in the code repository.
+    pub(crate) companions: Vec<String>,
+    /// Members that the benchmark report must have, with these values.
+    pub(crate) baseline: BTreeMap<String, Value>,
+    /// The digest of the one `lex-artifact-pointer/1` that is to be believed.
+    pub(crate) legacy_pointer: Option<Sha256>,
+}
+
+/// All that a fleet's index releases are made with.
+pub(crate) struct Indexes<'a> {
+    pub(crate) transaction: Transaction<'a>,
+    pub(crate) blobs: Arc<dyn BlobStore>,
+    pub(crate) fleet: &'a Fleet,
+    pub(crate) settings: IndexSettings,
+    pub(crate) signing: Signing,
+    pub(crate) trust: Trust,
+    pub(crate) identity: RunIdentity,
+    pub(crate) hooks: Hooks,
+    pub(crate) http: Arc<Http>,
+    pub(crate) handoffs: Handoffs,
+    /// Where the assets are gathered.
+    pub(crate) work: PathBuf,
+}
+
+impl Indexes<'_> {
+    pub(crate) async fn publish(&self, request: &PinRequest, options: &Options) -> Result<Outcome> {
+        let (order, pins) = self.pinned_order(request).await?;
+        let keys = self.trust.keys(Some(self.fleet), Some(&order.ticket.build_code_commit)).await?;
+        let release = release::IndexRelease::new(self, order, pins, &keys, options);
+        super::run(&self.transaction, &release, &self.lineage(&keys), options).await
+    }
+
+    /// Repeats G11 from nothing, then deletes the staged pair. Gives the blobs that it deleted.
+    pub(crate) async fn cleanup(&self, id: &IndexId) -> Result<(Published, Vec<String>)> {
+        let Subject { repository, tag, .. } = self.subject(id)?;
+        let keys = self.trust.keys(Some(self.fleet), None).await?;
+        let read_back = self.transaction.read_back(&keys);
+        let verified =
+            read_back.verify(&repository, read_back.find(&repository, &tag).await?).await?;
+        let deleted = self.transaction.cleanup(&verified, &self.lineage(&keys)).await?;
+        Ok((Published::new(&verified, None), deleted))
+    }
+
+    pub(crate) fn subject(&self, id: &IndexId) -> Result<Subject> {
+        Ok(Subject::index(&self.fleet.publisher(&id.publisher)?.corpus_repo, id))
+    }
+
+    pub(crate) fn lineage<'a>(&'a self, keys: &'a Keys) -> IndexLineage<'a> {
+        IndexLineage { indexes: self, keys }
+    }
+
+    pub(crate) fn staging<'a>(&'a self, order: &'a Order) -> Staging<'a> {
+        Staging {
+            blobs: &*self.blobs,
+            effects: self.transaction.effects,
+            reporter: &*self.transaction.retry.reporter,
+            order,
+        }
+    }
+
+    fn publisher(&self, id: &PublisherId) -> Result<&PublisherSettings> {
+        Ok(&self.settings.publishers[&self.fleet.publisher(id)?.id])
+    }
+
+    fn step(&self, message: &str) {
+        self.transaction.retry.reporter.step(message);
+    }
+}

@@ -1,0 +1,140 @@
+//! One module for each kind of release, with its own gates and bundle.
+
+pub(crate) mod files;
+pub(crate) mod index;
+mod pointers;
+mod signing;
+
+use serde::Serialize;
+pub(crate) use signing::{Signing, Trust, TrustSource};
+
+use crate::{
+    documents::{Commit, Repository, Sha256, Tag},
+    error::{Diagnosis, Diagnostic, Gate, Result, refused, usage},
+    transaction::{
+        Advanced, Kind, Lineage, Mandate, Overrides, Rehearsal, Transaction, VerifiedRelease,
+    },
+};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PublishError {
+    #[error("the signing key is {0}")]
+    KeyState(&'static str),
+    #[error(
+        "{name} names {current}, whose {role} {theirs} is not an ancestor of this ticket's, {ours}"
+    )]
+    NotAfter { name: String, current: String, role: &'static str, theirs: Commit, ours: Commit },
+    #[error("the benchmark hook exited with {exit} and wrote no report")]
+    NoReport { exit: i32 },
+    #[error("{0} holds no file to publish")]
+    NothingToPublish(String),
+    #[error("{0} is a folder, and a release has only files")]
+    NestedFolder(String),
+    #[error(
+        "{0} has the name of the release's manifest or signature, or of another file in another case"
+    )]
+    NameTaken(String),
+    #[error("the notes {0}")]
+    Notes(&'static str),
+    #[error("{0}")]
+    Setting(String),
+    #[error("{what}: {candidates}")]
+    Ambiguous { what: &'static str, candidates: String },
+}
+
+impl Diagnostic for PublishError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::KeyState(_) => refused("KEY_UNFIT"),
+            Self::NotAfter { .. } => refused("POINTER_AHEAD").hint("a pointer never moves back; `lexops ticket list` shows what can still be published"),
+            Self::NoReport { .. } => refused("REPORT_MISSING").hint("the hook must write its report to the path that {report} stands for"),
+            Self::NothingToPublish(_) => refused("FOLDER_EMPTY"),
+            Self::NestedFolder(_) => refused("PATH_UNSAFE").hint("pack it into an archive, or move it elsewhere"),
+            Self::NameTaken(_) => refused("NAME_TAKEN").hint("rename or remove that file"),
+            Self::Notes(_) => refused("NOTES_INVALID"),
+            Self::Setting(_) => usage("CONFIG_INVALID"),
+            Self::Ambiguous { .. } => usage("TAG_NEEDED").hint("name one with --tag"),
+        }
+    }
+}
+
+/// How a publication is run, whatever its kind.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) dry_run: bool,
+    pub(crate) overrides: Overrides,
+    /// Rule 8: the digest of a pointer that may be replaced although it is not authentic.
+    pub(crate) replace_pointer: Option<Sha256>,
+}
+
+pub(crate) enum Outcome {
+    Published(Published),
+    /// A dry run, and the gates that passed.
+    WouldPublish {
+        repository: Repository,
+        tag: Tag,
+        passed: Vec<Gate>,
+    },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Published {
+    pub(crate) repository: Repository,
+    pub(crate) tag: Tag,
+    pub(crate) commit: Commit,
+    pub(crate) manifest_sha256: Sha256,
+    pub(crate) url: String,
+    pub(crate) assets: Vec<String>,
+    /// Null in a dry run, and when there is no blob store.
+    pub(crate) pointer: Option<Advanced>,
+    /// Null for anything but an index.
+    pub(crate) semantic_activation: Option<bool>,
+    pub(crate) gate_failures: Vec<String>,
+}
+
+impl Published {
+    pub(crate) fn new(verified: &VerifiedRelease, pointer: Option<Advanced>) -> Self {
+        let bundle = &verified.bundle;
+        let index = bundle.index().ok();
+        Self {
+            repository: bundle.repository.clone(),
+            tag: bundle.tag.clone(),
+            commit: bundle.commit.clone(),
+            manifest_sha256: bundle.manifest_sha256,
+            url: verified.release.url.clone(),
+            assets: verified.contents.assets.keys().map(ToString::to_string).collect(),
+            pointer,
+            semantic_activation: index.map(|index| index.receipt.semantic_activation),
+            gate_failures: index
+                .map(|index| index.report.gate_failures.clone())
+                .unwrap_or_default(),
+        }
+    }
+}
+
+async fn run(
+    transaction: &Transaction<'_>,
+    kind: &dyn Kind,
+    lineage: &dyn Lineage,
+    options: &Options,
+) -> Result<Outcome> {
+    if options.dry_run {
+        let subject = kind.subject();
+        return Ok(match transaction.dry_run(kind, &options.overrides).await? {
+            Rehearsal::AlreadyPublic(verified) => {
+                Outcome::Published(Published::new(&verified, None))
+            }
+            Rehearsal::Passed(passed) => Outcome::WouldPublish {
+                repository: subject.repository.clone(),
+                tag: subject.tag.clone(),
+                passed,
+            },
+        });
+    }
+    let verified = transaction.publish(kind, &options.overrides).await?;
+    let pointer = match transaction.blobs {
+        Some(_) => Some(transaction.advance(&verified, lineage, Mandate::Predecessor).await?),
+        None => None,
+    };
+    Ok(Outcome::Published(Published::new(&verified, pointer)))
+}

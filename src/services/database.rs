@@ -1,0 +1,131 @@
+//! A versioned SQLite file that several processes share: the embedded stores and the ledger.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+
+use crate::{
+    disk::{self, Access},
+    error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
+};
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+impl Diagnostic for rusqlite::Error {
+    fn diagnose(&self) -> Diagnosis {
+        match self.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => std::io::Error::from(std::io::ErrorKind::StorageFull).diagnose(),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => unavailable("DATABASE_DAMAGED")
+                .hint("a file under .lexops/state can be deleted safely; restore one under .lexops/store from a backup"),
+            _ => unavailable("DATABASE_FAILED"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has format version {found}, and this lexops reads up to {known}")]
+struct TooNew {
+    found: usize,
+    known: usize,
+}
+
+impl Diagnostic for TooNew {
+    fn diagnose(&self) -> Diagnosis {
+        usage("FORMAT_TOO_NEW").hint("upgrade lexops")
+    }
+}
+
+/// Opened when first used, and created only when first written.
+#[derive(Clone)]
+pub(crate) struct Database {
+    path: PathBuf,
+    /// Script `n` takes the format from version `n` to `n + 1`. Released scripts never change.
+    migrations: &'static [&'static str],
+    access: Access,
+    connection: Arc<Mutex<Option<Connection>>>,
+}
+
+impl Database {
+    pub(crate) fn new(path: PathBuf, migrations: &'static [&'static str], access: Access) -> Self {
+        Self { path, migrations, access, connection: Arc::default() }
+    }
+
+    /// Reads one snapshot. While `work` runs, no writer can commit.
+    pub(crate) fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        if !self.path.try_exists()? {
+            let mut empty = Connection::open_in_memory()?;
+            self.migrate(&mut empty)?;
+            return work(&empty.transaction()?);
+        }
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    /// One `BEGIN IMMEDIATE` transaction, which an error rolls back.
+    pub(crate) fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        if !self.path.try_exists()? {
+            disk::create(&self.path, b"", self.access)?;
+        }
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let mut slot = self.connection.lock().unwrap();
+        let connection = match &mut *slot {
+            Some(connection) => connection,
+            None => slot.insert(self.open(&self.path).about(self.path.display())?),
+        };
+        let transaction =
+            connection.transaction_with_behavior(behavior).about(self.path.display())?;
+        let value = match work(&transaction) {
+            Err(error) if error.code().starts_with("DATABASE_") => {
+                Err(error).about(self.path.display())
+            }
+            result => result,
+        }?;
+        transaction.commit().about(self.path.display())?;
+        Ok(value)
+    }
+
+    fn open(&self, path: &Path) -> Result<Connection> {
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.pragma_update(None, "foreign_keys", true)?;
+        self.migrate(&mut connection)?;
+        Ok(connection)
+    }
+
+    fn migrate(&self, connection: &mut Connection) -> Result<()> {
+        let known = self.migrations.len();
+        let version = |db: &Connection| {
+            db.pragma_query_value(None, "user_version", |row| row.get::<_, usize>(0))
+        };
+        if version(connection)? == known {
+            return Ok(());
+        }
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let found = version(&transaction)?;
+        for script in self.migrations.get(found..).ok_or(TooNew { found, known })? {
+            transaction.execute_batch(script)?;
+        }
+        transaction.pragma_update(None, "user_version", known)?;
+        Ok(transaction.commit()?)
+    }
+}
+
+/// Reads a text column as a checked type.
+pub(crate) fn parsed<T: std::str::FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    row: &rusqlite::Row,
+    column: &str,
+) -> rusqlite::Result<T> {
+    row.get::<_, String>(column)?
+        .parse()
+        .map_err(|error| rusqlite::types::FromSqlError::Other(Box::new(error)).into())
+}

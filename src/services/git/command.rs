@@ -1,0 +1,135 @@
+//! One run of `git`, with a token only where it is needed and never in an argument or a file.
+
+use std::{ffi::OsStr, path::Path, process::Stdio};
+
+use jiff::Timestamp;
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use super::GitError;
+use crate::{
+    documents::{Commit, Time},
+    error::Result,
+    services::{
+        ServiceError,
+        secret::{self, Secret},
+    },
+};
+
+/// Set inside a git hook, these would send every command to the hook's repository.
+const AMBIENT: [&str; 6] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+];
+
+const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { echo username=x-access-token; echo "password=$LEXOPS_GIT_TOKEN"; }; f"#;
+
+pub(super) struct GitCommand {
+    command: Command,
+    action: String,
+    input: Vec<u8>,
+}
+
+impl GitCommand {
+    pub(super) fn in_folder(folder: &Path) -> Self {
+        let mut command = Command::new("git");
+        for name in AMBIENT.iter().chain(secret::VARIABLES) {
+            command.env_remove(name);
+        }
+        command
+            .envs([
+                ("GIT_TERMINAL_PROMPT", "0"),
+                ("GIT_NO_REPLACE_OBJECTS", "1"),
+                ("GIT_LITERAL_PATHSPECS", "1"),
+                ("LC_ALL", "C"),
+            ])
+            .args([
+                "-c",
+                "gc.auto=0",
+                "-c",
+                "maintenance.auto=false",
+                "-c",
+                "log.showSignature=false",
+            ])
+            // Drops a transfer that has stalled for a minute.
+            .args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60", "-C"])
+            .arg(folder)
+            .kill_on_drop(true);
+        Self { command, action: "running git".to_owned(), input: Vec::new() }
+    }
+
+    pub(super) fn in_repository(git_dir: &Path) -> Self {
+        Self::in_folder(git_dir).args(["--git-dir=."])
+    }
+
+    /// Says what the command is for, should it fail.
+    pub(super) fn about(self, action: String) -> Self {
+        Self { action, ..self }
+    }
+
+    pub(super) fn token(mut self, token: Option<&Secret>) -> Self {
+        if let Some(token) = token {
+            self.command
+                .args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER])
+                .env("LEXOPS_GIT_TOKEN", token.expose());
+        }
+        self
+    }
+
+    pub(super) fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub(super) fn input(self, input: Vec<u8>) -> Self {
+        Self { input, ..self }
+    }
+
+    pub(super) async fn run(self) -> Result<Vec<u8>> {
+        Ok(self.run_unless(None).await?.unwrap_or_default())
+    }
+
+    pub(super) async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run().await?).trim_end().to_owned())
+    }
+
+    /// Gives nothing when git exits with `no`, the code by which this command answers no.
+    pub(super) async fn run_unless(mut self, no: Option<i32>) -> Result<Option<Vec<u8>>> {
+        let piped =
+            self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = piped.spawn().map_err(GitError::NotInstalled)?;
+        let mut stdin = child.stdin.take().expect("standard input is piped");
+        // If git leaves without reading, its exit code says why.
+        let feed = async move { stdin.write_all(&self.input).await.ok() };
+        let output = tokio::join!(feed, child.wait_with_output()).1?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            code if code.is_some() && code == no => Ok(None),
+            _ => {
+                let said = String::from_utf8_lossy(&output.stderr);
+                Err(ServiceError::transient(self.action, format!("git said: {:.600}", said.trim()))
+                    .into())
+            }
+        }
+    }
+
+    pub(super) async fn resolve(self, revision: &str) -> Result<Option<Commit>> {
+        let found = self
+            .args(["rev-parse", "--quiet", "--verify", "--end-of-options", revision])
+            .run_unless(Some(1))
+            .await?;
+        found.map(|id| String::from_utf8_lossy(&id).trim().parse()).transpose()
+    }
+
+    pub(super) async fn commit_time(self, commit: &Commit) -> Result<Time> {
+        let seconds =
+            self.args(["log", "-1", "--format=%ct", commit.as_str(), "--"]).text().await?;
+        let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+        Ok(Time::floor(time.ok_or_else(|| {
+            ServiceError::transient(format!("dating {commit}"), "git gave no time")
+        })?))
+    }
+}

@@ -1,0 +1,174 @@
+//! Source repositories, through the `git` program. Gates read objects and never a working copy.
+
+mod branch;
+mod command;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use branch::{Branch, TreeEntry};
+use command::GitCommand;
+
+use super::secret::Secret;
+use crate::{
+    documents::{Commit, Repository, Tag, Time},
+    error::{Diagnosis, Diagnostic, Result, usage},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GitError {
+    #[error("git could not be started: {0}")]
+    NotInstalled(std::io::Error),
+    #[error("{repository} is configured as {path}, which is not a git repository")]
+    NoRepository { repository: Repository, path: PathBuf },
+    #[error("{0} has changes that are not committed")]
+    Dirty(PathBuf),
+}
+
+impl Diagnostic for GitError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::NotInstalled(_) => {
+                usage("GIT_MISSING").hint("install git 2.31 or later, and put it on the PATH")
+            }
+            Self::NoRepository { .. } => {
+                usage("REPOSITORY_MISSING").hint("check `git.url` in lexops.toml")
+            }
+            Self::Dirty(_) => usage("CHECKOUT_DIRTY")
+                .hint("remove the changes, or choose another folder with --out"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Git {
+    /// A URL or a path, in which `{owner}` and `{name}` stand for a repository's.
+    pub(crate) url: String,
+    /// What a relative path starts from.
+    pub(crate) base: PathBuf,
+    pub(crate) token: Option<Secret>,
+}
+
+/// How much of a remote branch to copy.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    /// Its commits. A file is fetched when it is read, so a large corpus is never copied.
+    Commits,
+    /// Every version of every file.
+    Files,
+    /// The same, always as a private copy on which to make a commit.
+    Writing,
+}
+
+#[derive(Clone)]
+enum Remote {
+    Folder(PathBuf),
+    Url(String),
+}
+
+impl Remote {
+    fn as_arg(&self) -> &std::ffi::OsStr {
+        match self {
+            Self::Folder(path) => path.as_os_str(),
+            Self::Url(url) => url.as_ref(),
+        }
+    }
+}
+
+impl Git {
+    fn remote(&self, repository: &Repository) -> Result<Remote> {
+        let url =
+            self.url.replace("{owner}", repository.owner()).replace("{name}", repository.name());
+        if url.contains("://") || url.starts_with("git@") {
+            return Ok(Remote::Url(url));
+        }
+        let path = self.base.join(url);
+        match [path.join(".git"), path.clone()]
+            .into_iter()
+            .find(|folder| folder.join("HEAD").is_file())
+        {
+            Some(folder) => Ok(Remote::Folder(folder)),
+            None => Err(GitError::NoRepository { repository: repository.clone(), path }.into()),
+        }
+    }
+
+    /// The branch as it stands now. It may turn out not to exist.
+    pub(crate) async fn branch(
+        &self,
+        repository: &Repository,
+        name: &str,
+        need: Need,
+    ) -> Result<Branch> {
+        Branch::open(self.remote(repository)?, self.token.clone(), repository, name, need).await
+    }
+
+    /// Puts exactly the committed bytes of `commit` in `folder`, whatever the user's git settings.
+    pub(crate) async fn checkout(
+        &self,
+        repository: &Repository,
+        commit: &Commit,
+        folder: &Path,
+    ) -> Result<()> {
+        let remote = self.remote(repository)?;
+        fs_err::create_dir_all(folder)?;
+        let git = || {
+            GitCommand::in_folder(folder)
+                .about(format!("checking out {repository}"))
+                .token(self.token.as_ref())
+        };
+        git().args(["init", "--quiet"]).run().await?;
+        for setting in [["core.autocrlf", "false"], ["core.eol", "lf"], ["core.longpaths", "true"]]
+        {
+            git().args(["config"]).args(setting).run().await?;
+        }
+        if !git().args(["status", "--porcelain"]).run().await?.is_empty() {
+            return Err(GitError::Dirty(folder.to_owned()).into());
+        }
+        git()
+            .args(["fetch", "--quiet", "--depth=1", "--"])
+            .args([remote.as_arg()])
+            .args([commit.as_str()])
+            .run()
+            .await?;
+        git().args(["checkout", "--quiet", "--detach", commit.as_str()]).run().await.map(drop)
+    }
+}
+
+/// Makes an empty bare repository.
+pub(crate) async fn init_bare(path: &Path, branch: &str) -> Result<()> {
+    fs_err::create_dir_all(path)?;
+    GitCommand::in_folder(path)
+        .args(["init", "--quiet", "--bare", "--template=", "--initial-branch", branch])
+        .run()
+        .await
+        .map(drop)
+}
+
+/// The checkout that a folder lies in.
+pub(crate) struct Checkout(PathBuf);
+
+impl Checkout {
+    /// Nothing when `folder` is in no checkout.
+    pub(crate) fn around(folder: &Path) -> Option<Self> {
+        folder
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .map(|root| Self(root.to_owned()))
+    }
+
+    /// Nothing before the first commit.
+    pub(crate) async fn head(&self) -> Result<Option<Commit>> {
+        self.git().resolve("HEAD^{commit}").await
+    }
+
+    pub(crate) async fn tag(&self, tag: &Tag) -> Result<Option<Commit>> {
+        self.git().resolve(&format!("refs/tags/{tag}^{{commit}}")).await
+    }
+
+    pub(crate) async fn commit_time(&self, commit: &Commit) -> Result<Time> {
+        self.git().commit_time(commit).await
+    }
+
+    fn git(&self) -> GitCommand {
+        GitCommand::in_folder(&self.0).about(format!("reading the checkout {}", self.0.display()))
+    }
+}

@@ -1,0 +1,208 @@
+//! The application's own programs: no shell, a time limit, and only the environment they are granted.
+
+use std::{
+    collections::VecDeque, ffi::OsString, path::PathBuf, process::Stdio, sync::Mutex,
+    time::Duration,
+};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::error::{Diagnosis, Diagnostic, Result, refused, usage};
+
+/// How much of the end of a hook's output is kept.
+const TAIL_BYTES: usize = 4096;
+/// Without these, a program cannot be found, or on Windows cannot start.
+const ALWAYS_GRANTED: [&str; 3] = ["PATH", "SystemRoot", "PATHEXT"];
+
+/// A program that belongs to the application.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Hook {
+    /// The program and its arguments. `{name}` stands for a value that lexops supplies.
+    pub(crate) command: Vec<String>,
+    /// When to kill it, and everything that it started.
+    #[serde(default = "an_hour")]
+    pub(crate) timeout_seconds: u64,
+    /// The environment variables that it may see, besides `PATH`.
+    #[serde(default)]
+    pub(crate) env: Vec<String>,
+}
+
+fn an_hour() -> u64 {
+    3600
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum HookError {
+    #[error("the {name} hook could not be started: {program}: {source}")]
+    NotStarted { name: &'static str, program: String, source: std::io::Error },
+    #[error("the {name} hook was killed after its limit of {seconds} s{tail}")]
+    TimedOut { name: &'static str, seconds: u64, tail: String },
+    #[error("the {name} hook ended with {status}{tail}")]
+    Failed { name: &'static str, status: String, tail: String },
+}
+
+impl Diagnostic for HookError {
+    fn diagnose(&self) -> Diagnosis {
+        match self {
+            Self::NotStarted { .. } => {
+                usage("HOOK_NOT_STARTED").hint("check its `command` in lexops.toml")
+            }
+            Self::TimedOut { .. } => {
+                refused("HOOK_TIMED_OUT").hint("its `timeout_seconds` is set in lexops.toml")
+            }
+            Self::Failed { .. } => refused("HOOK_FAILED"),
+        }
+    }
+}
+
+/// What a hook's placeholders stand for.
+pub(crate) type Values = Vec<(&'static str, OsString)>;
+
+impl Hook {
+    pub(crate) fn mentions(&self, placeholder: &str) -> bool {
+        self.command.iter().any(|argument| argument.contains(&format!("{{{placeholder}}}")))
+    }
+
+    /// Fills each argument in one pass, so that a value is never read as a placeholder itself.
+    pub(crate) fn arguments(&self, values: &Values) -> Vec<OsString> {
+        let fill = |template: &String| {
+            let mut pieces = template.split('{');
+            let mut argument = OsString::from(pieces.next().unwrap_or_default());
+            for piece in pieces {
+                match values.iter().find_map(|(name, value)| {
+                    Some((value, piece.strip_prefix(name)?.strip_prefix('}')?))
+                }) {
+                    Some((value, rest)) => argument.extend([value.as_os_str(), rest.as_ref()]),
+                    None => argument.push(format!("{{{piece}")),
+                }
+            }
+            argument
+        };
+        self.command.iter().map(fill).collect()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Hooks {
+    /// Where hooks run: the folder of `lexops.toml`.
+    pub(crate) root: PathBuf,
+}
+
+impl Hooks {
+    /// Adds the two values that every hook has.
+    pub(crate) fn values(&self, mut values: Values) -> Result<Values> {
+        values.extend([
+            ("root", self.root.clone().into()),
+            ("lexops", std::env::current_exe()?.into()),
+        ]);
+        Ok(values)
+    }
+
+    /// Runs a hook, and gives its exit code if that is one of `expected`.
+    pub(crate) async fn run(
+        &self,
+        name: &'static str,
+        hook: &Hook,
+        values: Values,
+        expected: &[i32],
+    ) -> Result<i32> {
+        let arguments = hook.arguments(&self.values(values)?);
+        let mut tree = self.spawn(hook, &arguments).map_err(|source| HookError::NotStarted {
+            name,
+            program: arguments[0].display().to_string(),
+            source,
+        })?;
+        let tail = Tail::default();
+        let (stdout, stderr) = (tree.0.stdout().take(), tree.0.stderr().take());
+        let wait = async {
+            // Only the program is waited for. What it left running would hold the pipes open.
+            let status = tokio::time::timeout(
+                Duration::from_secs(hook.timeout_seconds),
+                tree.0.inner_mut().wait(),
+            )
+            .await;
+            drop(tree);
+            status
+        };
+        let mut drain = std::pin::pin!(futures::future::maybe_done(async {
+            tokio::join!(tail.drain(stdout), tail.drain(stderr))
+        }));
+        let mut wait = std::pin::pin!(wait);
+        let status = tokio::select! {
+            status = &mut wait => status,
+            () = &mut drain => wait.await,
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(1), drain).await;
+
+        let tail = tail.quoted();
+        let status = status.map_err(|_| HookError::TimedOut {
+            name,
+            seconds: hook.timeout_seconds,
+            tail: tail.clone(),
+        })??;
+        let code = status.code().filter(|code| expected.contains(code));
+        Ok(code.ok_or_else(|| HookError::Failed { name, status: status.to_string(), tail })?)
+    }
+
+    fn spawn(&self, hook: &Hook, arguments: &[OsString]) -> std::io::Result<ProcessTree> {
+        let granted = ALWAYS_GRANTED.into_iter().chain(hook.env.iter().map(String::as_str));
+        let program = std::path::Path::new(&arguments[0]);
+        let program = if program.components().count() > 1 {
+            self.root.join(program)
+        } else {
+            program.to_owned()
+        };
+        let mut command = CommandWrap::with_new(program, |command| {
+            command
+                .args(&arguments[1..])
+                .current_dir(&self.root)
+                .env_clear()
+                .envs(granted.filter_map(|name| Some((name, std::env::var_os(name)?))))
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped());
+        });
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        command.spawn().map(ProcessTree)
+    }
+}
+
+/// Kills a hook and all its descendants on drop, which is also what a signal or a lost claim causes.
+struct ProcessTree(Box<dyn ChildWrapper>);
+
+impl Drop for ProcessTree {
+    fn drop(&mut self) {
+        let _ = self.0.start_kill();
+    }
+}
+
+#[derive(Default)]
+struct Tail(Mutex<VecDeque<u8>>);
+
+impl Tail {
+    async fn drain(&self, stream: Option<impl AsyncRead + Unpin>) {
+        let Some(mut stream) = stream else { return };
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+            let mut kept = self.0.lock().unwrap();
+            kept.extend(&buffer[length.saturating_sub(TAIL_BYTES)..length]);
+            let excess = kept.len().saturating_sub(TAIL_BYTES);
+            kept.drain(..excess);
+        }
+    }
+
+    /// The last lines, each behind a bar so that no log can take one for a command.
+    fn quoted(&self) -> String {
+        let mut kept = self.0.lock().unwrap();
+        let text = String::from_utf8_lossy(kept.make_contiguous());
+        let lines: Vec<_> = text.lines().map(|line| format!("\n  | {line}")).collect();
+        lines[lines.len().saturating_sub(20)..].concat()
+    }
+}

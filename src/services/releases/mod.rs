@@ -1,0 +1,184 @@
+//! Where releases become public: drafts, assets, tags, the lock and the host's attestation.
+
+#[cfg(test)]
+pub(crate) mod conformance;
+mod local;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub(crate) use local::LocalReleases;
+
+use super::Conditional;
+use crate::{
+    disk::Sink,
+    documents::{AssetName, Commit, Measure, Repository, Sha256, Tag, claim::Listing},
+    error::{Diagnosis, Diagnostic, Result, refused},
+    progress::Meter,
+    verify::attestation::Authority,
+};
+
+/// GitHub's documentation and its error text disagree about exactly 2 GiB, so that is refused.
+pub(crate) const MAX_ASSET_BYTES: u64 = (2 << 30) - 1;
+pub(crate) const MAX_ASSETS: usize = 1000;
+
+/// Shaped for GitHub: no write is conditional, lists may lag, and drafts may share a tag.
+#[async_trait]
+pub(crate) trait ReleaseHost: Send + Sync {
+    /// Names the host, in effect inputs. It holds no credential.
+    fn location(&self) -> String;
+
+    async fn immutability(&self, repository: &Repository) -> Result<Immutability>;
+
+    /// Without push access, drafts are invisible and so look absent.
+    async fn can_push(&self, repository: &Repository) -> Result<bool>;
+
+    async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>>;
+
+    /// Makes a lightweight tag. Stale when the name is taken.
+    async fn create_tag(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        commit: &Commit,
+    ) -> Result<Conditional<()>>;
+
+    /// Drafts and public releases, in no particular order.
+    async fn releases(&self, repository: &Repository) -> Result<Vec<Release>>;
+
+    async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>>;
+
+    /// Never a draft.
+    async fn public_release(&self, repository: &Repository, tag: &Tag) -> Result<Option<Release>>;
+
+    /// Each call makes another draft.
+    async fn create_draft(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Release>;
+
+    /// Makes a draft public with this tag and listing, which locks it.
+    async fn publish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Publication>;
+
+    /// Deletes a draft, or a public release just the same. An absent one is no error.
+    async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()>;
+
+    /// Unfinished ones too. Nothing when the release is absent.
+    async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>>;
+
+    /// Stale when the name is taken, or the release is no longer a draft.
+    async fn upload(
+        &self,
+        repository: &Repository,
+        release: u64,
+        upload: &Upload,
+        meter: &Meter,
+    ) -> Result<Conditional<Asset>>;
+
+    /// Stale when the release is locked. An absent asset is no error.
+    async fn delete_asset(&self, repository: &Repository, id: u64) -> Result<Conditional<()>>;
+
+    /// Appends the rest of the asset to `sink`.
+    async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()>;
+
+    /// The attestations of every release whose tag holds this object. They may come late.
+    async fn attestations(
+        &self,
+        repository: &Repository,
+        tag_object: &Commit,
+    ) -> Result<Vec<Vec<u8>>>;
+
+    /// Who signs this host's attestations.
+    async fn authority(&self) -> Result<Authority>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Immutability {
+    Enabled,
+    Disabled,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TagRef {
+    /// What the ref holds. For a lightweight tag this is the commit.
+    pub(crate) object: Commit,
+    pub(crate) commit: Commit,
+}
+
+/// Other people make releases too, so its names are plain text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Release {
+    pub(crate) id: u64,
+    pub(crate) tag: String,
+    pub(crate) target: String,
+    pub(crate) title: String,
+    pub(crate) notes: String,
+    pub(crate) draft: bool,
+    pub(crate) prerelease: bool,
+    pub(crate) immutable: bool,
+    /// Where a person finds it.
+    pub(crate) url: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Asset {
+    pub(crate) id: u64,
+    pub(crate) name: String,
+    /// Only `uploaded` is finished.
+    pub(crate) state: String,
+    pub(crate) size: u64,
+    /// Older assets have none.
+    pub(crate) sha256: Option<Sha256>,
+}
+
+impl Asset {
+    pub(crate) const UPLOADED: &str = "uploaded";
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.state == Self::UPLOADED
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Publication {
+    /// The release still has to be read back.
+    Accepted,
+    /// An immutable release once had this tag, so no other ever can.
+    TagSpent,
+    /// The host's reason: the draft is gone, say, or the tag has a public release already.
+    Rejected(String),
+}
+
+/// Bytes for one asset. A host never finishes an upload whose bytes differ from `measure`.
+#[derive(Clone)]
+pub(crate) struct Upload {
+    pub(crate) name: AssetName,
+    pub(crate) measure: Measure,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Memory(Bytes),
+    File(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} changed on disk after it was hashed")]
+struct SourceChanged(AssetName);
+
+impl Diagnostic for SourceChanged {
+    fn diagnose(&self) -> Diagnosis {
+        refused("FILE_CHANGED")
+            .hint("put the file back as it was and run the same command again, or `lexops abandon`")
+    }
+}

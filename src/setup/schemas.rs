@@ -1,0 +1,29 @@
+//! The JSON Schema of every document, generated from its type.
+
+use schemars::{Schema, schema_for};
+
+use crate::{
+    config::ConfigFile,
+    documents::{
+        BenchmarkReport, CorpusManifest, Generation, Manifest, ModelManifest, Pointer, Receipt,
+        Registry, Ticket, TrustRoots, claim::Claim,
+    },
+};
+
+/// Each schema under the stem of its file in `schemas/`.
+pub(crate) fn all() -> Vec<(&'static str, Schema)> {
+    vec![
+        ("benchmark-report", schema_for!(BenchmarkReport)),
+        ("claim", schema_for!(Claim)),
+        ("corpus-manifest", schema_for!(CorpusManifest)),
+        ("generation", schema_for!(Generation)),
+        ("lexops-toml", schema_for!(ConfigFile)),
+        ("manifest", schema_for!(Manifest)),
+        ("model-manifest", schema_for!(ModelManifest)),
+        ("pointer", schema_for!(Pointer)),
+        ("publishers", schema_for!(Registry)),
+        ("receipt", schema_for!(Receipt)),
+        ("ticket", schema_for!(Ticket)),
+        ("trust-roots", schema_for!(TrustRoots)),
+    ]
+}

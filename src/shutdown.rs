@@ -1,0 +1,43 @@
+//! Work that must still happen when a signal ends a command, such as giving up a claim.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use futures::future::BoxFuture;
+
+type Slot = Mutex<Option<BoxFuture<'static, ()>>>;
+
+/// A signal drops the running command, which stops its hooks and transfers at once. Whatever was
+/// deferred here and not yet dismissed runs afterwards.
+#[derive(Default)]
+pub(crate) struct Shutdown(Mutex<Vec<Arc<Slot>>>);
+
+/// Dropping this leaves the work deferred, since a drop is exactly what a signal causes.
+pub(crate) struct Deferred(Weak<Slot>);
+
+impl Shutdown {
+    pub(crate) fn defer(&self, work: impl Future<Output = ()> + Send + 'static) -> Deferred {
+        let slot: Arc<Slot> = Arc::new(Mutex::new(Some(Box::pin(work))));
+        let deferred = Deferred(Arc::downgrade(&slot));
+        self.0.lock().unwrap().push(slot);
+        deferred
+    }
+
+    /// Runs what is still deferred, newest first.
+    pub(crate) async fn run(&self) {
+        let slots = std::mem::take(&mut *self.0.lock().unwrap());
+        for slot in slots.iter().rev() {
+            let work = slot.lock().unwrap().take();
+            if let Some(work) = work {
+                work.await;
+            }
+        }
+    }
+}
+
+impl Deferred {
+    pub(crate) fn dismiss(self) {
+        if let Some(slot) = self.0.upgrade() {
+            slot.lock().unwrap().take();
+        }
+    }
+}

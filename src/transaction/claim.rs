@@ -1,0 +1,318 @@
+//! Taking, renewing and giving up the publication claim (rules 1 and 9).
+//!
+//! Clocks decide only who works. Safety rests on the swaps: a run that has been replaced finds
+//! that out at its next write, and stops.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::Mutex;
+
+use super::{Overrides, Subject, Transaction, TransactionError};
+use crate::{
+    documents::{
+        Document, ETag,
+        claim::{self, Claim, Holder, State, StoredClaim},
+        json,
+    },
+    error::{Context, Error, Result},
+    services::{
+        Conditional,
+        blobs::{BlobStore, Condition},
+        retry::Retry,
+    },
+};
+
+const ID_BYTES: usize = 16;
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const LONGEST_POLL: Duration = Duration::from_secs(2);
+
+/// The claims under `publication-runs/<folder>/`, each with the tag that its blob's name gives.
+pub(crate) async fn read_claims(
+    blobs: &dyn BlobStore,
+    folder: &str,
+) -> Result<Vec<(String, Result<StoredClaim>)>> {
+    let names =
+        blobs.list(&format!("{}{folder}/", claim::PREFIX)).await?.into_iter().map(|blob| blob.name);
+    let read = async |name: String| {
+        let blob = blobs.read(&name, StoredClaim::LIMIT).await?;
+        Ok::<_, Error>(
+            Subject::tag_of_claim(&name)
+                .zip(blob.map(|blob| StoredClaim::parse(&blob.bytes).about(&name))),
+        )
+    };
+    let claims: Vec<_> = stream::iter(names).map(read).buffered(8).try_collect().await?;
+    Ok(claims.into_iter().flatten().collect())
+}
+
+/// The blob of one claim.
+#[derive(Clone)]
+pub(super) struct Slot {
+    blobs: Arc<dyn BlobStore>,
+    retry: Retry,
+    subject: Subject,
+}
+
+impl Slot {
+    /// The claim's version, and the claim if it can be understood.
+    pub(super) async fn read_raw(&self) -> Result<Option<(ETag, Result<StoredClaim>)>> {
+        let name = &self.subject.claim_blob;
+        let blob = self.blobs.read(name, StoredClaim::LIMIT).await?;
+        Ok(blob.map(|blob| (blob.etag, StoredClaim::parse(&blob.bytes).about(name))))
+    }
+
+    pub(super) async fn read(&self) -> Result<Option<(ETag, StoredClaim)>> {
+        let Some((etag, claim)) = self.read_raw().await? else { return Ok(None) };
+        Ok(Some((etag, claim.or_hint(super::error::abandon_hint(&self.subject.tag))?)))
+    }
+
+    /// Nothing means that the caller must read again: it lost the swap, or lost the reply.
+    pub(super) async fn swap(
+        &self,
+        seen: Option<&ETag>,
+        claim: &Claim,
+        failures: &mut u32,
+    ) -> Result<Option<ETag>> {
+        let (name, condition) = (&self.subject.claim_blob, Condition::as_seen(seen));
+        match self.blobs.put(name, json::pretty(claim).into(), &condition).await {
+            Ok(Conditional::Done(etag)) => Ok(Some(etag)),
+            Ok(Conditional::Stale) => Ok(None),
+            Err(error) => self.retry.pause(failures, error).await.map(|()| None),
+        }
+    }
+
+    /// Changes the claim, whoever holds it, for as long as `change` says that there is more to do.
+    pub(super) async fn amend(&self, change: impl Fn(&mut Claim) -> bool) -> Result<()> {
+        let mut failures = 0;
+        while let Some((etag, Ok(StoredClaim::Current(mut claim)))) = self.read_raw().await? {
+            if !change(&mut claim) || self.swap(Some(&etag), &claim, &mut failures).await?.is_some()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// If this fails, the claim expires by itself.
+    async fn give_up(&self, holder_id: &str) {
+        let _ = self
+            .amend(|claim| claim.holder.take_if(|holder| holder.id == holder_id).is_some())
+            .await;
+    }
+}
+
+/// The right to work on a release.
+pub(super) struct Holding {
+    /// With no shared store, the claim lives only in memory.
+    slot: Option<Slot>,
+    holder: Holder,
+    latest: Mutex<(Option<ETag>, Claim)>,
+}
+
+impl Holding {
+    pub(super) fn holder_id(&self) -> &str {
+        &self.holder.id
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    pub(super) async fn claim(&self) -> Claim {
+        self.latest.lock().await.1.clone()
+    }
+
+    /// Changes the claim and renews it. A lost reply is settled by reading back and applying
+    /// `change` again, so it must be safe to repeat.
+    pub(super) async fn update(&self, change: impl Fn(&mut Claim) + Send) -> Result<()> {
+        let (etag, claim) = &mut *self.latest.lock().await;
+        let Some(slot) = &self.slot else {
+            change(claim);
+            return Ok(());
+        };
+        let mut failures = 0;
+        loop {
+            let mut next = claim.clone();
+            change(&mut next);
+            next.holder = Some(renewed(&self.holder, &slot.retry));
+            if let Some(written) = slot.swap(etag.as_ref(), &next, &mut failures).await? {
+                (*etag, *claim) = (Some(written), next);
+                return Ok(());
+            }
+            match slot.read().await? {
+                Some((seen, StoredClaim::Current(stored))) if is_held_by(&stored, &self.holder) => {
+                    (*etag, *claim) = (Some(seen), *stored);
+                }
+                _ => return Err(TransactionError::ClaimLost(claim.tag.clone()).into()),
+            }
+        }
+    }
+}
+
+fn renewed(holder: &Holder, retry: &Retry) -> Holder {
+    Holder { expires_at: retry.clock.after(lease(holder)), ..holder.clone() }
+}
+
+fn lease(holder: &Holder) -> Duration {
+    Duration::from_secs(holder.lease_seconds.into())
+}
+
+fn is_held_by(claim: &Claim, holder: &Holder) -> bool {
+    claim.holder.as_ref().is_some_and(|stored| stored.id == holder.id)
+}
+
+impl Transaction<'_> {
+    pub(super) fn slot(&self, subject: &Subject) -> Option<Slot> {
+        let blobs = self.blobs.clone()?;
+        Some(Slot { blobs, retry: self.retry.clone(), subject: subject.clone() })
+    }
+
+    pub(super) fn new_seal_id(&self) -> String {
+        self.retry.clock.random_hex(ID_BYTES)
+    }
+
+    pub(super) fn new_claim(&self, subject: &Subject) -> Claim {
+        Claim {
+            schema: Default::default(),
+            repository: subject.repository.clone(),
+            tag: subject.tag.clone(),
+            state: State::Claimed,
+            seal_id: self.new_seal_id(),
+            holder: None,
+            sealed: None,
+            draft_id: None,
+            doomed_assets: Vec::new(),
+            tag_spent: false,
+            replaced_run: None,
+        }
+    }
+
+    /// Runs `work` under the claim, stops it when a renewal loses, and gives the claim up after.
+    pub(super) async fn hold<T>(
+        &self,
+        subject: &Subject,
+        overrides: &Overrides,
+        work: impl AsyncFnOnce(&Holding) -> Result<T>,
+    ) -> Result<T> {
+        let holder = Holder {
+            id: self.retry.clock.random_hex(ID_BYTES),
+            name: self.settings.run_name.clone(),
+            expires_at: self.retry.clock.now(),
+            lease_seconds: self.settings.lease.as_secs().try_into().unwrap_or(u32::MAX),
+        };
+        let Some(slot) = self.slot(subject) else {
+            return work(&Holding {
+                slot: None,
+                holder,
+                latest: Mutex::new((None, self.new_claim(subject))),
+            })
+            .await;
+        };
+        let give_up = || {
+            let (slot, id) = (slot.clone(), holder.id.clone());
+            async move { slot.give_up(&id).await }
+        };
+        let on_signal = self.shutdown.defer(give_up());
+        let held = async {
+            let (etag, claim) = self.acquire(&slot, &holder, overrides).await?;
+            let is_ours = is_held_by(&claim, &holder);
+            let holding = Holding {
+                slot: Some(slot.clone()),
+                holder: holder.clone(),
+                latest: Mutex::new((Some(etag), claim)),
+            };
+            let renew = async {
+                loop {
+                    self.retry.clock.sleep(self.settings.lease / 3).await;
+                    if let Err(error) = holding.update(|_| ()).await {
+                        break error;
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                result = work(&holding) => result,
+                error = renew, if is_ours => Err(error),
+            }
+        };
+        let result = held.await;
+        give_up().await;
+        on_signal.dismiss();
+        result
+    }
+
+    /// Waits until the claim is ours, or is done.
+    async fn acquire(
+        &self,
+        slot: &Slot,
+        holder: &Holder,
+        overrides: &Overrides,
+    ) -> Result<(ETag, Claim)> {
+        let subject = &slot.subject;
+        let mut watch = Watch::default();
+        let mut failures = 0;
+        loop {
+            let (etag, stored) = slot.read().await?.unzip();
+            let mut next = match (stored, &etag) {
+                (Some(StoredClaim::Current(claim)), Some(etag)) => match &claim.holder {
+                    _ if claim.state == State::Done || is_held_by(&claim, holder) => {
+                        return Ok((etag.clone(), *claim));
+                    }
+                    _ if claim.state == State::Abandoned => {
+                        Claim { replaced_run: claim.replaced_run, ..self.new_claim(subject) }
+                    }
+                    Some(other) if watch.wait_for(other, etag, self.retry).await => continue,
+                    _ => *claim,
+                },
+                (Some(StoredClaim::Legacy { run_id }), _)
+                    if overrides.take_over.as_ref() == Some(&run_id) =>
+                {
+                    Claim { replaced_run: Some(run_id), ..self.new_claim(subject) }
+                }
+                (Some(StoredClaim::Legacy { run_id }), _) => {
+                    return Err(
+                        TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()
+                    );
+                }
+                _ => self.new_claim(subject),
+            };
+            next.holder = Some(renewed(holder, self.retry));
+            if let Some(etag) = slot.swap(etag.as_ref(), &next, &mut failures).await? {
+                self.effects.note(match next.state {
+                    State::Claimed => format!("claimed {}", subject.claim_blob),
+                    state => format!("took over {} in the state `{state}`", subject.claim_blob),
+                });
+                return Ok((etag, next));
+            }
+        }
+    }
+}
+
+/// What a waiting run has seen of the holder.
+#[derive(Default)]
+struct Watch {
+    holder_id: String,
+    etag: Option<ETag>,
+    unchanged_for: Duration,
+}
+
+impl Watch {
+    /// Pauses and says true while the holder is alive. One that has not renewed for a whole lease
+    /// is dead, even if its clock put the expiry far ahead.
+    async fn wait_for(&mut self, holder: &Holder, etag: &ETag, retry: &Retry) -> bool {
+        if self.etag.replace(etag.clone()).as_ref() != Some(etag) {
+            self.unchanged_for = Duration::ZERO;
+        }
+        if retry.clock.now() >= holder.expires_at || self.unchanged_for >= lease(holder) {
+            return false;
+        }
+        if std::mem::replace(&mut self.holder_id, holder.id.clone()) != holder.id {
+            let Holder { name, lease_seconds, .. } = holder;
+            retry.reporter.step(&format!("waiting for {name:.200}, which holds the claim; it lapses {lease_seconds} s after that run stops"));
+        }
+        let pause = (self.unchanged_for / 4).clamp(FIRST_POLL, LONGEST_POLL);
+        retry.clock.sleep(pause).await;
+        self.unchanged_for += pause;
+        true
+    }
+}

@@ -1,0 +1,278 @@
+//! What every kind of release shares: seal once, then converge.
+//!
+//! A release host has no conditional writes, and signatures and reports differ each time they are
+//! made. So the bytes of a release are decided once, by a conditional write to its claim, before
+//! the host is touched. Every run after that pushes toward those same bytes.
+//!
+//! ```text
+//! claimed -> sealed -> drafted -> publishing -> (public) -> done
+//! |  claim.rs |      converge.rs             | read_back.rs | pointer.rs
+//! ```
+//!
+//! The gates (G1 to G11) and rules (1 to 11) that comments cite are in `docs/publication.md`.
+
+mod abandon;
+mod claim;
+mod cleanup;
+mod converge;
+mod drafts;
+mod error;
+mod pointer;
+mod read_back;
+mod uploads;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+pub(crate) use abandon::Abandoned;
+use async_trait::async_trait;
+pub(crate) use claim::read_claims;
+pub(crate) use error::TransactionError;
+pub(crate) use pointer::{Advanced, CurrentPointer, Lineage, Mandate, Relation};
+pub(crate) use read_back::{AttestedRelease, ReadBack, VerifiedRelease};
+
+use crate::{
+    documents::{
+        AssetName, Commit, Measure, Repository, Tag,
+        claim::{self as claims, Contents, Listing},
+        index_layout::IndexId,
+    },
+    effects::{Effects, Job},
+    error::{Context, Gate, Result, conflict, same},
+    services::{
+        blobs::BlobStore,
+        releases::{Immutability, Release, ReleaseHost},
+        retry::Retry,
+    },
+    shutdown::Shutdown,
+    verify::{
+        Keys,
+        bundle::{Bundle, Detail},
+    },
+};
+
+/// One kind of release: its own gates, and where its bytes come from.
+#[async_trait]
+pub(crate) trait Kind: Sync {
+    fn subject(&self) -> &Subject;
+
+    /// Whose signatures count.
+    fn keys(&self) -> &Keys;
+
+    /// The commit to tag, unless a sealed bundle says otherwise.
+    fn target(&self) -> &Commit;
+
+    /// The cheap gates, which every run that might write must pass. Gives those that it checked.
+    async fn admit(&self) -> Result<Vec<Gate>>;
+
+    /// The other gates that precede signing, for a dry run. Gives those that it checked.
+    async fn rehearse(&self) -> Result<Vec<Gate>>;
+
+    /// Runs those gates and signs. This happens at most once for a seal.
+    async fn assemble(&self, holder_id: &str) -> Result<Contents>;
+
+    /// Requires that a bundle is the one that this run was asked to publish.
+    async fn compare(&self, bundle: &Bundle) -> Result<()>;
+
+    fn listing(&self, bundle: &Bundle) -> Result<Listing>;
+
+    /// A file with these bytes. A run that took over may have to fetch it first.
+    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf>;
+}
+
+/// Which release a transaction is about.
+#[derive(Clone, Debug)]
+pub(crate) struct Subject {
+    pub(crate) repository: Repository,
+    pub(crate) tag: Tag,
+    claim_blob: String,
+    workflow_id: String,
+    /// Readers of an index resolve its tag in one step, so it may not be annotated.
+    needs_lightweight_tag: bool,
+}
+
+impl Subject {
+    /// Where the claims of releases of files lie. No publisher's id starts with an underscore.
+    pub(crate) const FILES_FOLDER: &str = "_files";
+
+    pub(crate) fn index(repository: &Repository, id: &IndexId) -> Self {
+        Self {
+            repository: repository.clone(),
+            tag: id.tag(),
+            claim_blob: id.claim_blob(),
+            workflow_id: format!("publish/{}/{}", id.publisher, id.ticket),
+            needs_lightweight_tag: true,
+        }
+    }
+
+    pub(crate) fn files(repository: &Repository, tag: &Tag) -> Self {
+        Self {
+            repository: repository.clone(),
+            tag: tag.clone(),
+            claim_blob: format!("{}{}/{repository}/{tag}.json", claims::PREFIX, Self::FILES_FOLDER),
+            workflow_id: format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_")),
+            needs_lightweight_tag: false,
+        }
+    }
+
+    /// Even a claim that cannot be parsed says by its name which release it is about.
+    fn tag_of_claim(blob: &str) -> Option<String> {
+        let (folder, rest) =
+            blob.strip_prefix(claims::PREFIX)?.strip_suffix(".json")?.split_once('/')?;
+        match folder {
+            Self::FILES_FOLDER => rest.splitn(3, '/').nth(2).map(str::to_owned),
+            publisher => Some(
+                IndexId { publisher: publisher.parse().ok()?, ticket: rest.parse().ok()? }
+                    .tag()
+                    .to_string(),
+            ),
+        }
+    }
+
+    fn of(bundle: &Bundle) -> Self {
+        match &bundle.detail {
+            Detail::Index(index) => Self::index(&bundle.repository, &index.receipt.id()),
+            Detail::Files(_) => Self::files(&bundle.repository, &bundle.tag),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct TransactionSettings {
+    /// How long a claim lasts between renewals.
+    pub(crate) lease: Duration,
+    /// What other runs call this one while they wait for it.
+    pub(crate) run_name: String,
+}
+
+/// What a person has chosen to overrule.
+#[derive(Clone, Default)]
+pub(crate) struct Overrides {
+    /// Go on when the immutability setting cannot be read. G11 still decides.
+    pub(crate) assume_immutable: bool,
+    /// Rule 9: the run of Lex's former scripts whose claim may be replaced.
+    pub(crate) take_over: Option<String>,
+}
+
+pub(crate) struct Transaction<'a> {
+    pub(crate) host: &'a dyn ReleaseHost,
+    /// Without a shared store there is no claim and no pointer, and the caller must be the only writer.
+    pub(crate) blobs: Option<Arc<dyn BlobStore>>,
+    pub(crate) effects: &'a Effects,
+    pub(crate) retry: &'a Retry,
+    pub(crate) shutdown: &'a Shutdown,
+    pub(crate) settings: TransactionSettings,
+}
+
+/// What a dry run found.
+pub(crate) enum Rehearsal {
+    Passed(Vec<Gate>),
+    AlreadyPublic(Box<VerifiedRelease>),
+}
+
+impl Transaction<'_> {
+    /// Takes a release from wherever it stands to public and verified.
+    pub(crate) async fn publish(
+        &self,
+        kind: &dyn Kind,
+        overrides: &Overrides,
+    ) -> Result<VerifiedRelease> {
+        let subject = kind.subject();
+        let release = match self.public(subject).await? {
+            Some(release) => release,
+            None => match self.make_public(kind, overrides).await {
+                Ok(release) => release,
+                // Whatever stopped this run, another may have finished the work meanwhile.
+                Err(error) => self.public(subject).await.ok().flatten().ok_or(error)?,
+            },
+        };
+        let verified = self.verify_ours(kind, release).await?;
+        self.delete_leftover_drafts(subject).await?;
+        Ok(verified)
+    }
+
+    /// Runs the gates that precede signing, and changes nothing.
+    pub(crate) async fn dry_run(
+        &self,
+        kind: &dyn Kind,
+        overrides: &Overrides,
+    ) -> Result<Rehearsal> {
+        if let Some(release) = self.public(kind.subject()).await? {
+            return Ok(Rehearsal::AlreadyPublic(Box::new(self.verify_ours(kind, release).await?)));
+        }
+        self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
+        let mut passed = [vec![Gate::Host], kind.admit().await?, kind.rehearse().await?].concat();
+        passed.sort();
+        Ok(Rehearsal::Passed(passed))
+    }
+
+    pub(crate) fn read_back<'a>(&'a self, keys: &'a Keys) -> ReadBack<'a> {
+        ReadBack { host: self.host, retry: self.retry, keys }
+    }
+
+    async fn public(&self, subject: &Subject) -> Result<Option<Release>> {
+        self.host.public_release(&subject.repository, &subject.tag).await
+    }
+
+    async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
+        self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
+        kind.admit().await?;
+        self.hold(kind.subject(), overrides, async |holding| {
+            self.converge(kind, holding, overrides).await
+        })
+        .await
+    }
+
+    /// Rule 3: once a release is public, it takes no claim, staging or signer to finish.
+    async fn verify_ours(&self, kind: &dyn Kind, release: Release) -> Result<VerifiedRelease> {
+        let subject = kind.subject();
+        let taken = || {
+            conflict("RELEASE_DIFFERS").hint(
+                "a public release never changes; publish these bytes under a new tag or ticket",
+            )
+        };
+        let verified = match self.read_back(kind.keys()).verify(&subject.repository, release).await
+        {
+            Err(error) if error.code() == "NOT_A_RELEASE" => Err(error.recast(taken())),
+            verified => verified,
+        }?;
+        match kind
+            .compare(&verified.bundle)
+            .await
+            .about(format!("{} is already public with other contents", subject.tag))
+        {
+            Err(error) if error.is_refusal() => Err(error.recast(taken())),
+            compared => compared.map(|()| verified),
+        }
+    }
+
+    /// G1.
+    async fn check_host(
+        &self,
+        subject: &Subject,
+        target: &Commit,
+        overrides: &Overrides,
+    ) -> Result<()> {
+        match self.host.immutability(&subject.repository).await {
+            Ok(Immutability::Enabled) => {}
+            Ok(Immutability::Disabled) => {
+                return Err(TransactionError::Mutable(subject.repository.clone()).into());
+            }
+            Err(error) if overrides.assume_immutable && error.code() == "SERVICE_DENIED" => {}
+            Err(error) => return Err(error),
+        }
+        let Some(found) = self.host.tag(&subject.repository, &subject.tag).await? else {
+            return Ok(());
+        };
+        let found = if subject.needs_lightweight_tag { found.object } else { found.commit };
+        same(format_args!("the commit of the tag {}", subject.tag), target, &found)
+            .or_hint("lexops never moves a tag; delete it if it is a mistake")
+    }
+
+    fn job(&self, subject: &Subject) -> Job<'_> {
+        self.effects.job(subject.workflow_id.clone())
+    }
+
+    fn store(&self) -> Result<&dyn BlobStore, TransactionError> {
+        self.blobs.as_deref().ok_or(TransactionError::NoStore)
+    }
+}

@@ -1,0 +1,268 @@
+//! The pointer, which names only a verified release and never moves back (rules 3, 6 and 8).
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Subject, Transaction, TransactionError, VerifiedRelease};
+use crate::{
+    documents::{
+        Document, ETag, Pointer, PublisherId, Sha256,
+        claim::{State, StoredClaim},
+    },
+    effects::{Effect, Made},
+    error::{Context, Gate, Result, Status, conflict},
+    services::{
+        Conditional,
+        blobs::{BlobStore, Condition},
+    },
+    verify::bundle::Bundle,
+};
+
+/// The bytes at a pointer's name. Nothing about them is proved yet.
+#[derive(Clone)]
+pub(crate) struct CurrentPointer {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) sha256: Sha256,
+    pub(crate) etag: ETag,
+}
+
+impl CurrentPointer {
+    pub(crate) async fn read(blobs: &dyn BlobStore, owner: &PublisherId) -> Result<Option<Self>> {
+        let name = Pointer::blob_name(owner);
+        let blob = blobs.read(&name, Pointer::LIMIT).await?;
+        Ok(blob.map(|blob| Self {
+            name,
+            sha256: Sha256::of(&blob.bytes),
+            bytes: blob.bytes,
+            etag: blob.etag,
+        }))
+    }
+
+    pub(crate) fn parse(&self) -> Result<Pointer> {
+        Pointer::parse(&self.bytes)
+    }
+
+    /// The tag that it names, or failing that its digest.
+    pub(crate) fn describe(&self) -> String {
+        let tag = self.parse().ok().and_then(|pointer| Some(pointer.release()?.1.to_string()));
+        tag.unwrap_or_else(|| format!("the pointer {}", self.sha256))
+    }
+}
+
+/// Where the release that a pointer names stands, seen from ours.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Relation {
+    Earlier,
+    Later,
+    /// Neither follows the other.
+    Sibling,
+}
+
+/// G5, which each kind of release defines.
+#[async_trait]
+pub(crate) trait Lineage: Sync {
+    /// Refuses a pointer that is not authentic.
+    async fn relate(&self, current: &CurrentPointer, ours: &Bundle) -> Result<Relation>;
+}
+
+/// Which pointers may be replaced.
+#[derive(Clone, Copy)]
+pub(crate) enum Mandate {
+    /// Only the one that the release was sealed to replace.
+    Predecessor,
+    /// Any that passes G5, and one that a person names by its digest.
+    Operator { replace: Option<Sha256> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "state")]
+pub(crate) enum Advanced {
+    Moved,
+    AlreadyCurrent,
+    Superseded { by: String },
+}
+
+impl Transaction<'_> {
+    /// Points at a release, unless the pointer has gone past it.
+    pub(crate) async fn advance(
+        &self,
+        to: &VerifiedRelease,
+        lineage: &dyn Lineage,
+        mandate: Mandate,
+    ) -> Result<Advanced> {
+        let bundle = &to.bundle;
+        let subject = Subject::of(bundle);
+        let advanced = loop {
+            let current = CurrentPointer::read(self.store()?, bundle.pointer.owner()).await?;
+            if let Some(settled) = self.decide(bundle, current.as_ref(), lineage, mandate).await? {
+                break settled;
+            }
+            let input = PointerInput {
+                store: self.store()?.location(),
+                pointer: bundle.pointer.clone(),
+                predecessor: current.map(|current| current.sha256),
+            };
+            let key = format!("pointer/{}", bundle.manifest_sha256);
+            match self.job(&subject).ensure(&key, &Swap(self.store()?), &input).await {
+                Ok(_) => break Advanced::Moved,
+                Err(error) if error.code() == SWAP_LOST => continue,
+                Err(error) => return Err(error),
+            }
+        };
+        if let Some(slot) = self.slot(&subject) {
+            // The documents are public now, so the claim need not keep them.
+            slot.amend(|claim| {
+                (claim.holder, claim.sealed) = (None, None);
+                std::mem::replace(&mut claim.state, State::Done) != State::Done
+            })
+            .await?;
+        }
+        Ok(advanced)
+    }
+
+    /// Nothing when the pointer is to be swapped.
+    async fn decide(
+        &self,
+        bundle: &Bundle,
+        current: Option<&CurrentPointer>,
+        lineage: &dyn Lineage,
+        mandate: Mandate,
+    ) -> Result<Option<Advanced>> {
+        let digest = current.map(|current| current.sha256);
+        if digest == bundle.predecessor {
+            return Ok(None);
+        }
+        let reached = match current {
+            Some(current) => self.reached(bundle, current, lineage).await.gate(Gate::Lineage),
+            None => Ok(None),
+        };
+        match (reached, mandate) {
+            (Err(error), _) if error.status() != Status::Refused => Err(error),
+            (Ok(Some(Advanced::Superseded { by })), Mandate::Operator { .. }) => {
+                let name = Pointer::blob_name(bundle.pointer.owner());
+                Err(TransactionError::Superseded { tag: bundle.tag.clone(), name, current: by })
+                    .gate(Gate::Lineage)
+            }
+            (Ok(Some(settled)), _) => Ok(Some(settled)),
+            (_, Mandate::Predecessor) => Err(moved(bundle, current, true).into()),
+            (Err(error), Mandate::Operator { replace })
+                if replace == digest && error.code() == Self::UNAUTHENTIC =>
+            {
+                Ok(None)
+            }
+            (reached, Mandate::Operator { .. }) => reached,
+        }
+    }
+
+    /// The code of the one refusal that `--replace-pointer` overrules (rule 8).
+    pub(crate) const UNAUTHENTIC: &'static str = "POINTER_UNAUTHENTIC";
+
+    /// Whether the pointer is at this release or past it.
+    pub(super) async fn reached(
+        &self,
+        bundle: &Bundle,
+        current: &CurrentPointer,
+        lineage: &dyn Lineage,
+    ) -> Result<Option<Advanced>> {
+        if current.bytes == bundle.pointer.to_bytes() {
+            return Ok(Some(Advanced::AlreadyCurrent));
+        }
+        let is_past = match lineage.relate(current, bundle).await? {
+            Relation::Earlier => false,
+            Relation::Later => true,
+            // If the pointer has named ours before, naming it again would be a step back.
+            Relation::Sibling => self.is_done(&Subject::of(bundle)).await?,
+        };
+        Ok(is_past.then(|| Advanced::Superseded { by: current.describe() }))
+    }
+
+    async fn is_done(&self, subject: &Subject) -> Result<bool> {
+        let Some(slot) = self.slot(subject) else { return Ok(false) };
+        Ok(
+            matches!(slot.read().await?, Some((_, StoredClaim::Current(claim))) if claim.state == State::Done),
+        )
+    }
+
+    /// Rule 6: a release is not made public once the pointer that it follows is gone.
+    pub(super) async fn require_predecessor(&self, bundle: &Bundle) -> Result<()> {
+        let Some(blobs) = self.blobs.as_deref() else { return Ok(()) };
+        let current = CurrentPointer::read(blobs, bundle.pointer.owner()).await?;
+        if current.as_ref().map(|current| current.sha256) == bundle.predecessor {
+            return Ok(());
+        }
+        Err(moved(bundle, current.as_ref(), false).into())
+    }
+}
+
+fn moved(bundle: &Bundle, current: Option<&CurrentPointer>, is_public: bool) -> TransactionError {
+    TransactionError::PointerMoved {
+        tag: bundle.tag.clone(),
+        name: Pointer::blob_name(bundle.pointer.owner()),
+        expected: bundle
+            .predecessor
+            .map_or("nothing".to_owned(), |digest| format!("the pointer {digest}")),
+        found: current.map_or("nothing".to_owned(), CurrentPointer::describe),
+        is_public,
+    }
+}
+
+const SWAP_LOST: &str = "POINTER_SWAP_LOST";
+
+#[derive(Debug, thiserror::Error)]
+#[error("another run moved the pointer first")]
+struct SwapLost;
+
+impl crate::error::Diagnostic for SwapLost {
+    fn diagnose(&self) -> crate::error::Diagnosis {
+        conflict(SWAP_LOST)
+    }
+}
+
+struct Swap<'a>(&'a dyn BlobStore);
+
+#[derive(Serialize, Deserialize)]
+struct PointerInput {
+    store: String,
+    pointer: Pointer,
+    /// The digest of the only pointer that may be replaced; null when there must be none.
+    predecessor: Option<Sha256>,
+}
+
+impl Swap<'_> {
+    /// The condition under which to write, or nothing when the pointer is ours already.
+    async fn pending(&self, input: &PointerInput) -> Result<Option<Condition>> {
+        match CurrentPointer::read(self.0, input.pointer.owner()).await? {
+            Some(current) if current.bytes == input.pointer.to_bytes() => Ok(None),
+            current if current.as_ref().map(|current| current.sha256) == input.predecessor => {
+                Ok(Some(Condition::as_seen(current.as_ref().map(|current| &current.etag))))
+            }
+            _ => Err(SwapLost.into()),
+        }
+    }
+}
+
+#[async_trait]
+impl Effect for Swap<'_> {
+    const ID: &'static str = "blob.pointer.v1";
+    type Input = PointerInput;
+    type Receipt = Made;
+
+    async fn lookup(&self, input: &PointerInput) -> Result<Option<Made>> {
+        Ok(self.pending(input).await?.is_none().then_some(Made {}))
+    }
+
+    // Won or lost, the loop ends only on reading our own bytes back.
+    async fn perform(&self, input: &PointerInput) -> Result<Made> {
+        let name = Pointer::blob_name(input.pointer.owner());
+        while let Some(condition) = self.pending(input).await? {
+            let (Conditional::Done(_) | Conditional::Stale) =
+                self.0.put(&name, input.pointer.to_bytes().into(), &condition).await?;
+        }
+        Ok(Made {})
+    }
+
+    fn describe(&self, input: &PointerInput) -> String {
+        format!("moved {}", Pointer::blob_name(input.pointer.owner()))
+    }
+}

@@ -1,0 +1,167 @@
+//! A release that lies in a folder, as `lexops fetch` or any download leaves it.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{
+    Keys, VerifyError, artifacts,
+    attestation::{self, Attested, Authority, embedded},
+    bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
+};
+use crate::{
+    disk,
+    documents::{AssetName, Commit, ManifestPath, Repository, Sha256, Tag, claim::Contents},
+    error::{Context, Gate, Result, same},
+    progress::Reporter,
+};
+
+pub(crate) const EVIDENCE: &str = ".evidence";
+pub(crate) const ATTESTATION: &str = ".evidence/attestation.json";
+
+/// What verification proved, and what it had no means to check.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Where the signed documents say that the release lives.
+    pub repository: Repository,
+    /// The release.
+    pub tag: Tag,
+    /// The tagged commit.
+    pub commit: Commit,
+    /// The id of the manifest that lists the payload.
+    pub manifest_sha256: Sha256,
+    /// The trust root that signed it.
+    pub key_id: String,
+    /// For an index: false when it is quarantined.
+    pub semantic_activation: Option<bool>,
+    /// One line for each claim.
+    pub checks: Vec<Check>,
+}
+
+/// One claim about a release. A claim that is false is an error, never a `Check`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// A stable name, such as `signature`.
+    pub name: &'static str,
+    /// False when it could not be checked.
+    pub proved: bool,
+    /// A sentence for people.
+    pub detail: String,
+}
+
+pub(crate) fn verify(folder: &Path, keys: &Keys, reporter: &dyn Reporter) -> Result<Report> {
+    let (contents, ignored) = read(folder, reporter).gate(Gate::Bundle)?;
+    let evidence = read_evidence(folder)?;
+    // The attestation goes first, because it can say which of a manifest and its signature changed.
+    if let Some((attested, _)) = &evidence {
+        attested.require_assets(
+            contents.assets.iter().map(|(name, found)| (name.as_str(), found.sha256)),
+        )?;
+    }
+    let bundle = Bundle::check(&contents, keys).gate(Gate::Bundle)?;
+
+    let mut checks = Vec::new();
+    let mut check = |name, proved, detail: String| checks.push(Check { name, proved, detail });
+    let fingerprint = keys.public_key(&bundle.key_id)?.fingerprint();
+    check(
+        "signature",
+        true,
+        format!("signed by the trusted key `{}` ({fingerprint:.16})", bundle.key_id),
+    );
+    check(
+        "assets",
+        true,
+        format!("all {} files are the signed ones, and none is missing", contents.assets.len()),
+    );
+    if let Detail::Index(index) = &bundle.detail {
+        let ticket = index.receipt.queue_ticket_id;
+        check(
+            "documents",
+            true,
+            format!("the manifests, report and receipt agree on ticket {ticket:.12}"),
+        );
+    }
+    match evidence {
+        Some((attested, Authority::Embedded(key))) => {
+            check_subject(&attested, &bundle).about(ATTESTATION)?;
+            let detail = format!(
+                "the embedded host's statement matches, but nothing here vouches for its key ({:.16})",
+                key.fingerprint()
+            );
+            check("attestation", false, detail);
+        }
+        None => check(
+            "attestation",
+            false,
+            format!("there is no {ATTESTATION}; `lexops fetch` saves one"),
+        ),
+    }
+    check("currency", false, "whether a later release exists; `lexops history` tells".to_owned());
+    for name in ignored {
+        check(
+            "hidden_file",
+            false,
+            format!("{name} is hidden, so it is no asset and was not read"),
+        );
+    }
+
+    Ok(Report {
+        semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
+        repository: bundle.repository,
+        tag: bundle.tag,
+        commit: bundle.commit,
+        manifest_sha256: bundle.manifest_sha256,
+        key_id: bundle.key_id,
+        checks,
+    })
+}
+
+/// The folder's assets, and the hidden files, such as `.DS_Store`, that no release can hold.
+fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>)> {
+    let mut entries = Vec::new();
+    for entry in fs_err::read_dir(folder)? {
+        entries.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    entries.sort();
+    entries.retain(|name| name != EVIDENCE);
+    let (ignored, visible): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|name| name.starts_with('.'));
+    let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
+    let documents = Layout::detect(&names).about(folder.display())?.documents();
+    if let Some(foreign) = visible.into_iter().find(|name| name.parse::<AssetName>().is_err()) {
+        return Err(VerifyError::Unlisted(foreign).into());
+    }
+
+    let mut contents = Contents::default();
+    let (documents, others): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|name| documents.contains(name));
+    for name in documents {
+        let file = fs_err::File::open(artifacts::locate(folder, &(&name).into())?)?;
+        let bytes = disk::read_from(file, &name, DOCUMENT_LIMIT)?;
+        contents.add_document(name, bytes);
+    }
+    let paths: Vec<ManifestPath> = others.iter().map(Into::into).collect();
+    contents.assets.extend(others.into_iter().zip(artifacts::measure(folder, &paths, reporter)?));
+    Ok((contents, ignored))
+}
+
+/// A folder with no evidence at all was downloaded some other way. One with part of it is damaged.
+fn read_evidence(folder: &Path) -> Result<Option<(Attested, Authority)>> {
+    if !folder.join(EVIDENCE).try_exists()? {
+        return Ok(None);
+    }
+    let bytes = disk::read(&artifacts::locate(folder, &ATTESTATION.parse()?)?, attestation::LIMIT)?;
+    let authority = Authority::Embedded(embedded::claimed_key(&bytes).about(ATTESTATION)?);
+    Ok(Some((authority.open(&bytes).about(ATTESTATION)?, authority)))
+}
+
+fn check_subject(attested: &Attested, bundle: &Bundle) -> Result<()> {
+    attested.require_release(&bundle.repository, &bundle.tag)?;
+    // A release of files may have an annotated tag, whose object only the host can resolve.
+    if matches!(bundle.detail, Detail::Index(_)) {
+        same("the attested commit", &bundle.commit, &attested.tag_object)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Whose signatures count.
+
+use super::VerifyError;
+use crate::{
+    documents::{Document, Manifest, PublicKey, Sha256, Signature, TrustRoots},
+    error::{Context, Result, listed},
+};
+
+/// Trust roots, and which of them may sign.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    roots: TrustRoots,
+    allowed: Option<Vec<String>>,
+}
+
+impl Keys {
+    /// Accepts every key of `roots`.
+    pub fn new(roots: TrustRoots) -> Self {
+        Self { roots, allowed: None }
+    }
+
+    /// Accepts only these ids. A roots file may also hold keys that must not sign releases.
+    pub fn only(self, key_ids: impl IntoIterator<Item = String>) -> Self {
+        Self { allowed: Some(key_ids.into_iter().collect()), ..self }
+    }
+
+    pub(crate) fn public_key(&self, key_id: &str) -> Result<PublicKey> {
+        let roots = self.roots.roots();
+        let Some(root) = roots.iter().find(|root| root.key_id == key_id) else {
+            let known = listed(roots.iter().map(|root| &root.key_id));
+            return Err(VerifyError::UnknownKey { key_id: key_id.to_owned(), known }.into());
+        };
+        if let Some(allowed) =
+            self.allowed.as_ref().filter(|allowed| !allowed.contains(&root.key_id))
+        {
+            return Err(VerifyError::NotReleaseKey {
+                key_id: key_id.to_owned(),
+                allowed: listed(allowed),
+            }
+            .into());
+        }
+        root.public_key()
+    }
+
+    /// Gives a manifest only if its signature holds. Each argument is a name and its bytes.
+    pub(crate) fn open(
+        &self,
+        manifest: (&str, &[u8]),
+        signature: (&str, &[u8]),
+    ) -> Result<Manifest> {
+        let parsed = Manifest::parse(manifest.1).about(manifest.0)?;
+        let key = self.public_key(&parsed.key_id).about(manifest.0)?;
+        if !key
+            .verifies(&Sha256::of(manifest.1), &Signature::parse(signature.1).about(signature.0)?)
+        {
+            return Err(VerifyError::BadSignature {
+                manifest: manifest.0.to_owned(),
+                signature: signature.0.to_owned(),
+                key_id: parsed.key_id,
+                fingerprint: key.fingerprint(),
+            }
+            .into());
+        }
+        Ok(parsed)
+    }
+}

@@ -1,0 +1,81 @@
+//! Verification of local bytes. Nothing here opens a socket.
+//!
+//! ```no_run
+//! use lexops::{documents::{Document, TrustRoots}, verify::{self, Keys}};
+//!
+//! let roots = TrustRoots::parse(&std::fs::read("trust-roots.json")?)?;
+//! let report = verify::release("downloads".as_ref(), &Keys::new(roots))?;
+//! println!("{} is intact", report.tag);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub(crate) mod artifacts;
+pub(crate) mod attestation;
+pub(crate) mod bundle;
+pub(crate) mod files_bundle;
+pub(crate) mod folder;
+pub(crate) mod index_bundle;
+mod keys;
+
+use std::path::Path;
+
+pub use folder::{Check, Report};
+pub use keys::Keys;
+
+use crate::{
+    documents::{Manifest, Sha256},
+    error::{Diagnosis, Diagnostic, Result, refused},
+    progress::Silent,
+};
+
+/// Verifies a folder that holds every asset of one release, and nothing else.
+pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
+    folder::verify(folder, keys, &Silent)
+}
+
+/// Verifies a signed manifest, and each file that it lists under `root`.
+pub fn manifest(root: &Path, manifest: &[u8], signature: &[u8], keys: &Keys) -> Result<Manifest> {
+    let manifest = keys.open(("the manifest", manifest), ("the signature", signature))?;
+    artifacts::check_files(root, &manifest, &Silent)?;
+    Ok(manifest)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum VerifyError {
+    #[error("the key `{key_id:.100}` is not in the trust roots, which hold: {known}")]
+    UnknownKey { key_id: String, known: String },
+    #[error("the key `{key_id}` may not sign releases; these may: {allowed}")]
+    NotReleaseKey { key_id: String, allowed: String },
+    #[error(
+        "{signature} is not a signature of {manifest} by the key `{key_id}` ({fingerprint:.16})"
+    )]
+    BadSignature { manifest: String, signature: String, key_id: String, fingerprint: Sha256 },
+    #[error("{0} is missing")]
+    Missing(String),
+    #[error("{0} is not part of the release")]
+    Unlisted(String),
+    #[error("{0} is not a regular file")]
+    NotAFile(String),
+    #[error("{0} leads out of the folder through a link")]
+    Escapes(String),
+    #[error(
+        "there is no release.manifest.json or index-<publisher>.manifest.json, so this is not a signed release"
+    )]
+    NotARelease,
+    #[error("{0}")]
+    Attestation(String),
+}
+
+impl Diagnostic for VerifyError {
+    fn diagnose(&self) -> Diagnosis {
+        refused(match self {
+            Self::UnknownKey { .. } | Self::NotReleaseKey { .. } => "KEY_UNTRUSTED",
+            Self::BadSignature { .. } => "SIGNATURE_INVALID",
+            Self::Missing(_) => "FILE_MISSING",
+            Self::Unlisted(_) => "FILE_UNLISTED",
+            Self::NotAFile(_) | Self::Escapes(_) => "PATH_UNSAFE",
+            Self::NotARelease => "NOT_A_RELEASE",
+            Self::Attestation(_) => "ATTESTATION_INVALID",
+        })
+    }
+}
