@@ -37,3 +37,7 @@ mod progress;
 mod shutdown;
 
 pub use error::{Error, Result, Status};
+
+#[cfg(test)]
+#[path = "../tests/it/support/shared.rs"]
+mod shared;

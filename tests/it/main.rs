@@ -1,0 +1,15 @@
+//! Drives the `lexops` program as its users do. The hooks that these tests write need `sh`.
+#![cfg(unix)]
+
+mod artifacts;
+mod files;
+mod gates;
+mod interface;
+mod lex_release;
+mod lineage;
+mod review;
+mod rules;
+mod staging;
+mod stamps;
+mod support;
+mod tickets;
