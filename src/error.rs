@@ -94,6 +94,11 @@ impl Error {
         self.0.diagnosis.retry_after
     }
 
+    pub(crate) fn without_retry(mut self) -> Self {
+        self.0.diagnosis.retry_after = None;
+        self
+    }
+
     pub(crate) fn is_refusal(&self) -> bool {
         self.status() == Status::Refused
     }

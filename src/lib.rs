@@ -7,6 +7,7 @@
 #[doc(hidden)]
 pub mod cli;
 
+mod doctor;
 mod setup;
 mod status;
 
@@ -37,7 +38,3 @@ mod progress;
 mod shutdown;
 
 pub use error::{Error, Result, Status};
-
-#[cfg(test)]
-#[path = "../tests/it/support/shared.rs"]
-mod shared;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 pub(crate) trait Reporter: Send + Sync {
     /// Something was done or decided.
     fn step(&self, message: &str);
+    /// A request that was made, for whoever asked to see them all.
+    fn detail(&self, _message: &str) {}
     /// Something that the user should know about, though the work goes on.
     fn warn(&self, message: &str);
     /// Starts to measure work on `total` bytes. Dropping the meter ends it.

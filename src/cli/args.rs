@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     publish::index::PinRequest,
     ticket::Selector,
-    verify::Keys,
+    verify::{AttestationRoot, Keys},
 };
 
 /// A flag's value, or else its variable's. An empty variable is an input that was left out.
@@ -125,6 +125,14 @@ pub(super) struct TrustArgs {
 }
 
 impl TrustArgs {
+    /// Whoever brings their own trust roots takes nothing from a lexops.toml that lies about.
+    pub(super) fn attestation_root(&self, session: &Session) -> Result<AttestationRoot> {
+        match self.trust_roots {
+            Some(_) => session.runtime.attestation_root.load(),
+            None => session.project()?.attestation_root.load(),
+        }
+    }
+
     pub(super) async fn keys(self, session: &Session) -> Result<Keys> {
         let keys = match &self.trust_roots {
             Some(path) => Keys::new(disk::read_document(path)?),

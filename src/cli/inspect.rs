@@ -81,9 +81,11 @@ impl Fetch {
 
 impl Verify {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let root = self.trust.attestation_root(session)?;
         let keys = self.trust.keys(session).await?;
-        let report =
-            session.offline(move |reporter| folder::verify(&self.folder, &keys, reporter)).await?;
+        let report = session
+            .offline(move |reporter| folder::verify(&self.folder, &keys, &root, reporter))
+            .await?;
         let line = |check: &folder::Check| {
             format!(
                 "  {:<11} {}",

@@ -3,6 +3,8 @@
 mod actions;
 mod args;
 mod artifact;
+mod attestation;
+mod doctor;
 mod effects;
 mod example;
 mod inspect;
@@ -29,9 +31,10 @@ use output::Output;
 
 use crate::{
     clock::SystemClock,
-    config::{Project, Runtime},
+    config::{Project, Runtime, variable},
     error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
     progress::Reporter,
+    verify::attestation::RootSource,
 };
 
 /// How long giving up a claim may take after a signal. GitHub Actions allows 7.5 s.
@@ -61,6 +64,21 @@ struct Cli {
     /// Print no progress
     #[arg(long, short, global = true, help_heading = "Global options")]
     quiet: bool,
+    /// Print every request to a service
+    #[arg(long, short, global = true, conflicts_with = "quiet", help_heading = "Global options")]
+    verbose: bool,
+    /// Check GitHub's attestations against this root [env: LEXOPS_ATTESTATION_ROOT]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    attestation_root: Option<PathBuf>,
+    /// Accept attestations of this GitHub enterprise with data residency [default: dotcom]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        help_heading = "Global options",
+        hide_short_help = true
+    )]
+    trust_domain: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -71,6 +89,8 @@ enum Command {
     Rehearse(rehearse::Rehearse),
     /// Show what is published, what is waiting and what to do next
     Status,
+    /// Check the configuration, the credentials and the services' settings
+    Doctor(doctor::Doctor),
     /// Sign and publish a release; running it again is always safe
     #[command(subcommand)]
     Publish(publish::Command),
@@ -93,6 +113,9 @@ enum Command {
     Verify(inspect::Verify),
     /// List the releases of a publisher or channel, newest first
     History(inspect::History),
+    /// Check GitHub's attestation of any release, offline
+    #[command(subcommand)]
+    Attestation(attestation::Command),
     /// Make, sign and verify manifests, as Lex does
     #[command(subcommand)]
     Artifact(artifact::Command),
@@ -168,11 +191,18 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let reporter = Arc::new(terminal::Terminal::new(cli.quiet));
+    let reporter = Arc::new(terminal::Terminal::new(cli.quiet, cli.verbose));
     let runtime = Runtime {
         clock: Arc::new(SystemClock),
         reporter: reporter.clone(),
         shutdown: Arc::default(),
+        attestation_root: RootSource {
+            file: cli
+                .attestation_root
+                .clone()
+                .or_else(|| variable("LEXOPS_ATTESTATION_ROOT").map(Into::into)),
+            trust_domain: cli.trust_domain.clone(),
+        },
     };
     let session = Session { runtime, json: cli.json, project: OnceLock::new() };
     let result = run(cli, &session);
@@ -223,6 +253,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Init(init) => init.run(session).await,
         Command::Rehearse(rehearse) => rehearse.run(session).await,
         Command::Status => status::run(session).await,
+        Command::Doctor(doctor) => doctor.run(session).await,
+        Command::Attestation(command) => command.run(session),
         Command::Publish(command) => command.run(session).await,
         Command::Ticket(command) => command.run(session).await,
         Command::Stage(command) => command.run(session).await,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Output, Session, output::command_line};
 use crate::{
     disk,
-    documents::json::pretty,
+    documents::{Repository, json::pretty},
     error::Result,
     setup::{
         self,
@@ -18,6 +18,9 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Init {
+    /// Publish to this repository's GitHub Releases
+    #[arg(long, value_name = "OWNER/REPO", conflicts_with = "example")]
+    github: Option<Repository>,
     /// Make a working fleet in this new folder: repositories, a ticket and two built indexes
     #[arg(long, value_name = "DIR")]
     example: Option<PathBuf>,
@@ -32,7 +35,7 @@ pub(super) struct Init {
 impl Init {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Some(folder) = self.example else {
-            let created = setup::init(Path::new("."))?;
+            let created = setup::init(Path::new("."), self.github.as_ref())?;
             let output = Output::new(json!({ "created": created }));
             if created.is_empty() {
                 return Ok(output.line("lexops.toml exists already, so nothing was changed."));
@@ -40,6 +43,7 @@ impl Init {
             return Ok(output
                 .lines(created.iter().map(|file| format!("Created {file}")))
                 .line("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json.")
+                .lines(self.github.map(|_| "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`."))
                 .line("Next: lexops publish files DIR --tag v1.0.0"));
         };
         let options =

@@ -20,12 +20,17 @@ const BAR: &str =
 
 pub(super) struct Terminal {
     quiet: bool,
+    verbose: bool,
     bars: Option<MultiProgress>,
 }
 
 impl Terminal {
-    pub(super) fn new(quiet: bool) -> Self {
-        Self { quiet, bars: (!quiet && std::io::stderr().is_terminal()).then(MultiProgress::new) }
+    pub(super) fn new(quiet: bool, verbose: bool) -> Self {
+        Self {
+            quiet,
+            verbose,
+            bars: (!quiet && std::io::stderr().is_terminal()).then(MultiProgress::new),
+        }
     }
 
     pub(super) fn clear(&self) {
@@ -45,6 +50,12 @@ impl Reporter for Terminal {
         if !self.quiet {
             let dim = Style::new().dimmed();
             self.print(&format!("{dim}  {}{dim:#}", printable(message)));
+        }
+    }
+
+    fn detail(&self, message: &str) {
+        if self.verbose {
+            self.step(message);
         }
     }
 

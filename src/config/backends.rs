@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project,
+    ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project, azure,
     file::{BlobsSection, ReleasesSection},
     variable,
 };
@@ -11,13 +11,18 @@ use crate::{
     error::Result,
     publish::{Signing, Trust, TrustSource},
     services::{
+        azure::Login,
         blobs::{BlobStore, LocalBlobs},
         git::Git,
-        releases::{LocalReleases, ReleaseHost},
+        github::GitHub,
+        http::Http,
+        releases::{GitHubReleases, LocalReleases, ReleaseHost},
+        retry::Retry,
+        retrying::Retrying,
         secret::Secret,
-        signer::FileSigner,
+        signer::{FileSigner, KeyVaultSigner, Signer, Unusable},
     },
-    verify::Keys,
+    verify::{Keys, attestation::RootSource},
 };
 
 const KEY_VARIABLE: &str = "LEXOPS_SIGNING_KEY";
@@ -26,24 +31,40 @@ fn or_default(root: &Path, path: Option<&Path>, default: &str) -> std::path::Pat
     root.join(path.unwrap_or(Path::new(default)))
 }
 
-pub(super) fn blobs(root: &Path, file: &ConfigFile) -> Option<Arc<dyn BlobStore>> {
-    match &file.blobs {
-        BlobsSection::Embedded { path } => Some(Arc::new(LocalBlobs::new(or_default(
-            root,
-            path.as_deref(),
-            ".lexops/store/blobs",
-        )))),
+pub(super) fn blobs(
+    root: &Path,
+    file: &ConfigFile,
+    (login, http, retry): (&Arc<Login>, &Arc<Http>, &Retry),
+) -> Result<Option<Arc<dyn BlobStore>>> {
+    let retry = retry.clone();
+    Ok(match &file.blobs {
+        BlobsSection::Embedded { path } => {
+            let inner = LocalBlobs::new(or_default(root, path.as_deref(), ".lexops/store/blobs"));
+            Some(Arc::new(Retrying { inner, retry }))
+        }
+        BlobsSection::Azure { account, container, url } => {
+            let inner = azure::blobs((url, account, container), login, http)?;
+            Some(Arc::new(Retrying { inner, retry }))
+        }
         BlobsSection::None {} => None,
-    }
+    })
 }
 
-pub(super) fn host(root: &Path, file: &ConfigFile) -> Arc<dyn ReleaseHost> {
+pub(super) fn host(
+    root: &Path,
+    file: &ConfigFile,
+    (github, attestation_root, retry): (&Arc<GitHub>, &RootSource, &Retry),
+) -> Arc<dyn ReleaseHost> {
+    let retry = retry.clone();
     match &file.releases {
-        ReleasesSection::Embedded { path } => Arc::new(LocalReleases::new(or_default(
-            root,
-            path.as_deref(),
-            ".lexops/store/releases",
-        ))),
+        ReleasesSection::Embedded { path } => {
+            let path = or_default(root, path.as_deref(), ".lexops/store/releases");
+            Arc::new(Retrying { inner: LocalReleases::new(path), retry })
+        }
+        ReleasesSection::GitHub {} => {
+            let inner = GitHubReleases::new(github.clone(), attestation_root.clone());
+            Arc::new(Retrying { inner, retry })
+        }
     }
 }
 
@@ -54,17 +75,32 @@ impl Project {
 
     pub(crate) fn signing(&self) -> Signing {
         let section = &self.file.signing;
-        let signer = match variable(KEY_VARIABLE) {
-            Some(pem) => FileSigner::Variable(KEY_VARIABLE, Secret::new(pem)),
-            None => {
-                FileSigner::Path(or_default(&self.root, section.key_file.as_deref(), DEFAULT_KEY))
+        let signer = self.signer().unwrap_or_else(|error| Arc::new(Unusable(error)));
+        Signing { signer, key_id: section.key_id.clone(), fingerprint: section.fingerprint }
+    }
+
+    fn signer(&self) -> Result<Arc<dyn Signer>> {
+        let section = &self.file.signing;
+        Ok(match (&section.key_vault, variable(KEY_VARIABLE)) {
+            (Some(key), _) => {
+                let inner = KeyVaultSigner::new(azure::key(key)?, self.login.clone(), &self.http)?;
+                Arc::new(Retrying { inner, retry: self.retry.clone() })
             }
-        };
-        Signing {
-            signer: Arc::new(signer),
-            key_id: section.key_id.clone(),
-            fingerprint: section.fingerprint,
-        }
+            (None, Some(pem)) => Arc::new(FileSigner::Variable(KEY_VARIABLE, Secret::new(pem))),
+            (None, None) => {
+                let path = or_default(&self.root, section.key_file.as_deref(), DEFAULT_KEY);
+                Arc::new(FileSigner::Path(path))
+            }
+        })
+    }
+
+    /// The key that is being retired, and the day until which it is kept in any case.
+    pub(crate) fn legacy_key(&self) -> Option<(&str, Option<jiff::civil::Date>)> {
+        Some((self.file.trust.legacy_key_id.as_deref()?, self.file.trust.legacy_key_until))
+    }
+
+    pub(crate) fn token_since(&self) -> Option<jiff::civil::Date> {
+        self.file.github.token_since
     }
 
     pub(super) fn trust(&self) -> Trust {
@@ -94,6 +130,12 @@ impl Project {
     }
 
     pub(super) fn git(&self) -> Git {
-        Git { url: self.file.git.url.clone(), base: self.root.clone(), token: None }
+        let on_github = || format!("{}/{{owner}}/{{name}}.git", self.github.web_origin());
+        Git {
+            url: self.file.git.url.clone().unwrap_or_else(on_github),
+            base: self.root.clone(),
+            github: Some(self.github.clone()),
+            retry: self.retry.clone(),
+        }
     }
 }

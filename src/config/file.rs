@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,6 +34,10 @@ pub(crate) struct ConfigFile {
     #[serde(default)]
     pub(super) releases: ReleasesSection,
     #[serde(default)]
+    pub(super) github: GitHubSection,
+    #[serde(default)]
+    pub(super) azure: AzureSection,
+    #[serde(default)]
     pub(super) git: GitSection,
     #[serde(default)]
     pub(super) network: NetworkSection,
@@ -53,6 +58,24 @@ pub(super) struct SigningSection {
     pub(super) fingerprint: Option<Sha256>,
     /// A PEM file; `.lexops/keys/release.pem` by default. `LEXOPS_SIGNING_KEY` may hold its text instead.
     pub(super) key_file: Option<PathBuf>,
+    /// Instead of `key_file`. It needs `fingerprint`.
+    pub(super) key_vault: Option<KeyVaultSection>,
+}
+
+/// One version of a P-256 key in Azure Key Vault.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct KeyVaultSection {
+    /// The vault's name. `AZURE_KEY_VAULT` overrides it.
+    pub(super) vault: Option<String>,
+    /// The key's name. `AZURE_KEY_NAME` overrides it.
+    pub(super) name: Option<String>,
+    /// The version that signs.
+    #[schemars(pattern("^[0-9a-fA-F]{32}$"))]
+    pub(super) version: String,
+    /// The vault's address, in which `{vault}` stands for its name.
+    #[serde(default = "vault_url")]
+    pub(super) url: String,
 }
 
 /// Whose signatures count.
@@ -66,6 +89,12 @@ pub(super) struct TrustSection {
     /// Keys that signed earlier releases. Only these and the signing key count.
     #[serde(default)]
     pub(super) earlier_key_ids: Vec<String>,
+    /// A key that is on its way out. `doctor` says when it may leave the trust roots.
+    pub(super) legacy_key_id: Option<String>,
+    /// The day until which that key is kept in any case, for rollbacks.
+    #[serde(default, deserialize_with = "date")]
+    #[schemars(with = "Option<String>")]
+    pub(super) legacy_key_until: Option<Date>,
 }
 
 /// Where staging, claims and pointers live.
@@ -76,6 +105,16 @@ pub(super) enum BlobsSection {
     Embedded {
         /// `.lexops/store/blobs` by default.
         path: Option<PathBuf>,
+    },
+    /// In a container of Azure Blob Storage.
+    Azure {
+        /// The storage account. `AZURE_INDEX_STORAGE_ACCOUNT` overrides it.
+        account: Option<String>,
+        /// The container, which must exist.
+        container: String,
+        /// The account's address, in which `{account}` stands for its name.
+        #[serde(default = "account_url")]
+        url: String,
     },
     /// Nowhere. Releases of files then have no claim and no pointer.
     None {},
@@ -90,6 +129,8 @@ pub(super) enum ReleasesSection {
         /// `.lexops/store/releases` by default.
         path: Option<PathBuf>,
     },
+    /// On GitHub.
+    GitHub {},
 }
 
 impl Default for BlobsSection {
@@ -104,18 +145,58 @@ impl Default for ReleasesSection {
     }
 }
 
-/// Where source repositories are.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(super) struct GitSection {
-    /// A URL or a path, in which `{owner}` and `{name}` stand for a repository's.
-    pub(super) url: String,
+/// Which GitHub, for releases and for git.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GitHubSection {
+    /// `GITHUB_API_URL`, or else `https://api.github.com`, by default. An Enterprise Server has `https://HOST/api/v3`.
+    pub(super) api_url: Option<String>,
+    /// A file to use instead of the built-in attestation root.
+    pub(super) attestation_root: Option<PathBuf>,
+    /// The trust domain of an enterprise with data residency; `dotcom` by default.
+    pub(super) trust_domain: Option<String>,
+    /// The day on which a personal token came into use. `doctor` warns 90 days later.
+    #[serde(default, deserialize_with = "date")]
+    #[schemars(with = "Option<String>")]
+    pub(super) token_since: Option<Date>,
 }
 
-impl Default for GitSection {
+/// How to log in to Azure. For blobs, a SAS URL in `LEXOPS_SAS_URL` takes the place of a login.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct AzureSection {
+    /// `LEXOPS_AZURE_LOGIN` overrides it.
+    pub(super) login: Option<LoginKind>,
+    /// `AZURE_TENANT_ID` overrides it.
+    pub(super) tenant_id: Option<String>,
+    /// `AZURE_CLIENT_ID` overrides it.
+    pub(super) client_id: Option<String>,
+    /// Where Entra is.
+    pub(super) authority: String,
+}
+
+impl Default for AzureSection {
     fn default() -> Self {
-        Self { url: "https://github.com/{owner}/{name}.git".to_owned() }
+        let authority = "https://login.microsoftonline.com".to_owned();
+        Self { login: None, tenant_id: None, client_id: None, authority }
     }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum LoginKind {
+    /// The OIDC token of a GitHub Actions job.
+    Oidc,
+    /// Whoever has run `az login`.
+    Cli,
+}
+
+/// Where source repositories are.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GitSection {
+    /// A URL or a path, in which `{owner}` and `{name}` stand for a repository's. By default they are on GitHub.
+    pub(super) url: Option<String>,
 }
 
 /// How services are waited for.
@@ -130,11 +211,19 @@ pub(super) struct NetworkSection {
     pub(super) stall_seconds: u64,
     /// How long to wait for a tag or an attestation to become visible.
     pub(super) patience_seconds: u64,
+    /// Certificates to trust besides the system's, in PEM.
+    pub(super) ca_file: Option<PathBuf>,
 }
 
 impl Default for NetworkSection {
     fn default() -> Self {
-        Self { attempts: 6, first_pause_ms: 500, stall_seconds: 60, patience_seconds: 300 }
+        Self {
+            attempts: 6,
+            first_pause_ms: 500,
+            stall_seconds: 60,
+            patience_seconds: 300,
+            ca_file: None,
+        }
     }
 }
 
@@ -207,6 +296,15 @@ pub(super) struct HooksSection {
     pub(super) build: Option<Hook>,
 }
 
+impl HooksSection {
+    pub(super) fn named(&self) -> impl Iterator<Item = (&'static str, &Hook)> {
+        let Self { benchmark, smoke, build } = self;
+        let all =
+            [("benchmark", Some(benchmark)), ("smoke", smoke.as_ref()), ("build", build.as_ref())];
+        all.into_iter().filter_map(|(name, hook)| Some((name, hook?)))
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct PublisherSection {
@@ -218,6 +316,21 @@ pub(super) struct PublisherSection {
     pub(super) baseline: BTreeMap<String, Value>,
     /// The digest of its `lex-artifact-pointer/1`, if it still has one.
     pub(super) legacy_pointer_sha256: Option<Sha256>,
+}
+
+/// `2026-08-22`, with quotes or without.
+fn date<'de, D: serde::Deserializer<'de>>(parser: D) -> Result<Option<Date>, D::Error> {
+    let text = toml::Value::deserialize(parser)?.to_string();
+    let expected = |_| serde::de::Error::custom("expected a day such as 2026-08-22");
+    text.trim_matches('"').parse().map(Some).map_err(expected)
+}
+
+fn vault_url() -> String {
+    "https://{vault}.vault.azure.net".to_owned()
+}
+
+fn account_url() -> String {
+    "https://{account}.blob.core.windows.net".to_owned()
 }
 
 fn sixty() -> u32 {

@@ -10,7 +10,7 @@ use crate::{
     publish::index::{
         ActionsRun, IndexSettings, Indexes, ModelSettings, PublisherSettings, RunIdentity,
     },
-    services::{actions::Oidc, hooks::Hooks, secret::Secret},
+    services::hooks::{Hook, Hooks},
     staging::Handoffs,
     ticket::{Fleet, FleetSettings},
 };
@@ -76,6 +76,10 @@ impl Project {
         })
     }
 
+    pub(crate) fn hooks(&self) -> Vec<(&'static str, &Hook)> {
+        self.file.index.iter().flat_map(|index| index.hooks.named()).collect()
+    }
+
     /// Not under `state/`, which may be thrown away: nothing at a remote could bring the pins back.
     pub(crate) fn handoffs(&self) -> Handoffs {
         Handoffs(self.root.join(".lexops/store/handoffs"))
@@ -123,7 +127,7 @@ impl Project {
                 sha: variable("GITHUB_SHA").unwrap_or_default(),
                 environment,
                 checkout: self.root.clone(),
-                oidc: self.oidc(),
+                oidc: super::azure::oidc(&self.http),
             });
         let workflow_commit = variable("WORKFLOW_COMMIT").map(|commit| commit.parse()).transpose();
         Ok(RunIdentity {
@@ -131,11 +135,5 @@ impl Project {
             workflow_commit: workflow_commit.about("WORKFLOW_COMMIT").map_err(as_configuration)?,
             run_id: variable("GITHUB_RUN_ID"),
         })
-    }
-
-    pub(super) fn oidc(&self) -> Oidc {
-        let [url, token] = ["ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"]
-            .map(|name| variable(name).map(Secret::new));
-        Oidc { http: self.http.clone(), endpoint: url.zip(token) }
     }
 }

@@ -49,7 +49,16 @@ impl ConfigFile {
         if self.trust.file.is_some() && self.trust.code_path.is_some() {
             return Err("`trust.file` and `trust.code_path` exclude each other".to_owned());
         }
-        if url::Url::parse(&self.git.url)
+        if let Some(key) = &self.signing.key_vault {
+            if self.signing.key_file.is_some() || self.signing.fingerprint.is_none() {
+                return Err("`signing.key_vault` needs `signing.fingerprint`, and excludes `signing.key_file`".to_owned());
+            }
+            if key.version.len() != 32 || !key.version.bytes().all(|byte| byte.is_ascii_hexdigit())
+            {
+                return Err("`signing.key_vault.version` must be 32 hexadecimal digits".to_owned());
+            }
+        }
+        if url::Url::parse(self.git.url.as_deref().unwrap_or_default())
             .is_ok_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'))
         {
             return Err("`git.url` may not hold a credential; put the token in GH_TOKEN".to_owned());
@@ -58,13 +67,7 @@ impl ConfigFile {
         {
             branch.parse::<Tag>().map_err(|_| format!("{branch:?} is not a usable branch name"))?;
         }
-        let Some(hooks) = self.index.as_ref().map(|index| &index.hooks) else { return Ok(()) };
-        for (name, hook) in [
-            ("benchmark", Some(&hooks.benchmark)),
-            ("smoke", hooks.smoke.as_ref()),
-            ("build", hooks.build.as_ref()),
-        ] {
-            let Some(hook) = hook else { continue };
+        for (name, hook) in self.index.iter().flat_map(|index| index.hooks.named()) {
             if hook.command.is_empty() {
                 return Err(format!("`index.hooks.{name}.command` is empty"));
             }

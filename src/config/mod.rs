@@ -1,8 +1,10 @@
 //! `lexops.toml` and the environment. Each module below gets only its own settings from here.
 
+mod azure;
 mod backends;
 mod file;
 mod fleet;
+mod github;
 mod load;
 
 use std::{
@@ -20,14 +22,17 @@ use crate::{
     error::{Diagnosis, Diagnostic, Result, usage},
     progress::Reporter,
     services::{
+        azure::Login,
         blobs::BlobStore,
-        http::Http,
+        github::GitHub,
+        http::{self, Http, HttpSettings},
         releases::ReleaseHost,
         retry::{Retry, RetrySettings},
     },
     shutdown::Shutdown,
     ticket::Fleet,
     transaction::{Subject, Transaction, TransactionError, TransactionSettings},
+    verify::attestation::RootSource,
 };
 
 pub(crate) const FILE_NAME: &str = "lexops.toml";
@@ -42,13 +47,23 @@ pub(crate) enum ConfigError {
     Invalid(String),
     #[error("this command needs {0} in lexops.toml")]
     Missing(&'static str),
+    #[error("neither {variable} nor `{key}` in lexops.toml is set")]
+    Unset { variable: &'static str, key: &'static str },
+    #[error("no way to log in to Azure has been chosen")]
+    NoLogin,
+    #[error("the Azure login is `oidc`, and this is no GitHub Actions job with `id-token: write`")]
+    NoRunner,
 }
 
 impl Diagnostic for ConfigError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::NotFound(_) => usage("CONFIG_MISSING").hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
-            Self::Invalid(_) | Self::Missing(_) => usage("CONFIG_INVALID"),
+            Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => usage("CONFIG_INVALID"),
+            Self::NoLogin | Self::NoRunner => usage("LOGIN_MISSING").hint(
+                "a workflow needs `azure.login = \"oidc\"` and that permission; elsewhere run `az login` \
+                 and set LEXOPS_AZURE_LOGIN=cli, or put a SAS URL for the container in LEXOPS_SAS_URL",
+            ),
         }
     }
 }
@@ -59,6 +74,8 @@ pub(crate) struct Runtime {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) reporter: Arc<dyn Reporter>,
     pub(crate) shutdown: Arc<Shutdown>,
+    /// As the command line gives it.
+    pub(crate) attestation_root: RootSource,
 }
 
 /// A configuration with its back ends. Making one touches no service and writes no file.
@@ -69,7 +86,10 @@ pub(crate) struct Project {
     pub(crate) effects: Effects,
     pub(crate) host: Arc<dyn ReleaseHost>,
     pub(crate) blobs: Option<Arc<dyn BlobStore>>,
+    pub(crate) github: Arc<GitHub>,
+    pub(crate) attestation_root: RootSource,
     file: ConfigFile,
+    login: Arc<Login>,
     http: Arc<Http>,
     lease: Duration,
     shutdown: Arc<Shutdown>,
@@ -101,18 +121,29 @@ impl Project {
         };
         let retry =
             Retry { settings, clock: runtime.clock.clone(), reporter: runtime.reporter.clone() };
-        let http = Arc::new(Http::new(Duration::from_secs(file.network.stall_seconds)));
+        let settings = HttpSettings {
+            stall: Duration::from_secs(file.network.stall_seconds),
+            ca_file: file.network.ca_file.as_ref().map(|path| root.join(path)),
+        };
+        let http = Arc::new(Http::new(settings, runtime.reporter.clone()));
+        let github = Arc::new(github::client(&file.github, &http, runtime)?);
+        let attestation_root =
+            github::attestation_root(&root, &file.github, &runtime.attestation_root);
+        let login = azure::login(&file.azure, &http);
         let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
         Ok(Self {
             effects: Effects::new(ledger.clone(), retry.clone(), lease),
-            host: backends::host(&root, &file),
-            blobs: backends::blobs(&root, &file),
+            host: backends::host(&root, &file, (&github, &attestation_root, &retry)),
+            blobs: backends::blobs(&root, &file, (&login, &http, &retry))?,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
             root,
             retry,
             ledger,
+            github,
+            attestation_root,
             file,
+            login,
             http,
             lease,
         })
@@ -164,4 +195,13 @@ impl Project {
 /// A workflow passes an input that was left out as an empty variable.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// An address that credentials will be sent to.
+fn endpoint(key: &str, url: &str) -> Result<url::Url, ConfigError> {
+    let is_bare = |url: &url::Url| url.query().is_none() && !url.authority().contains('@');
+    let url = url.parse().ok().filter(http::is_private_channel).filter(is_bare);
+    url.ok_or_else(|| {
+        ConfigError::Invalid(format!("{key} must be an https URL with no credential or query"))
+    })
 }

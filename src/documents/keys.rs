@@ -30,6 +30,17 @@ impl PublicKey {
         Ok(Self(key.map_err(|_| DocumentError::NotKeyMaterial("a P-256 public key in PEM"))?))
     }
 
+    /// Reads the coordinates of a JSON Web Key, with however many zeros they start.
+    pub(crate) fn from_coordinates(x: &[u8], y: &[u8]) -> Option<Self> {
+        let mut point = vec![4];
+        for coordinate in [x, y] {
+            let digits = &coordinate[coordinate.iter().take_while(|&&byte| byte == 0).count()..];
+            point.extend(std::iter::repeat_n(0, 32usize.checked_sub(digits.len())?));
+            point.extend(digits);
+        }
+        ecdsa::VerifyingKey::from_sec1_bytes(&point).ok().map(Self)
+    }
+
     /// Writes a `PUBLIC KEY` block, with no final newline.
     pub fn to_pem(&self) -> String {
         let pem = self.0.to_public_key_pem(LineEnding::LF).expect("a valid key encodes");

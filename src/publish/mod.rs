@@ -5,6 +5,7 @@ pub(crate) mod index;
 mod pointers;
 mod signing;
 
+pub(crate) use pointers::named_release;
 use serde::Serialize;
 pub(crate) use signing::{Signing, Trust, TrustSource};
 

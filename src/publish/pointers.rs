@@ -5,6 +5,7 @@ use crate::{
     documents::{Pointer, Repository, Sha256},
     error::{Context, Error, Mismatch, Result, refused, same},
     transaction::{AttestedRelease, CurrentPointer, ReadBack, Transaction},
+    verify::VerifyError,
 };
 
 /// Turns any refusal met while authenticating a pointer into the one that a person can overrule.
@@ -14,7 +15,8 @@ pub(super) fn authentic<T>(current: &CurrentPointer, result: Result<T>) -> Resul
         current.sha256
     );
     result.about(format!("{} cannot be authenticated", current.name)).map_err(|error| {
-        match error.is_refusal() {
+        // An outdated attestation root says nothing against the pointer.
+        match error.is_refusal() && error.code() != VerifyError::UNKNOWN_AUTHORITY {
             true => error.recast(refused(Transaction::UNAUTHENTIC).hint(overrule)),
             false => error,
         }
@@ -27,7 +29,7 @@ pub(super) fn is_overruled(error: &Error, current: &CurrentPointer, options: &Op
 }
 
 /// Authenticates a pointer that names a release, by rebuilding it from that release's signed documents.
-pub(super) async fn named_release(
+pub(crate) async fn named_release(
     read_back: ReadBack<'_>,
     current: &CurrentPointer,
     repository: &Repository,

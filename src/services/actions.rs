@@ -49,7 +49,7 @@ impl Oidc {
             .bearer_auth(bearer.expose());
         let response = self.http.send(ACTION, request).await?;
         if !response.status().is_success() {
-            return Err(http::failure(ACTION, response.status(), "", HINT).into());
+            return Err(http::failure(ACTION, response.status().as_u16(), "", HINT).into());
         }
         let answer: Answer =
             serde_json::from_slice(&self.http.body(ACTION, response, 1 << 20).await?)

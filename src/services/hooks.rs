@@ -148,15 +148,29 @@ impl Hooks {
         Ok(code.ok_or_else(|| HookError::Failed { name, status: status.to_string(), tail })?)
     }
 
+    /// Where a hook's program is. Nothing when it is made only once the hook is about to run.
+    pub(crate) fn locate(&self, name: &'static str, hook: &Hook) -> Result<Option<PathBuf>> {
+        let program = &hook.arguments(&self.values(Vec::new())?)[0];
+        if program.to_string_lossy().contains('{') {
+            return Ok(None);
+        }
+        let missing = |_| HookError::NotStarted {
+            name,
+            program: program.display().to_string(),
+            source: std::io::Error::other("there is no such program"),
+        };
+        Ok(Some(which::which(self.program(program)).map_err(missing)?))
+    }
+
+    /// A bare name is looked for on the path, and any other starts at the project's folder.
+    fn program(&self, program: &OsString) -> PathBuf {
+        let program = PathBuf::from(program);
+        if program.components().count() > 1 { self.root.join(program) } else { program }
+    }
+
     fn spawn(&self, hook: &Hook, arguments: &[OsString]) -> std::io::Result<ProcessTree> {
         let granted = ALWAYS_GRANTED.into_iter().chain(hook.env.iter().map(String::as_str));
-        let program = std::path::Path::new(&arguments[0]);
-        let program = if program.components().count() > 1 {
-            self.root.join(program)
-        } else {
-            program.to_owned()
-        };
-        let mut command = CommandWrap::with_new(program, |command| {
+        let mut command = CommandWrap::with_new(self.program(&arguments[0]), |command| {
             command
                 .args(&arguments[1..])
                 .current_dir(&self.root)

@@ -4,19 +4,22 @@
 //! An error always means that there was no usable answer.
 
 pub(crate) mod actions;
+pub(crate) mod azure;
 pub(crate) mod blobs;
 pub(crate) mod database;
 pub(crate) mod git;
+pub(crate) mod github;
 pub(crate) mod hooks;
 pub(crate) mod http;
 pub(crate) mod releases;
 pub(crate) mod retry;
+pub(crate) mod retrying;
 pub(crate) mod secret;
 pub(crate) mod signer;
 
 use std::time::Duration;
 
-use crate::error::{Diagnosis, Diagnostic, unavailable};
+use crate::error::{Diagnosis, Diagnostic, Error, unavailable};
 
 /// How an embedded store names itself. Its path would change effect ids when the folder is moved.
 const EMBEDDED: &str = "embedded";
@@ -28,6 +31,12 @@ pub(crate) enum Conditional<T> {
     Done(T),
     /// The precondition does not hold. After a lost reply, the other writer may have been us.
     Stale,
+}
+
+impl<T> From<Option<T>> for Conditional<T> {
+    fn from(done: Option<T>) -> Self {
+        done.map_or(Self::Stale, Self::Done)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +53,7 @@ impl ServiceError {
     pub(crate) fn transient(action: impl ToString, problem: impl ToString) -> Self {
         Self::Transient {
             action: action.to_string(),
-            problem: problem.to_string(),
+            problem: secret::redact(&problem.to_string()),
             retry_after: None,
         }
     }
@@ -56,19 +65,40 @@ impl ServiceError {
     ) -> Self {
         Self::Denied {
             action: action.to_string(),
-            problem: problem.to_string(),
+            problem: secret::redact(&problem.to_string()),
             hint: hint.to_string(),
         }
+    }
+
+    /// Records how long the service asked us to wait.
+    pub(crate) fn not_before(mut self, wait: Option<Duration>) -> Self {
+        if let Self::Transient { retry_after, .. } = &mut self {
+            *retry_after = wait;
+        }
+        self
+    }
+
+    pub(crate) fn is_denial(error: &Error) -> bool {
+        error.code() == DENIED
+    }
+
+    /// For a denial that another attempt can get around.
+    fn may_pass(error: Error) -> Error {
+        if Self::is_denial(&error) { error.recast(transient(None)) } else { error }
     }
 }
 
 impl Diagnostic for ServiceError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Transient { retry_after, .. } => {
-                unavailable("SERVICE_UNAVAILABLE").retry_after(retry_after.unwrap_or_default())
-            }
-            Self::Denied { hint, .. } => unavailable("SERVICE_DENIED").hint(hint),
+            Self::Transient { retry_after, .. } => transient(*retry_after),
+            Self::Denied { hint, .. } => unavailable(DENIED).hint(hint),
         }
     }
+}
+
+const DENIED: &str = "SERVICE_DENIED";
+
+fn transient(retry_after: Option<Duration>) -> Diagnosis {
+    unavailable("SERVICE_UNAVAILABLE").retry_after(retry_after.unwrap_or_default())
 }

@@ -1,12 +1,13 @@
 //! The one retry policy. The clients below it never repeat a request themselves.
 //!
-//! A read is simply repeated. A write is repeated only by code that reads back first: an effect,
+//! A read is simply repeated, by `Retrying`. A write is repeated only by code that reads back first: an effect,
 //! whose lookup precedes each attempt, or the publication claim.
 
 use std::{sync::Arc, time::Duration};
 
 use crate::{
     clock::Clock,
+    disk::Sink,
     error::{Error, Result},
     progress::Reporter,
 };
@@ -32,6 +33,13 @@ pub(crate) struct Retry {
 }
 
 impl Retry {
+    /// For work that involves no network.
+    pub(crate) fn never(clock: Arc<dyn Clock>) -> Self {
+        let settings =
+            RetrySettings { attempts: 1, first_pause: Duration::ZERO, patience: Duration::ZERO };
+        Self { settings, clock, reporter: Arc::new(crate::progress::Silent) }
+    }
+
     pub(crate) async fn run<T, F: Future<Output = Result<T>>>(
         &self,
         mut attempt: impl FnMut() -> F,
@@ -45,6 +53,27 @@ impl Retry {
         }
     }
 
+    /// Repeats a download that goes on where it was cut. A bad line is forgiven for as long as
+    /// each attempt brings something.
+    pub(crate) async fn resume<T, F: Future<Output = Result<T>>>(
+        &self,
+        sink: &Sink,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T> {
+        let mut failures = 0;
+        loop {
+            let before = sink.len();
+            let error = match attempt().await {
+                Err(error) => error,
+                done => return done,
+            };
+            if sink.len() > before {
+                failures = 0;
+            }
+            self.pause(&mut failures, error).await?;
+        }
+    }
+
     /// Counts a failure and waits before the next attempt, or gives the error back.
     pub(crate) async fn pause(&self, failures: &mut u32, error: Error) -> Result<()> {
         *failures += 1;
@@ -55,7 +84,8 @@ impl Retry {
                 self.clock.sleep(pause).await;
                 Ok(())
             }
-            _ => Err(error),
+            // No caller further up starts the count again.
+            _ => Err(error.without_retry()),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Credentials, which must reach no log, error, ledger row, argument list or hook.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt, sync::Mutex};
 
 /// The variables that may hold a credential. No child process inherits them.
 pub(crate) const VARIABLES: &[&str] = &[
@@ -9,8 +9,14 @@ pub(crate) const VARIABLES: &[&str] = &[
     "ACTIONS_RUNTIME_TOKEN",
     "GH_TOKEN",
     "GITHUB_TOKEN",
+    "LEXOPS_ADMIN_TOKEN",
+    "LEXOPS_APP_KEY",
+    "LEXOPS_SAS_URL",
     "LEXOPS_SIGNING_KEY",
 ];
+
+/// Every secret of this process. A service, or a proxy before it, may quote a request in an error.
+static KNOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Text that cannot be printed by accident.
 #[derive(Clone)]
@@ -18,7 +24,9 @@ pub(crate) struct Secret(String);
 
 impl Secret {
     pub(crate) fn new(text: impl Into<String>) -> Self {
-        Self(text.into())
+        let text = text.into();
+        conceal(&text);
+        Self(text)
     }
 
     pub(crate) fn expose(&self) -> &str {
@@ -30,4 +38,19 @@ impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[secret]")
     }
+}
+
+/// Makes [`redact`] hide a credential that a library holds.
+pub(crate) fn conceal(text: &str) {
+    // Anything shorter is a placeholder, and hiding it would garble ordinary words.
+    if text.len() >= 8 {
+        KNOWN.lock().unwrap().insert(text.to_owned());
+    }
+}
+
+/// For whatever a service said, before it is kept or shown.
+pub(crate) fn redact(text: &str) -> String {
+    let known = KNOWN.lock().unwrap();
+    // In reverse order a secret comes before any other that it starts with.
+    known.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
 }

@@ -39,7 +39,11 @@ impl Diagnostic for SetupError {
 }
 
 /// Sets a folder up for `publish files`, and gives the files that it made. It overwrites nothing.
-pub(crate) fn init(root: &Path) -> Result<Vec<&'static str>> {
+pub(crate) fn init(root: &Path, github: Option<&Repository>) -> Result<Vec<&'static str>> {
+    if let Some(repository) = github {
+        let template = include_str!("../../manifests/init/lexops.github.toml");
+        return write_project(root, &template.replace("@repository@", repository.as_str()));
+    }
     let name =
         std::path::absolute(root)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let repository = format!("local/{name}")

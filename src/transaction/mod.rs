@@ -39,6 +39,7 @@ use crate::{
     effects::{Effects, Job},
     error::{Context, Gate, Result, conflict, same},
     services::{
+        ServiceError,
         blobs::BlobStore,
         releases::{Immutability, Release, ReleaseHost},
         retry::Retry,
@@ -214,6 +215,7 @@ impl Transaction<'_> {
     }
 
     async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
+        self.require_push_access(kind.subject()).await.gate(Gate::Host)?;
         self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
         kind.admit().await?;
         self.hold(kind.subject(), overrides, async |holding| {
@@ -257,7 +259,7 @@ impl Transaction<'_> {
             Ok(Immutability::Disabled) => {
                 return Err(TransactionError::Mutable(subject.repository.clone()).into());
             }
-            Err(error) if overrides.assume_immutable && error.code() == "SERVICE_DENIED" => {}
+            Err(error) if overrides.assume_immutable && ServiceError::is_denial(&error) => {}
             Err(error) => return Err(error),
         }
         let Some(found) = self.host.tag(&subject.repository, &subject.tag).await? else {

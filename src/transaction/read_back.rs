@@ -15,7 +15,7 @@ use crate::{
     },
     verify::{
         Keys, VerifyError,
-        attestation::Attested,
+        attestation::{self, Attested},
         bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
     },
 };
@@ -186,6 +186,9 @@ impl ReadBack<'_> {
         let find = || async {
             let mut unreadable = None;
             for bytes in self.host.attestations(repository, &tagged.object).await? {
+                if attestation::names_other_tag(&bytes, tag) {
+                    continue;
+                }
                 match authority.open(&bytes) {
                     Ok(attested) if attested.tag == tag.as_str() => {
                         return Ok(Some((bytes, attested)));
@@ -202,7 +205,8 @@ impl ReadBack<'_> {
             .until_visible(&what, find)
             .await?
             .ok_or(TransactionError::NotVisible(what))?;
-        attested.require_release(repository, tag)?;
+        attested.require_release(repository, tag.as_str())?;
+        attested.require_repository_id(self.host.repository_id(repository).await?)?;
         same("the attested tag object", &tagged.object, &attested.tag_object)?;
         Ok((bytes, attested))
     }

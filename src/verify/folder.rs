@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Keys, VerifyError, artifacts,
-    attestation::{self, Attested, Authority, embedded},
+    attestation::{self, AttestationRoot, Attested, Authority, embedded},
     bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
 };
 use crate::{
@@ -51,9 +51,14 @@ pub struct Check {
     pub detail: String,
 }
 
-pub(crate) fn verify(folder: &Path, keys: &Keys, reporter: &dyn Reporter) -> Result<Report> {
+pub(crate) fn verify(
+    folder: &Path,
+    keys: &Keys,
+    root: &AttestationRoot,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
     let (contents, ignored) = read(folder, reporter).gate(Gate::Bundle)?;
-    let evidence = read_evidence(folder)?;
+    let evidence = read_evidence(folder, root)?;
     // The attestation goes first, because it can say which of a manifest and its signature changed.
     if let Some((attested, _)) = &evidence {
         attested.require_assets(
@@ -91,6 +96,19 @@ pub(crate) fn verify(folder: &Path, keys: &Keys, reporter: &dyn Reporter) -> Res
                 key.fingerprint()
             );
             check("attestation", false, detail);
+        }
+        Some((attested, Authority::GitHub(_))) => {
+            check_subject(&attested, &bundle).about(ATTESTATION)?;
+            let when = attested.signed_at.map(|time| format!(" at {time}")).unwrap_or_default();
+            let detail = format!("GitHub attested{when} that it locked exactly these files");
+            check("attestation", true, detail);
+            if attested.tag_object != bundle.commit {
+                let detail = format!(
+                    "that the attested tag object {:.12} leads to the signed commit",
+                    attested.tag_object
+                );
+                check("tag_object", false, detail);
+            }
         }
         None => check(
             "attestation",
@@ -148,17 +166,20 @@ fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>
 }
 
 /// A folder with no evidence at all was downloaded some other way. One with part of it is damaged.
-fn read_evidence(folder: &Path) -> Result<Option<(Attested, Authority)>> {
+fn read_evidence(folder: &Path, root: &AttestationRoot) -> Result<Option<(Attested, Authority)>> {
     if !folder.join(EVIDENCE).try_exists()? {
         return Ok(None);
     }
     let bytes = disk::read(&artifacts::locate(folder, &ATTESTATION.parse()?)?, attestation::LIMIT)?;
-    let authority = Authority::Embedded(embedded::claimed_key(&bytes).about(ATTESTATION)?);
+    let authority = match embedded::is_statement(&bytes) {
+        true => Authority::Embedded(embedded::claimed_key(&bytes).about(ATTESTATION)?),
+        false => Authority::GitHub(root.clone()),
+    };
     Ok(Some((authority.open(&bytes).about(ATTESTATION)?, authority)))
 }
 
 fn check_subject(attested: &Attested, bundle: &Bundle) -> Result<()> {
-    attested.require_release(&bundle.repository, &bundle.tag)?;
+    attested.require_release(&bundle.repository, bundle.tag.as_str())?;
     // A release of files may have an annotated tag, whose object only the host can resolve.
     if matches!(bundle.detail, Detail::Index(_)) {
         same("the attested commit", &bundle.commit, &attested.tag_object)?;

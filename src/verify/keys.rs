@@ -24,6 +24,11 @@ impl Keys {
         Self { allowed: Some(key_ids.into_iter().collect()), ..self }
     }
 
+    /// Every key of the roots, whether or not it may sign.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
+        self.roots.roots().iter().map(|root| root.key_id.as_str())
+    }
+
     pub(crate) fn public_key(&self, key_id: &str) -> Result<PublicKey> {
         let roots = self.roots.roots();
         let Some(root) = roots.iter().find(|root| root.key_id == key_id) else {

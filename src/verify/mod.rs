@@ -19,6 +19,7 @@ mod keys;
 
 use std::path::Path;
 
+pub use attestation::AttestationRoot;
 pub use folder::{Check, Report};
 pub use keys::Keys;
 
@@ -30,7 +31,12 @@ use crate::{
 
 /// Verifies a folder that holds every asset of one release, and nothing else.
 pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
-    folder::verify(folder, keys, &Silent)
+    release_under(folder, keys, &AttestationRoot::built_in())
+}
+
+/// As [`release`], with a root for GitHub's attestation other than the built-in one.
+pub fn release_under(folder: &Path, keys: &Keys, root: &AttestationRoot) -> Result<Report> {
+    folder::verify(folder, keys, root, &Silent)
 }
 
 /// Verifies a signed manifest, and each file that it lists under `root`.
@@ -64,6 +70,17 @@ pub(crate) enum VerifyError {
     NotARelease,
     #[error("{0}")]
     Attestation(String),
+    #[error(
+        "it was signed under a certificate or timestamp authority that the attestation root does \
+         not know; the root's newest authority starts {0}"
+    )]
+    UnknownAuthority(String),
+}
+
+impl VerifyError {
+    pub(crate) const UNKNOWN_AUTHORITY: &str = "ATTESTATION_AUTHORITY_UNKNOWN";
+    pub(crate) const NEWER_ROOT: &str = "GitHub adds an authority about twice a year; save \
+        `gh attestation trusted-root` to a file, and name it with --attestation-root";
 }
 
 impl Diagnostic for VerifyError {
@@ -76,6 +93,9 @@ impl Diagnostic for VerifyError {
             Self::NotAFile(_) | Self::Escapes(_) => "PATH_UNSAFE",
             Self::NotARelease => "NOT_A_RELEASE",
             Self::Attestation(_) => "ATTESTATION_INVALID",
+            Self::UnknownAuthority(_) => {
+                return refused(Self::UNKNOWN_AUTHORITY).hint(Self::NEWER_ROOT);
+            }
         })
     }
 }

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn every_vector_holds() {
-    let Some(path) = crate::shared::data("effects/vectors.json") else { return };
+    let Some(path) = lexops_peers::shared::data("effects/vectors.json") else { return };
     let vectors: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let cases =
         |name: &str| vectors[name].as_array().filter(|cases| !cases.is_empty()).unwrap().clone();

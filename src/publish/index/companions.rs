@@ -96,7 +96,9 @@ impl Indexes<'_> {
                 PublishError::Setting("`index.model.url` is not an https URL".to_owned())
             })?;
             self.step(&format!("downloading {name}"));
-            retry.run(|| self.http.download("downloading it", url.clone(), &sink)).await?;
+            retry
+                .resume(&sink, || self.http.download("downloading it", url.clone(), &sink))
+                .await?;
         } else {
             let (file, sink) = (fs_err::File::open(self.hooks.root.join(source))?, sink.clone());
             disk::blocking(move || sink.fill(file)).await?;

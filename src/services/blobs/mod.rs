@@ -1,5 +1,6 @@
 //! Named bytes with conditional writes: where staging, claims and pointers live.
 
+mod azure;
 #[cfg(test)]
 pub(crate) mod conformance;
 mod local;
@@ -7,6 +8,7 @@ mod local;
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+pub(crate) use azure::{Access, AzureBlobs};
 use bytes::Bytes;
 pub(crate) use local::LocalBlobs;
 

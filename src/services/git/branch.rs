@@ -4,11 +4,11 @@ use std::{collections::HashSet, fmt, io::Write, path::PathBuf};
 
 use tempfile::TempDir;
 
-use super::{GitCommand, Need, Remote, init_bare};
+use super::{GitCommand, Need, Remote, Token, init_bare};
 use crate::{
     documents::{Commit, DocumentError, Repository, Time},
     error::{Context, Diagnosis, Diagnostic, Result, refused},
-    services::secret::Secret,
+    services::retry::Retry,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,9 @@ pub(crate) struct Branch {
     repository: Repository,
     name: String,
     remote: Remote,
-    token: Option<Secret>,
+    token: Option<Token>,
+    /// Reading a file may have to fetch it.
+    retry: Retry,
     git_dir: PathBuf,
     _copy: Option<TempDir>,
     tip: Option<Commit>,
@@ -59,13 +61,14 @@ impl fmt::Display for Branch {
 
 impl Branch {
     pub(super) async fn open(
-        remote: Remote,
-        token: Option<Secret>,
+        remote: &Remote,
+        token: Option<&Token>,
+        retry: &Retry,
         repository: &Repository,
         name: &str,
         need: Need,
     ) -> Result<Self> {
-        let (git_dir, copy) = match &remote {
+        let (git_dir, copy) = match remote {
             Remote::Folder(folder) if need != Need::Writing => (folder.clone(), None),
             _ => {
                 let copy = tempfile::Builder::new().prefix("lexops-git-").tempdir()?;
@@ -76,8 +79,9 @@ impl Branch {
         let mut branch = Self {
             repository: repository.clone(),
             name: name.to_owned(),
-            token: token.filter(|_| matches!(remote, Remote::Url(_))),
-            remote,
+            token: token.cloned(),
+            retry: retry.clone(),
+            remote: remote.clone(),
             git_dir,
             _copy: copy,
             tip: None,
@@ -182,7 +186,7 @@ impl Branch {
         if entry.size > limit {
             return Err(DocumentError::TooLarge { limit }).about(self.describe(commit, path));
         }
-        self.git().args(["cat-file", "blob", entry.id.as_str()]).run().await
+        self.retry.run(|| self.git().args(["cat-file", "blob", entry.id.as_str()]).run()).await
     }
 
     pub(crate) async fn tree_id(&self, commit: &Commit, path: &str) -> Result<Commit> {
@@ -208,7 +212,8 @@ impl Branch {
     }
 
     async fn list(&self, args: &[&str]) -> Result<Vec<TreeEntry>> {
-        let listing = self.git().args(["ls-tree", "-l", "-z"]).args(args).text().await?;
+        let list = || self.git().args(["ls-tree", "-l", "-z"]).args(args).text();
+        let listing = self.retry.run(list).await?;
         let entry = |line: &str| {
             let (facts, path) = line.split_once('\t')?;
             let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else {

@@ -25,7 +25,24 @@ const AMBIENT: [&str; 6] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
 
-const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { echo username=x-access-token; echo "password=$LEXOPS_GIT_TOKEN"; }; f"#;
+const CREDENTIAL_HELPER: &str =
+    r#"!f() { echo username=x-access-token; echo "password=$LEXOPS_GIT_TOKEN"; }; f"#;
+
+/// What git says when another attempt would only be refused again.
+const DENIALS: [&str; 5] = [
+    "Authentication failed",
+    "could not read Username",
+    "not found",
+    "Permission denied",
+    "returned error: 403",
+];
+
+/// A token, and the one host that may see it.
+#[derive(Clone)]
+pub(super) struct Token {
+    pub(super) origin: String,
+    pub(super) secret: Secret,
+}
 
 pub(super) struct GitCommand {
     command: Command,
@@ -70,11 +87,13 @@ impl GitCommand {
         Self { action, ..self }
     }
 
-    pub(super) fn token(mut self, token: Option<&Secret>) -> Self {
-        if let Some(token) = token {
+    pub(super) fn token(mut self, token: Option<&Token>) -> Self {
+        if let Some(Token { origin, secret }) = token {
+            // The empty value drops the user's own helpers, which would store the token.
+            let helper = format!("credential.{origin}.helper={CREDENTIAL_HELPER}");
             self.command
-                .args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER])
-                .env("LEXOPS_GIT_TOKEN", token.expose());
+                .args(["-c", "credential.helper=", "-c", &helper])
+                .env("LEXOPS_GIT_TOKEN", secret.expose());
         }
         self
     }
@@ -109,9 +128,14 @@ impl GitCommand {
             Some(0) => Ok(Some(output.stdout)),
             code if code.is_some() && code == no => Ok(None),
             _ => {
-                let said = String::from_utf8_lossy(&output.stderr);
-                Err(ServiceError::transient(self.action, format!("git said: {:.600}", said.trim()))
-                    .into())
+                let said = secret::redact(&String::from_utf8_lossy(&output.stderr));
+                let problem = format!("git said: {:.600}", said.trim());
+                Err(if DENIALS.iter().any(|denial| said.contains(denial)) {
+                    let hint = "check `git.url`, and that GH_TOKEN has access to the repository";
+                    ServiceError::denied(self.action, problem, hint).into()
+                } else {
+                    ServiceError::transient(self.action, problem).into()
+                })
             }
         }
     }

@@ -3,12 +3,15 @@
 mod branch;
 mod command;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub(crate) use branch::{Branch, TreeEntry};
-use command::GitCommand;
+use command::{GitCommand, Token};
 
-use super::secret::Secret;
+use super::{github::GitHub, http, retry::Retry};
 use crate::{
     documents::{Commit, Repository, Tag, Time},
     error::{Diagnosis, Diagnostic, Result, usage},
@@ -45,7 +48,9 @@ pub(crate) struct Git {
     pub(crate) url: String,
     /// What a relative path starts from.
     pub(crate) base: PathBuf,
-    pub(crate) token: Option<Secret>,
+    /// Its token goes only to its own host.
+    pub(crate) github: Option<Arc<GitHub>>,
+    pub(crate) retry: Retry,
 }
 
 /// How much of a remote branch to copy.
@@ -91,6 +96,18 @@ impl Git {
         }
     }
 
+    /// The GitHub that hosts the repositories, if it is the configured one.
+    pub(crate) fn hosted_on(&self) -> Option<&GitHub> {
+        let origin = http::origin(&self.url.replace(['{', '}'], "").parse().ok()?);
+        self.github.as_deref().filter(|github| github.web_origin() == origin)
+    }
+
+    async fn token(&self, repository: &Repository) -> Result<Option<Token>> {
+        let Some(github) = self.hosted_on() else { return Ok(None) };
+        let secret = self.retry.run(|| github.token(repository)).await?;
+        Ok(secret.map(|secret| Token { origin: github.web_origin(), secret }))
+    }
+
     /// The branch as it stands now. It may turn out not to exist.
     pub(crate) async fn branch(
         &self,
@@ -98,7 +115,9 @@ impl Git {
         name: &str,
         need: Need,
     ) -> Result<Branch> {
-        Branch::open(self.remote(repository)?, self.token.clone(), repository, name, need).await
+        let (remote, token) = (self.remote(repository)?, self.token(repository).await?);
+        let open = || Branch::open(&remote, token.as_ref(), &self.retry, repository, name, need);
+        self.retry.run(open).await
     }
 
     /// Puts exactly the committed bytes of `commit` in `folder`, whatever the user's git settings.
@@ -108,12 +127,12 @@ impl Git {
         commit: &Commit,
         folder: &Path,
     ) -> Result<()> {
-        let remote = self.remote(repository)?;
+        let (remote, token) = (self.remote(repository)?, self.token(repository).await?);
         fs_err::create_dir_all(folder)?;
         let git = || {
             GitCommand::in_folder(folder)
                 .about(format!("checking out {repository}"))
-                .token(self.token.as_ref())
+                .token(token.as_ref())
         };
         git().args(["init", "--quiet"]).run().await?;
         for setting in [["core.autocrlf", "false"], ["core.eol", "lf"], ["core.longpaths", "true"]]
@@ -123,14 +142,15 @@ impl Git {
         if !git().args(["status", "--porcelain"]).run().await?.is_empty() {
             return Err(GitError::Dirty(folder.to_owned()).into());
         }
-        git()
-            .args(["fetch", "--quiet", "--depth=1", "--"])
-            .args([remote.as_arg()])
-            .args([commit.as_str()])
-            .run()
-            .await?;
+        let fetch = || git().args(["fetch", "--quiet", "--depth=1", "--"]).args([remote.as_arg()]);
+        self.retry.run(|| fetch().args([commit.as_str()]).run()).await?;
         git().args(["checkout", "--quiet", "--detach", commit.as_str()]).run().await.map(drop)
     }
+}
+
+/// Such as `git version 2.47.3`.
+pub(crate) async fn version() -> Result<String> {
+    GitCommand::in_folder(Path::new(".")).args(["version"]).text().await
 }
 
 /// Makes an empty bare repository.

@@ -196,8 +196,9 @@ impl Suite<'_> {
         let attested = || async { Ok(host.attestations(repository, &tagged.object).await?.pop()) };
         let attestation = retry.until_visible("", attested).await.unwrap().unwrap();
         let attested = host.authority().await.unwrap().open(&attestation).unwrap();
-        attested.require_release(repository, &name).unwrap();
+        attested.require_release(repository, "v1").unwrap();
         attested.require_assets([("a", Sha256::of(b"bytes"))]).unwrap();
+        attested.require_repository_id(host.repository_id(repository).await.unwrap()).unwrap();
         assert_eq!(attested.tag_object, tagged.object);
 
         host.delete_release(repository, draft.id).await.unwrap();

@@ -200,6 +200,7 @@ impl Shelf {
             let attested = Attested {
                 repository: self.repository.clone(),
                 repository_id: None,
+                signed_at: None,
                 tag: tag.to_string(),
                 tag_object: self.tag(db, tag)?.expect("the tag was just ensured"),
                 assets: assets(db, id)?
@@ -274,6 +275,10 @@ impl ReleaseHost for LocalReleases {
 
     async fn can_push(&self, _: &Repository) -> Result<bool> {
         Ok(true)
+    }
+
+    async fn repository_id(&self, _: &Repository) -> Result<Option<u64>> {
+        Ok(None)
     }
 
     async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>> {

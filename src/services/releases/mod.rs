@@ -2,12 +2,14 @@
 
 #[cfg(test)]
 pub(crate) mod conformance;
+mod github;
 mod local;
 
 use std::path::PathBuf;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub(crate) use github::GitHubReleases;
 pub(crate) use local::LocalReleases;
 
 use super::Conditional;
@@ -33,6 +35,9 @@ pub(crate) trait ReleaseHost: Send + Sync {
 
     /// Without push access, drafts are invisible and so look absent.
     async fn can_push(&self, repository: &Repository) -> Result<bool>;
+
+    /// What stays the same when a repository is renamed, and differs when its name is reused.
+    async fn repository_id(&self, repository: &Repository) -> Result<Option<u64>>;
 
     async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>>;
 

@@ -59,7 +59,7 @@ pub(crate) async fn create(
         &pretty(&json!({ "publishers": PUBLISHERS.map(entry) })),
     )?;
     disk::write(&root.join("benchmark-cases.json"), &benchmark::cases(options.quarantine))?;
-    let guard = sources::create_code(&root).await?;
+    let guard = sources::create_code(&root, runtime).await?;
     super::write_project(
         &root,
         &include_str!("../../../manifests/example/lexops.toml")

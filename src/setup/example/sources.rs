@@ -7,12 +7,14 @@ use serde_json::json;
 use super::model;
 use crate::{
     config::Project,
+    config::Runtime,
     documents::{
         Commit, CorpusManifest, Document, Generation, GenerationEntry, PublisherId, Repository,
         Sha256, SourceKind, Time, json::pretty,
     },
     error::Result,
     services::git::{self, Branch, Git, Need},
+    services::retry::Retry,
     ticket::sources::SCOPE_LIMIT,
 };
 
@@ -31,8 +33,10 @@ const ARTICLES: [(&str, &str); 4] = [
 type Files = Vec<(String, Vec<u8>)>;
 
 /// Makes the code and ops repositories and the model's host. Gives the code's commit.
-pub(super) async fn create_code(root: &Path) -> Result<Commit> {
-    let git = Git { url: "repos/{name}.git".to_owned(), base: root.to_owned(), token: None };
+pub(super) async fn create_code(root: &Path, runtime: &Runtime) -> Result<Commit> {
+    let retry = Retry::never(runtime.clock.clone());
+    let git =
+        Git { url: "repos/{name}.git".to_owned(), base: root.to_owned(), github: None, retry };
     let file = |path: &str, text: &str| (path.to_owned(), text.as_bytes().to_vec());
     let code = vec![
         file("deriver/README.md", "Splits each act into its articles.\n"),

@@ -48,6 +48,11 @@ pub(crate) fn sign(attested: &Attested, key: &PrivateKey) -> Vec<u8> {
     serde_json::to_vec(&signed).expect("an envelope has only string keys")
 }
 
+/// Whether this is meant to be a statement of the embedded host, and not a Sigstore bundle.
+pub(crate) fn is_statement(attestation: &[u8]) -> bool {
+    serde_json::from_slice::<serde_json::Value>(attestation).is_ok_and(|it| !it["schema"].is_null())
+}
+
 /// The key that a statement says signed it. Nothing vouches for that key.
 pub(crate) fn claimed_key(attestation: &[u8]) -> Result<PublicKey> {
     PublicKey::from_pem(&Signed::parse(attestation)?.host_key_pem)

@@ -1,12 +1,18 @@
 //! A host's signed statement that it locked a release with exactly these assets.
 
 pub(crate) mod embedded;
+mod sigstore;
 mod statement;
 
+pub use sigstore::AttestationRoot;
+pub(crate) use sigstore::RootSource;
 pub(crate) use statement::Attested;
 
 use super::VerifyError;
-use crate::{documents::PublicKey, error::Result};
+use crate::{
+    documents::{PublicKey, Tag},
+    error::Result,
+};
 
 /// The largest accepted attestation, in bytes.
 pub(crate) const LIMIT: u64 = 4 << 20;
@@ -16,6 +22,7 @@ pub(crate) const LIMIT: u64 = 4 << 20;
 pub(crate) enum Authority {
     /// The embedded host with this key.
     Embedded(PublicKey),
+    GitHub(AttestationRoot),
 }
 
 impl Authority {
@@ -23,8 +30,14 @@ impl Authority {
     pub(crate) fn open(&self, attestation: &[u8]) -> Result<Attested> {
         match self {
             Self::Embedded(key) => embedded::open(attestation, key),
+            Self::GitHub(root) => root.open(attestation),
         }
     }
+}
+
+/// Whether a bundle says that it is about another tag. That is only a reason to pass it over.
+pub(crate) fn names_other_tag(attestation: &[u8], tag: &Tag) -> bool {
+    sigstore::read(attestation).is_ok_and(|(_, claimed)| claimed.tag != tag.as_str())
 }
 
 fn invalid<T>(problem: impl Into<String>) -> Result<T> {

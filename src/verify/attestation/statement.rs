@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid;
 use crate::{
-    documents::{Commit, Document, Repository, Sha256, Tag},
+    documents::{Commit, Document, Repository, Sha256},
     error::{Mismatch, Result, same, same_or_absent},
 };
 
@@ -24,6 +24,8 @@ pub(crate) struct Attested {
     /// What the tag's ref holds: a commit, or for an annotated tag the tag object.
     pub(crate) tag_object: Commit,
     pub(crate) assets: BTreeMap<String, Sha256>,
+    /// By a timestamp authority. The embedded host has none.
+    pub(crate) signed_at: Option<jiff::Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,6 +98,7 @@ impl Attested {
             tag: predicate.tag,
             tag_object,
             assets,
+            signed_at: None,
         })
     }
 
@@ -132,13 +135,19 @@ impl Attested {
     pub(crate) fn require_release(
         &self,
         repository: &Repository,
-        tag: &Tag,
+        tag: &str,
     ) -> Result<(), Mismatch> {
         // GitHub ignores case in a repository's name, and attests its own spelling.
         if !self.repository.as_str().eq_ignore_ascii_case(repository.as_str()) {
             return Err(Mismatch::new("the attested repository", repository, &self.repository));
         }
-        same("the attested tag", tag.as_str(), &self.tag)
+        same("the attested tag", tag, &self.tag)
+    }
+
+    /// A repository that was deleted and made again under its name is another one.
+    pub(crate) fn require_repository_id(&self, id: Option<u64>) -> Result<(), Mismatch> {
+        let id = id.map(|id| id.to_string());
+        same_or_absent("the attested repository id", id.as_ref(), self.repository_id.as_ref())
     }
 
     /// Requires exactly these names and digests.

@@ -3,7 +3,6 @@
 mod embedded;
 mod example;
 pub mod lex;
-pub mod shared;
 
 use std::{
     path::{Path, PathBuf},
@@ -13,6 +12,7 @@ use std::{
 
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;
+pub use lexops_peers::shared;
 use serde_json::Value;
 use sha2::Digest;
 

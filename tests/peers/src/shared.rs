@@ -1,12 +1,24 @@
-//! Outside data, which is never part of this repository. The unit tests include this file too.
+//! What is not part of this repository: outside data, and programs that `scripts/test` installs.
 
 use std::path::{Path, PathBuf};
 
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
 /// A path under `$LEXOPS_TEST_DATA`, which is `../shared/data` by default.
 pub fn data(path: &str) -> Option<PathBuf> {
-    let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    let path = std::env::var_os("LEXOPS_TEST_DATA").map_or_else(default, PathBuf::from).join(path);
+    let path = data_folder().join(path);
     path.canonicalize().ok().or_else(|| skip(&format!("{} is absent", path.display())))
+}
+
+pub fn data_folder() -> PathBuf {
+    let default = || Path::new(ROOT).join("../shared/data");
+    std::env::var_os("LEXOPS_TEST_DATA").map_or_else(default, PathBuf::from)
+}
+
+/// A path under `target/peers`.
+pub fn installed(path: &str) -> Option<PathBuf> {
+    let found = Path::new(ROOT).join("target/peers").join(path).canonicalize();
+    found.ok().or_else(|| skip(&format!("scripts/test has not installed {path}")))
 }
 
 /// Names the skipped test where it can be seen. Under `CI=true` nothing may be skipped.

@@ -1,0 +1,51 @@
+//! Where GitHub is, and which credential of the environment to use there.
+
+use std::{path::Path, sync::Arc};
+
+use super::{ConfigError, Runtime, endpoint, file::GitHubSection, variable};
+use crate::{
+    error::Result,
+    services::{
+        github::{Credential, Credentials, GitHub},
+        http::Http,
+        secret::Secret,
+    },
+    verify::attestation::RootSource,
+};
+
+pub(super) fn client(
+    section: &GitHubSection,
+    http: &Arc<Http>,
+    runtime: &Runtime,
+) -> Result<GitHub> {
+    let api = match (&section.api_url, variable("GITHUB_API_URL")) {
+        (Some(url), _) => endpoint("github.api_url", url)?,
+        (None, url) => {
+            endpoint("GITHUB_API_URL", url.as_deref().unwrap_or("https://api.github.com"))?
+        }
+    };
+    let secret = |name| variable(name).map(Secret::new);
+    let token = secret("GH_TOKEN").or_else(|| secret("GITHUB_TOKEN"));
+    let main = match secret("LEXOPS_APP_KEY") {
+        Some(key) => {
+            let id = variable("LEXOPS_APP_ID").and_then(|id| id.parse().ok());
+            let problem = "LEXOPS_APP_KEY is set, so LEXOPS_APP_ID must be the App's numeric id";
+            Credential::App { id: id.ok_or(ConfigError::Invalid(problem.to_owned()))?, key }
+        }
+        None => token.map_or(Credential::Anonymous, Credential::Token),
+    };
+    let credentials = Credentials::new(main, secret("LEXOPS_ADMIN_TOKEN"));
+    Ok(GitHub::new(api, credentials, http.clone(), runtime.reporter.clone()))
+}
+
+/// What the command line says goes before what is configured.
+pub(super) fn attestation_root(
+    root: &Path,
+    section: &GitHubSection,
+    given: &RootSource,
+) -> RootSource {
+    RootSource {
+        file: given.file.clone().or_else(|| Some(root.join(section.attestation_root.as_ref()?))),
+        trust_domain: given.trust_domain.clone().or_else(|| section.trust_domain.clone()),
+    }
+}

@@ -1,0 +1,132 @@
+//! What would stop a publication, found before one is started. Nothing here changes a service.
+
+mod github;
+mod keys;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{
+    config::{FILE_NAME, Project},
+    error::{Error, Result},
+    services::{git, hooks::Hooks},
+};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    Pass,
+    /// It needs a look, or could not be checked.
+    Warn,
+    Fail,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pass => "pass",
+            Self::Warn => "WARN",
+            Self::Fail => "FAIL",
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct Check {
+    /// A stable name. Some checks occur once for each repository, branch or hook.
+    pub(crate) name: &'static str,
+    pub(crate) verdict: Verdict,
+    pub(crate) detail: String,
+    pub(crate) hint: Option<String>,
+    /// The error behind it, if there was one.
+    pub(crate) code: Option<&'static str>,
+}
+
+impl Check {
+    fn pass(name: &'static str, detail: impl ToString) -> Self {
+        Self { name, verdict: Verdict::Pass, detail: detail.to_string(), hint: None, code: None }
+    }
+
+    fn warn(name: &'static str, detail: impl ToString, hint: &str) -> Self {
+        Self { verdict: Verdict::Warn, hint: Some(hint.to_owned()), ..Self::pass(name, detail) }
+    }
+
+    fn fail(name: &'static str, detail: impl ToString, hint: &str) -> Self {
+        Self { verdict: Verdict::Fail, ..Self::warn(name, detail, hint) }
+    }
+
+    fn error(name: &'static str, verdict: Verdict, error: &Error) -> Self {
+        let (hint, code) = (error.hint().map(str::to_owned), Some(error.code()));
+        Self { name, verdict, detail: error.to_string(), hint, code }
+    }
+
+    /// Passes with the detail, or fails with the error.
+    fn of(name: &'static str, result: Result<String>) -> Self {
+        result.map_or_else(
+            |error| Self::error(name, Verdict::Fail, &error),
+            |it| Self::pass(name, it),
+        )
+    }
+}
+
+pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
+    let mut checks = vec![Check::of("configuration", configuration(project))];
+    let fleet = project.optional_fleet().ok().flatten();
+    if fleet.is_some() || !project.has_embedded_host() {
+        checks.push(Check::of("git", git::version().await));
+    }
+    checks.extend(hooks(project));
+    if !project.has_embedded_host() {
+        checks.push(github::attestation_root(project));
+        checks.push(github::token(project, fleet));
+    }
+    if offline {
+        return checks;
+    }
+
+    checks.extend(keys::signing(project).await);
+    if let Some(blobs) = &project.blobs {
+        let listed = blobs.list("current/").await;
+        let detail = |pointers: Vec<_>| {
+            format!("{} answers; pointers: {}", blobs.location(), pointers.len())
+        };
+        checks.push(Check::of("blobs", listed.map(detail)));
+    }
+    checks.extend(github::repositories(project, fleet).await);
+    if let Some(fleet) = fleet {
+        checks.extend(github::branches(project, fleet).await);
+    }
+    checks.extend(keys::legacy(project, fleet).await);
+    checks
+}
+
+fn configuration(project: &Project) -> Result<String> {
+    let path = project.root.join(FILE_NAME);
+    Ok(match project.optional_fleet()? {
+        Some(fleet) => {
+            format!("{}; enabled publishers: {}", path.display(), fleet.enabled().count())
+        }
+        None => path.display().to_string(),
+    })
+}
+
+fn hooks(project: &Project) -> Vec<Check> {
+    let hooks = Hooks { root: project.root.clone() };
+    let check = |(name, hook)| match hooks.locate(name, hook) {
+        Ok(Some(path)) => Check::pass("hook", format!("{name} runs {}", path.display())),
+        Ok(None) => Check::warn(
+            "hook",
+            format!("the program of the {name} hook exists only during a run"),
+            "`lexops publish index --dry-run` gets as far as the smoke hook",
+        ),
+        // Only builders run this one.
+        Err(error) if name == "build" => Check::error("hook", Verdict::Warn, &error),
+        Err(error) => Check::error("hook", Verdict::Fail, &error),
+    };
+    project.hooks().into_iter().map(check).collect()
+}
+
+fn today(project: &Project) -> jiff::civil::Date {
+    jiff::tz::Offset::UTC.to_datetime(project.retry.clock.now()).date()
+}

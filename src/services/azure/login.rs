@@ -1,0 +1,141 @@
+//! Tokens for Azure. How they are obtained is configured; nothing is ever probed.
+
+use std::{ffi::OsStr, fmt, io, process::Output, sync::Arc};
+
+use async_trait::async_trait;
+use azure_core::{
+    cloud::CustomConfiguration,
+    credentials::{AccessToken, TokenCredential, TokenRequestOptions},
+    http::{ClientMethodOptions, ClientOptions},
+};
+use azure_identity::{
+    AzureCliCredential, AzureCliCredentialOptions, ClientAssertion, ClientAssertionCredential,
+    ClientAssertionCredentialOptions, Executor,
+};
+use url::Url;
+
+use super::{client_options, failure, wrap};
+use crate::{
+    error::{Result, usage},
+    services::{actions::Oidc, secret},
+};
+
+const ACTION: &str = "logging in to Azure";
+
+pub(crate) enum LoginMethod {
+    /// Exchanges the OIDC token of a GitHub Actions job.
+    Oidc { oidc: Oidc, authority: Url, tenant_id: String, client_id: String },
+    /// Asks `az`, in which a person has logged in.
+    Cli { tenant_id: Option<String> },
+}
+
+/// A login that could not be set up fails when a token is first needed, since many commands need none.
+pub(crate) struct Login {
+    credential: Result<Arc<dyn TokenCredential>>,
+    hint: &'static str,
+}
+
+impl Login {
+    pub(crate) fn new(method: Result<LoginMethod>) -> Arc<Self> {
+        let hint = match method {
+            Ok(LoginMethod::Cli { .. }) => "install the Azure CLI and run `az login`",
+            _ => {
+                "check AZURE_CLIENT_ID and AZURE_TENANT_ID, and that the identity has a federated \
+                 credential for this repository and environment, in the same letter case"
+            }
+        };
+        let credential = method.and_then(|method| {
+            credential(method)
+                .map_err(|error| failure(ACTION, &error, "").recast(usage("CONFIG_INVALID")))
+        });
+        Arc::new(Self { credential, hint })
+    }
+}
+
+fn credential(method: LoginMethod) -> azure_core::Result<Arc<dyn TokenCredential>> {
+    Ok(match method {
+        LoginMethod::Oidc { oidc, authority, tenant_id, client_id } => {
+            let mut cloud = CustomConfiguration::default();
+            cloud.authority_host = authority.into();
+            let client_options =
+                ClientOptions { cloud: Some(Arc::new(cloud.into())), ..client_options(&oidc.http) };
+            let options = ClientAssertionCredentialOptions { client_options };
+            ClientAssertionCredential::new(tenant_id, client_id, Assertion(oidc), Some(options))?
+        }
+        LoginMethod::Cli { tenant_id } => {
+            AzureCliCredential::new(Some(AzureCliCredentialOptions {
+                tenant_id,
+                executor: Some(Arc::new(WithoutSecrets)),
+                ..Default::default()
+            }))?
+        }
+    })
+}
+
+#[async_trait]
+impl TokenCredential for Login {
+    async fn get_token(
+        &self,
+        scopes: &[&str],
+        options: Option<TokenRequestOptions<'_>>,
+    ) -> azure_core::Result<AccessToken> {
+        let credential = self.credential.clone().map_err(wrap)?;
+        let token = credential.get_token(scopes, options).await;
+        let token = token.map_err(|error| wrap(failure(ACTION, &error, self.hint)))?;
+        secret::conceal(token.token.secret());
+        Ok(token)
+    }
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Login")
+    }
+}
+
+/// GitHub's token lasts five minutes, so every exchange gets a new one.
+struct Assertion(Oidc);
+
+#[async_trait]
+impl ClientAssertion for Assertion {
+    async fn secret(&self, _: Option<ClientMethodOptions<'_>>) -> azure_core::Result<String> {
+        let token = self.0.token("api://AzureADTokenExchange").await.map_err(wrap)?;
+        Ok(token.expose().to_owned())
+    }
+}
+
+impl fmt::Debug for Assertion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Assertion")
+    }
+}
+
+/// Runs `az` without the credentials that are meant for other services.
+#[derive(Debug)]
+struct WithoutSecrets;
+
+#[async_trait]
+impl Executor for WithoutSecrets {
+    async fn run(&self, program: &OsStr, args: &[&OsStr]) -> io::Result<Output> {
+        let mut command = tokio::process::Command::new(program);
+        for name in secret::VARIABLES {
+            command.env_remove(name);
+        }
+        command.args(args).stdin(std::process::Stdio::null()).kill_on_drop(true).output().await
+    }
+}
+
+#[cfg(test)]
+impl Login {
+    pub(crate) fn for_peers(entra: &lexops_peers::Entra) -> Arc<Self> {
+        use lexops_peers::Entra;
+        let endpoint = [entra.oidc_url().as_str(), Entra::RUNNER_TOKEN].map(secret::Secret::new);
+        let http = crate::services::http::Http::for_peers();
+        Self::new(Ok(LoginMethod::Oidc {
+            oidc: Oidc { http, endpoint: Some(endpoint.into()) },
+            authority: entra.server.url().parse().unwrap(),
+            tenant_id: Entra::TENANT.to_owned(),
+            client_id: Entra::CLIENT.to_owned(),
+        }))
+    }
+}

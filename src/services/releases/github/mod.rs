@@ -1,0 +1,311 @@
+//! GitHub Releases.
+
+mod models;
+mod transfer;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use async_trait::async_trait;
+use models::{AssetJson, AttestationsJson, ReferenceJson, ReleaseJson, listing_json};
+use reqwest::Method;
+use serde_json::json;
+use url::Url;
+
+use super::{Asset, Immutability, Publication, Release, ReleaseHost, TagRef, Upload};
+use crate::{
+    disk::Sink,
+    documents::{Commit, Repository, Tag, claim::Listing},
+    error::Result,
+    progress::Meter,
+    services::{Conditional, ServiceError, github::GitHub},
+    verify::attestation::{Authority, RootSource},
+};
+
+/// An annotated tag may name another.
+const MAX_TAG_DEPTH: usize = 8;
+
+const WRITE_HINT: &str = "the token needs Contents write; if the tagged commit's \
+    .github/workflows differs from the default branch's, it needs Workflows write too, which \
+    GITHUB_TOKEN cannot have";
+const ADMINISTRATION_HINT: &str = "put a token with Administration read in LEXOPS_ADMIN_TOKEN, or \
+    add --assume-immutable; GITHUB_TOKEN can never read this setting";
+
+pub(crate) struct GitHubReleases {
+    github: Arc<GitHub>,
+    root: RootSource,
+    /// By release id. Assets go to another host, which each release names.
+    upload_urls: Mutex<BTreeMap<u64, Url>>,
+}
+
+impl GitHubReleases {
+    pub(crate) fn new(github: Arc<GitHub>, root: RootSource) -> Self {
+        Self { github, root, upload_urls: Mutex::default() }
+    }
+
+    fn remember(&self, json: ReleaseJson) -> Release {
+        self.upload_urls.lock().unwrap().extend(json.upload_url().map(|url| (json.id, url)));
+        json.into()
+    }
+}
+
+#[async_trait]
+impl ReleaseHost for GitHubReleases {
+    fn location(&self) -> String {
+        self.github.location()
+    }
+
+    async fn immutability(&self, repository: &Repository) -> Result<Immutability> {
+        let call = self.github.call(repository, "reading the immutability setting");
+        let call = call.as_administrator();
+        let reply = call.send(Method::GET, call.url(&["immutable-releases"])).await?;
+        let is_enabled = match reply.status {
+            401 | 403 => return Err(reply.failure_with(ADMINISTRATION_HINT)),
+            // This is how "off" is documented, and also what anyone but an administrator gets.
+            404 => {
+                let seen: serde_json::Value =
+                    call.send(Method::GET, call.url(&[])).await?.json()?;
+                let may = |permission: &str| seen["permissions"][permission] == true;
+                if seen["permissions"].is_null() || (may("pull") && !may("admin")) {
+                    return Err(reply.failure_with(ADMINISTRATION_HINT));
+                }
+                false
+            }
+            _ => reply.json::<serde_json::Value>()?["enabled"] == true,
+        };
+        Ok(if is_enabled { Immutability::Enabled } else { Immutability::Disabled })
+    }
+
+    // A repository's `permissions` are those of a person, and all false for an App. Generating
+    // notes takes the same permission as a draft does, and stores nothing.
+    async fn can_push(&self, repository: &Repository) -> Result<bool> {
+        self.github.repository(repository).await?;
+        if self.github.credentials.is_anonymous() {
+            return Ok(false);
+        }
+        let call = self.github.call(repository, "checking for push access");
+        let body = json!({ "tag_name": "lexops-access-check" });
+        let reply = call.send_json(Method::POST, &["releases", "generate-notes"], body).await?;
+        match reply.status {
+            200 | 400 | 422 => Ok(true),
+            403 | 404 => Ok(false),
+            _ => Err(reply.failure()),
+        }
+    }
+
+    async fn repository_id(&self, repository: &Repository) -> Result<Option<u64>> {
+        Ok(Some(self.github.repository(repository).await?.id))
+    }
+
+    async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>> {
+        let call = self.github.call(repository, format_args!("reading the tag {tag}"));
+        let url = call.url(&["git", "ref", &format!("tags/{tag}")]);
+        let reply = call.send(Method::GET, url).await?;
+        // 409 means that the repository is empty.
+        if reply.status == 409 || call.is_absent(&reply).await? {
+            return Ok(None);
+        }
+        let mut named = reply.json::<ReferenceJson>()?.object;
+        let object = named.sha.clone();
+        for _ in 0..MAX_TAG_DEPTH {
+            if named.kind != "tag" {
+                return Ok(Some(TagRef { object, commit: named.sha }));
+            }
+            let url = call.url(&["git", "tags", named.sha.as_str()]);
+            named = call.send(Method::GET, url).await?.json::<ReferenceJson>()?.object;
+        }
+        let hint = "tag the commit itself";
+        Err(ServiceError::denied(call.action, "it is a long chain of tags", hint).into())
+    }
+
+    async fn create_tag(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        commit: &Commit,
+    ) -> Result<Conditional<()>> {
+        let call = self.github.call(repository, format_args!("creating the tag {tag}"));
+        let body = json!({ "ref": format!("refs/tags/{tag}"), "sha": commit });
+        let reply = call.send_json(Method::POST, &["git", "refs"], body).await?;
+        match reply.status {
+            201 => Ok(Conditional::Done(())),
+            403 | 404 => Err(reply.failure_with(WRITE_HINT)),
+            // The wording for a taken name is not promised, so the tag itself is asked for too.
+            409 | 422 if reply.says("already exists") => Ok(Conditional::Stale),
+            409 | 422 if self.tag(repository, tag).await?.is_some() => Ok(Conditional::Stale),
+            _ => Err(reply.failure_with(
+                "the commit must have been pushed, no rule may forbid the tag, and no immutable \
+                 release may ever have had it",
+            )),
+        }
+    }
+
+    async fn releases(&self, repository: &Repository) -> Result<Vec<Release>> {
+        let listed =
+            self.github.call(repository, "listing the releases").list(&["releases"]).await?;
+        let mut releases: Vec<Release> =
+            listed.into_iter().flatten().map(|json: ReleaseJson| json.into()).collect();
+        // One that is created between two pages pushes another onto both.
+        releases.sort_by_key(|release| release.id);
+        releases.dedup_by_key(|release| release.id);
+        Ok(releases)
+    }
+
+    async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>> {
+        let call = self.github.call(repository, format_args!("reading the release {id}"));
+        Ok(call.get(&["releases", &id.to_string()]).await?.map(|json| self.remember(json)))
+    }
+
+    async fn public_release(&self, repository: &Repository, tag: &Tag) -> Result<Option<Release>> {
+        let call = self.github.call(repository, format_args!("looking for the release {tag}"));
+        let found: Option<ReleaseJson> = call.get(&["releases", "tags", tag.as_str()]).await?;
+        Ok(found.map(Release::from).filter(|release| !release.draft))
+    }
+
+    async fn create_draft(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Release> {
+        let call = self.github.call(repository, "creating a draft");
+        let reply =
+            call.send_json(Method::POST, &["releases"], listing_json(tag, listing, true)).await?;
+        match reply.status {
+            403 | 404 => Err(reply.failure_with(WRITE_HINT)),
+            422 => Err(reply.failure_with("the commit to be tagged must have been pushed")),
+            _ => Ok(self.remember(reply.json()?)),
+        }
+    }
+
+    async fn publish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Publication> {
+        let call = self.github.call(repository, format_args!("publishing {tag}"));
+        let body = listing_json(tag, listing, false);
+        let reply = call.send_json(Method::PATCH, &["releases", &id.to_string()], body).await?;
+        match reply.status {
+            200 => Ok(Publication::Accepted),
+            422 if reply.says("was used by an immutable release") => Ok(Publication::TagSpent),
+            422 => Ok(Publication::Rejected(reply.message())),
+            404 if self.release(repository, id).await?.is_none() => {
+                Ok(Publication::Rejected("the draft is gone".to_owned()))
+            }
+            403 | 404 => Err(reply.failure_with(WRITE_HINT)),
+            _ => Err(reply.failure()),
+        }
+    }
+
+    async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()> {
+        let call = self.github.call(repository, format_args!("deleting the release {id}"));
+        let reply = call.send(Method::DELETE, call.url(&["releases", &id.to_string()])).await?;
+        if reply.is_success() || call.is_absent(&reply).await? {
+            Ok(())
+        } else {
+            Err(reply.failure())
+        }
+    }
+
+    async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>> {
+        let call = self.github.call(repository, format_args!("listing the assets of {release}"));
+        let listed = call.list::<AssetJson>(&["releases", &release.to_string(), "assets"]).await?;
+        Ok(listed.map(|listed| {
+            let by_id: BTreeMap<_, _> = listed.into_iter().map(|json| (json.id, json)).collect();
+            by_id.into_values().map(Asset::from).collect()
+        }))
+    }
+
+    async fn upload(
+        &self,
+        repository: &Repository,
+        release: u64,
+        upload: &Upload,
+        meter: &Meter,
+    ) -> Result<Conditional<Asset>> {
+        let known = || self.upload_urls.lock().unwrap().get(&release).cloned();
+        if known().is_none() && self.release(repository, release).await?.is_none() {
+            return Ok(Conditional::Stale);
+        }
+        let call = self.github.call(repository, format_args!("uploading {}", upload.name));
+        let unusable =
+            || ServiceError::transient(&call.action, "the draft has no usable upload_url");
+        transfer::upload(&self.github, &call, known().ok_or_else(unusable)?, upload, meter).await
+    }
+
+    async fn delete_asset(&self, repository: &Repository, id: u64) -> Result<Conditional<()>> {
+        let call = self.github.call(repository, format_args!("deleting the asset {id}"));
+        let url = call.url(&["releases", "assets", &id.to_string()]);
+        let reply = call.send(Method::DELETE, url).await?;
+        match reply.status {
+            422 if reply.says("immutable") => Ok(Conditional::Stale),
+            _ if reply.is_success() || call.is_absent(&reply).await? => Ok(Conditional::Done(())),
+            _ => Err(reply.failure()),
+        }
+    }
+
+    async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()> {
+        let call = self.github.call(repository, format_args!("downloading {}", asset.name));
+        transfer::download(&self.github, &call, asset, sink).await
+    }
+
+    async fn attestations(&self, repository: &Repository, tagged: &Commit) -> Result<Vec<Vec<u8>>> {
+        let call = self.github.call(repository, "reading the release attestations");
+        let mut url = call.url(&["attestations", &format!("sha1:{tagged}")]);
+        url.set_query(Some("predicate_type=release"));
+        let pages = call.pages::<AttestationsJson>(url).await?;
+        let mut bundles = Vec::new();
+        for entry in pages.into_iter().flatten().flat_map(|page| page.attestations) {
+            // Anyone who may write to the repository can add attestations of their own.
+            if entry.initiator.is_some_and(|initiator| initiator != "github") {
+                continue;
+            }
+            bundles.extend(match (entry.bundle_url, entry.bundle) {
+                (Some(url), _) => Some(transfer::bundle(&self.github, &call, &url).await?),
+                (None, inline) => inline.map(|bundle| bundle.to_string().into_bytes()),
+            });
+        }
+        Ok(bundles)
+    }
+
+    async fn authority(&self) -> Result<Authority> {
+        Ok(Authority::GitHub(self.root.load()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lexops_peers::github::Quirks;
+
+    use super::*;
+    use crate::{
+        progress::Silent,
+        services::{
+            github::{Credential, Credentials},
+            http::Http,
+            secret::Secret,
+        },
+    };
+
+    #[tokio::test]
+    async fn conforms_whichever_of_its_answers_github_gives() {
+        for quirks in [Quirks::default(), Quirks::other_answers()] {
+            let fake = lexops_peers::GitHub::start(quirks);
+            let token = Credential::Token(Secret::new(lexops_peers::GitHub::OWNER_TOKEN));
+            let github = GitHub::new(
+                fake.api_url().parse().unwrap(),
+                Credentials::new(token, None),
+                Http::for_peers(),
+                Arc::new(Silent),
+            );
+            let root =
+                RootSource { file: Some(lexops_peers::attestation_root()), trust_domain: None };
+            super::super::conformance::run(&GitHubReleases::new(Arc::new(github), root)).await;
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Git over HTTP, by `git http-backend`. Every repository wants a token.
+
+use std::process::Stdio;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use tokio::io::AsyncWriteExt;
+
+use super::{Caller, Shared};
+use crate::server::{self, Logged, Response};
+
+pub(super) async fn serve(state: &Shared, request: &Logged, body: Vec<u8>) -> Response {
+    let segments = request.segments();
+    let root = {
+        let state = &mut *state.lock().unwrap();
+        let basic =
+            request.bearer().and_then(|basic| String::from_utf8(STANDARD.decode(basic).ok()?).ok());
+        let token = basic.as_ref().and_then(|basic| Some(basic.split_once(':')?.1));
+        let Some(caller) = Caller::identify(state, token).filter(|caller| caller.is_known) else {
+            return server::with(
+                server::bytes(401, ""),
+                "www-authenticate",
+                r#"Basic realm="GitHub""#,
+            );
+        };
+        let repository = format!("{}/{}", segments[0], segments[1].trim_end_matches(".git"));
+        if !caller.sees(state, &repository) {
+            return server::bytes(404, "Repository not found.");
+        } else if request.target.contains("receive-pack") && !caller.writes {
+            return server::bytes(403, "Write access to repository not granted.");
+        }
+        state.git_root.clone().expect("`git_root` is not set")
+    };
+
+    let header = |name| request.header(name).unwrap_or_default();
+    let mut child = tokio::process::Command::new("git")
+        .args([
+            "-c",
+            "uploadpack.allowFilter",
+            "-c",
+            "uploadpack.allowAnySHA1InWant",
+            "http-backend",
+        ])
+        .env("GIT_PROJECT_ROOT", root)
+        .envs([
+            ("GIT_HTTP_EXPORT_ALL", "1"),
+            ("REMOTE_USER", "publisher"),
+            ("REQUEST_METHOD", &request.method),
+            ("PATH_INFO", &format!("/{}", segments[1..].join("/"))),
+            ("QUERY_STRING", request.target.split_once('?').unwrap_or_default().1),
+            ("CONTENT_TYPE", header("content-type")),
+            ("HTTP_CONTENT_ENCODING", header("content-encoding")),
+            ("GIT_PROTOCOL", header("git-protocol")),
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    tokio::spawn(async move { stdin.write_all(&body).await });
+    let mut output = child.wait_with_output().await.unwrap().stdout;
+
+    let body = output.split_off(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    let head = String::from_utf8(output).unwrap();
+    let field = |name| head.lines().find_map(|line| line.strip_prefix(name));
+    let status = field("Status: ").map_or(200, |status| status[..3].parse().unwrap());
+    server::with(
+        server::bytes(status, body),
+        "content-type",
+        field("Content-Type: ").unwrap_or("text/plain"),
+    )
+}

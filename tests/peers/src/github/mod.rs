@@ -1,0 +1,362 @@
+//! A fake GitHub on three hosts: the API with git, uploads, and signed downloads.
+//!
+//! It hides drafts from get-by-tag, lags, pages, allows duplicate drafts, leaves `starter` assets,
+//! renames assets, locks releases and spends tags. Every repository exists, except `missing/*`.
+
+mod assets;
+mod auth;
+mod git;
+mod graphql;
+mod json;
+mod releases;
+mod repository;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    process::{Command, Output},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+pub use assets::LINK_SIGNATURE;
+use auth::Caller;
+use axum::body::Body;
+use serde_json::{Value, json};
+
+use crate::server::{self, Logged, Port, Response, Server};
+
+pub struct GitHub {
+    pub api: Server,
+    pub uploads: Server,
+    pub downloads: Server,
+    state: Shared,
+}
+
+type Shared = Arc<Mutex<State>>;
+
+/// Where GitHub has been seen to answer in more than one way.
+#[derive(Clone)]
+pub struct Quirks {
+    /// The most items on a page.
+    pub page_size: usize,
+    /// How many reads miss a new draft, tag or attestation.
+    pub lag: u32,
+    /// The API lies under `/api/v3`.
+    pub enterprise: bool,
+    /// The API serves an asset itself, and ignores a range.
+    pub serves_assets: bool,
+    /// An attestation has `bundle`, and no `bundle_url`.
+    pub inline_bundles: bool,
+    /// "No attestation yet" and "immutability is off" are 200, and not 404.
+    pub avoids_404: bool,
+    /// Assets have no digest, like those from before June 2025.
+    pub lacks_digests: bool,
+    /// How many releases can be listed at all.
+    pub deepest: usize,
+}
+
+impl Default for Quirks {
+    fn default() -> Self {
+        Self {
+            page_size: 4,
+            lag: 1,
+            enterprise: false,
+            serves_assets: false,
+            inline_bundles: false,
+            avoids_404: false,
+            lacks_digests: false,
+            deepest: 1000,
+        }
+    }
+}
+
+impl Quirks {
+    pub fn other_answers() -> Self {
+        let default = Self::default();
+        Self {
+            enterprise: true,
+            serves_assets: true,
+            inline_bundles: true,
+            avoids_404: true,
+            ..default
+        }
+    }
+}
+
+pub struct State {
+    pub quirks: Quirks,
+    pub repositories: BTreeMap<String, Repository>,
+    pub releases: Vec<Release>,
+    pub assets: Vec<Asset>,
+    /// Holds `<name>.git` for each repository that git can reach.
+    pub git_root: Option<PathBuf>,
+    /// How many uploads are still to end in 502, leaving a `starter` asset.
+    pub broken_uploads: u32,
+    /// How many download links are still to be expired when they are used.
+    pub expired_links: u32,
+    /// Commits that only a token with Workflows write may release.
+    pub workflow_commits: BTreeSet<String>,
+    /// How long an installation's token lasts.
+    pub token_seconds: i64,
+    /// With the repository that each is narrowed to.
+    pub installation_tokens: BTreeMap<String, Value>,
+    next_id: u64,
+    /// Of the API, the upload host and the download host.
+    urls: [String; 3],
+    folder: tempfile::TempDir,
+}
+
+#[derive(Default)]
+pub struct Repository {
+    pub id: u64,
+    pub mutable: bool,
+    pub private: bool,
+    /// What each tag's ref holds, and how many reads will still miss it.
+    pub tags: BTreeMap<String, (String, u32)>,
+    /// The commit of each tag object.
+    pub tag_objects: BTreeMap<String, String>,
+    pub spent_tags: BTreeSet<String>,
+    pub attestations: Vec<Attestation>,
+    /// The types of the rules on every branch.
+    pub rules: Vec<&'static str>,
+    /// Classic protection of every branch: whether it allows force pushes, and deletions.
+    pub protection: Option<[bool; 2]>,
+    pub latest: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Attestation {
+    pub tag_object: String,
+    pub initiator: &'static str,
+    pub bundle: Value,
+    pub hidden_for: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Release {
+    pub id: u64,
+    pub repository: String,
+    pub tag: String,
+    pub target: String,
+    pub title: String,
+    pub notes: String,
+    pub draft: bool,
+    pub prerelease: bool,
+    pub immutable: bool,
+    hidden_for: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Asset {
+    pub id: u64,
+    pub release: u64,
+    pub name: String,
+    pub size: u64,
+    /// Nothing while it is in the state `starter`.
+    pub sha256: Option<String>,
+    pub file: PathBuf,
+}
+
+impl GitHub {
+    /// A person who administers every repository.
+    pub const OWNER_TOKEN: &str = "ghp_the0owners0token";
+    /// A person who may write.
+    pub const WRITER_TOKEN: &str = "ghp_a0writers0token";
+    pub const READER_TOKEN: &str = "github_pat_a0readers0token";
+    /// `GITHUB_TOKEN`, in its long form: it writes contents, and can never administer.
+    pub const ACTIONS_TOKEN: &str = "ghs_15368_eyJhbGciOiJSUzI1NiJ9.eyJqb2IiOjF9.c2lnbmF0dXJl";
+    pub const APP_ID: &str = "4242";
+
+    pub fn start(quirks: Quirks) -> Self {
+        let ports = [(); 3].map(|()| Port::open("http"));
+        let mut urls = ports.each_ref().map(|port| port.url.clone());
+        urls[0] += if quirks.enterprise { "/api/v3" } else { "" };
+        let state = Arc::new(Mutex::new(State {
+            quirks,
+            repositories: BTreeMap::new(),
+            releases: Vec::new(),
+            assets: Vec::new(),
+            git_root: None,
+            broken_uploads: 0,
+            expired_links: 0,
+            workflow_commits: BTreeSet::new(),
+            token_seconds: 3600,
+            installation_tokens: BTreeMap::new(),
+            next_id: 5_000_000_000,
+            urls,
+            folder: tempfile::tempdir().unwrap(),
+        }));
+        let [api, uploads, downloads] = ports;
+        Self {
+            api: api.serve(&state, handle),
+            uploads: uploads.serve(&state, assets::upload),
+            downloads: downloads.serve(&state, assets::signed),
+            state,
+        }
+    }
+
+    pub fn api_url(&self) -> String {
+        self.state().urls[0].clone()
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    /// The App's private key, in PEM.
+    pub fn app_key() -> String {
+        auth::APP_KEY.serialize_pem()
+    }
+
+    pub fn public_tags(&self) -> Vec<String> {
+        self.state().releases.iter().filter(|it| !it.draft).map(|it| it.tag.clone()).collect()
+    }
+
+    pub fn drafts(&self) -> Vec<u64> {
+        self.state().releases.iter().filter(|it| it.draft).map(|it| it.id).collect()
+    }
+
+    /// A request by some other tool, as the owner.
+    pub fn direct(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        let url = if path.starts_with('/') { self.api_url() + path } else { path.to_owned() };
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let request = client.request(method.parse().unwrap(), url).bearer_auth(Self::OWNER_TOKEN);
+        let request = request.header("content-type", "application/json").body(body.to_string());
+        crate::block_on(async {
+            let response = request.send().await.unwrap();
+            let status = response.status().as_u16();
+            (status, serde_json::from_slice(&response.bytes().await.unwrap()).unwrap_or_default())
+        })
+    }
+
+    /// Runs real `gh` against this fake. Nothing, and a skip, when it is not installed.
+    pub fn gh(&self, folder: &std::path::Path, line: &str) -> Option<Output> {
+        let home = self.state().folder.path().to_owned();
+        let mut command = Command::new(crate::shared::installed("gh/bin/gh")?);
+        command
+            .args(line.split_whitespace())
+            .current_dir(folder)
+            .env_clear()
+            .env("HOME", home)
+            .envs([
+                ("GH_HOST", "github.localhost"),
+                ("GH_TOKEN", Self::OWNER_TOKEN),
+                ("GH_TELEMETRY", "0"),
+                ("GH_NO_UPDATE_NOTIFIER", "1"),
+                ("HTTP_PROXY", self.api.url()),
+                ("HTTPS_PROXY", self.api.url()),
+            ]);
+        Some(command.output().unwrap())
+    }
+}
+
+impl State {
+    pub fn repository(&mut self, name: &str) -> &mut Repository {
+        let id = 1000 + self.repositories.len() as u64;
+        let new =
+            || Repository { id, rules: vec!["deletion", "non_fast_forward"], ..Default::default() };
+        self.repositories.entry(name.to_owned()).or_insert_with(new)
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id
+    }
+}
+
+/// A request about one repository.
+struct Call<'a> {
+    state: &'a mut State,
+    request: &'a Logged,
+    caller: Caller,
+    repository: String,
+    body: Value,
+}
+
+impl Call<'_> {
+    fn repository(&mut self) -> &mut Repository {
+        self.state.repository(&self.repository)
+    }
+
+    /// The page that the request asks for, with a link to the next.
+    fn page(&self, items: Vec<Value>, wrap: fn(Vec<Value>) -> Value) -> Response {
+        let query = self.request.query();
+        let number = |name: &str| query.get(name).and_then(|text| text.parse::<usize>().ok());
+        let size = number("per_page").unwrap_or(30).min(self.state.quirks.page_size);
+        let page = number("page").unwrap_or(1);
+        if (page - 1) * size >= self.state.quirks.deepest {
+            return error(422, "Only the first 1000 results are available.");
+        }
+        let has_more = items.len() > page * size;
+        let response =
+            server::json(200, wrap(items.into_iter().skip((page - 1) * size).take(size).collect()));
+        let origin = self.state.urls[0].trim_end_matches("/api/v3");
+        let link = |page| format!("<{origin}{}?per_page={size}&page={page}>", self.request.path());
+        let next =
+            if has_more { format!(r#", {}; rel="next""#, link(page + 1)) } else { String::new() };
+        server::with(response, "link", format!(r#"{}; rel="first"{next}"#, link(1)))
+    }
+}
+
+fn error(status: u16, message: &str) -> Response {
+    server::json(
+        status,
+        json!({ "message": message, "documentation_url": "https://docs.github.com/rest" }),
+    )
+}
+
+fn not_found() -> Response {
+    error(404, "Not Found")
+}
+
+fn invalid(resource: &str, field: &str, code: &str, message: Option<&str>) -> Response {
+    let mut detail = json!({ "resource": resource, "field": field, "code": code });
+    if let Some(message) = message {
+        detail["message"] = message.into();
+    }
+    server::json(422, json!({ "message": "Validation Failed", "errors": [detail] }))
+}
+
+/// Counts a read, and says whether it still misses the thing.
+fn lags(hidden_for: &mut u32) -> bool {
+    std::mem::replace(hidden_for, hidden_for.saturating_sub(1)) > 0
+}
+
+async fn handle(state: Shared, request: Logged, body: Body) -> Response {
+    let (body, segments) = (server::read(body).await, request.segments());
+    if segments.get(1).is_some_and(|name| name.ends_with(".git")) {
+        return git::serve(&state, &request, body).await;
+    }
+    let state = &mut *state.lock().unwrap();
+    let segments: Vec<_> = segments.iter().map(String::as_str).collect();
+    let prefix: &[_] = if state.quirks.enterprise { &["api", "v3"] } else { &[] };
+    let Some(segments) = segments.strip_prefix(prefix) else { return not_found() };
+    let Some(caller) = Caller::identify(state, request.bearer()) else {
+        return error(401, "Bad credentials");
+    };
+    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let (repository, rest) = match segments {
+        ["meta"] => {
+            return server::json(
+                200,
+                json!({ "domains": { "artifact_attestations": { "trust_domain": "" } } }),
+            );
+        }
+        ["graphql"] => return graphql::answer(state, &body),
+        ["app", "installations", _, "access_tokens"] => return auth::issue(state, &caller, &body),
+        ["repos", owner, name, rest @ ..] => (format!("{owner}/{name}"), rest),
+        _ => return not_found(),
+    };
+    if !caller.sees(state, &repository) {
+        return not_found();
+    }
+    if request.method != "GET" && !caller.writes {
+        return caller.refusal();
+    }
+    let mut call = Call { state, request: &request, caller, repository, body };
+    let response = match rest {
+        ["releases", rest @ ..] => call.releases(rest),
+        rest => call.other(rest),
+    };
+    server::with(response, "x-ratelimit-remaining", 4999)
+}

@@ -1,0 +1,56 @@
+//! What the tests of lexops talk to, all on loopback: fakes of GitHub, Key Vault and Entra that are
+//! as awkward as the real services, and real Azurite behind a front that counts and misbehaves.
+
+mod entra;
+pub mod github;
+mod pki;
+mod server;
+pub mod shared;
+mod sigstore;
+mod storage;
+mod vault;
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+pub use entra::Entra;
+pub use github::GitHub;
+pub use pki::ca_file;
+pub use server::{Fault, Logged, Server};
+pub use sigstore::attestation_root;
+pub use storage::Storage;
+pub use vault::Vault;
+
+/// The peers run here, so that tests can be synchronous or have a runtime of their own.
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
+});
+
+fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    futures::executor::block_on(RUNTIME.spawn(work)).unwrap()
+}
+
+/// Writes a file that is needed for as long as this process lives.
+fn keep(name: &str, text: &str) -> PathBuf {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tmp/peers");
+    let path = PathBuf::from(folder).join(format!("{}-{name}", std::process::id()));
+    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)).unwrap();
+    path.canonicalize().unwrap()
+}
+
+fn random_hex(bytes: usize) -> String {
+    let mut random = vec![0; bytes];
+    aws_lc_rs::rand::fill(&mut random).unwrap();
+    hex::encode(random)
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+/// With a signature that is only random, since the fakes know what they issued.
+fn jwt(claims: &serde_json::Value) -> String {
+    [r#"{"typ":"JWT","alg":"RS256"}"#.to_owned(), claims.to_string(), random_hex(16)]
+        .map(|part| URL_SAFE_NO_PAD.encode(part))
+        .join(".")
+}
