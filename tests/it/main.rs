@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod artifacts;
+mod cloud;
 mod files;
 mod gates;
 mod interface;

@@ -1,5 +1,6 @@
 //! A folder to run `lexops` in, and what came of running it.
 
+mod cloud;
 mod embedded;
 mod example;
 pub mod lex;
@@ -10,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use cloud::{Cloud, CloudFleet, Tool};
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;
 pub use lexops_peers::shared;
@@ -93,6 +95,11 @@ impl Sandbox {
             value => table.insert(last.to_owned(), value.parse().unwrap()),
         };
         self.write("lexops.toml", config.to_string());
+    }
+
+    /// Sets a variable for every later command. To lexops an empty one is unset.
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.env.push((name.to_owned(), value.to_string()));
     }
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {

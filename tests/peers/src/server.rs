@@ -186,7 +186,9 @@ impl Drop for Server {
 
 fn acceptor() -> TlsAcceptor {
     let key = rustls::pki_types::PrivatePkcs8KeyDer::from(TLS.key.serialize_der());
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     Arc::new(config.with_single_cert(vec![TLS.certificate.der().clone()], key.into()).unwrap())
         .into()
 }

@@ -1,0 +1,184 @@
+//! Projects that publish to Azurite and to the fakes of GitHub, Key Vault and Entra.
+
+use std::ops::{Deref, DerefMut};
+
+use lexops_peers::{Entra, GitHub, Server, Storage, Vault, github::Quirks};
+use serde_json::{Value, json};
+
+use super::{Example, Sandbox, read_json, text};
+
+const QUICK: &str = "{ attempts = 3, first_pause_ms = 1, patience_seconds = 3 }";
+
+pub struct Cloud {
+    pub github: GitHub,
+    pub entra: Entra,
+    pub vault: Vault,
+    pub storage: Storage,
+}
+
+impl Cloud {
+    /// Nothing, and a skip, when Azurite is not installed.
+    pub fn start(quirks: Quirks) -> Option<Self> {
+        let entra = Entra::start();
+        let (storage, vault) = (Storage::start(&entra)?, Vault::start(&entra));
+        Some(Self { github: GitHub::start(quirks), entra, vault, storage })
+    }
+
+    /// Sets every endpoint, and the variables by which a workflow names the services.
+    pub fn attach(&self, sandbox: &mut Sandbox) {
+        attach_github(&self.github, sandbox);
+        let fingerprint = &self.vault.trust_root("")["fingerprint_sha256"];
+        for (key, value) in [
+            ("network.ca_file", json!(lexops_peers::ca_file())),
+            ("signing.fingerprint", fingerprint.clone()),
+            ("signing.key_vault.version", json!(Vault::VERSION)),
+            ("signing.key_vault.url", json!(self.vault.server.url())),
+            ("blobs.kind", json!("azure")),
+            ("blobs.container", json!(Storage::CONTAINER)),
+            ("blobs.url", json!(format!("{}/{{account}}", self.storage.server.url()))),
+            ("azure.login", json!("oidc")),
+            ("azure.authority", json!(self.entra.server.url())),
+        ] {
+            sandbox.configure(key, &value.to_string());
+        }
+        for (name, value) in [
+            ("AZURE_INDEX_STORAGE_ACCOUNT", Storage::ACCOUNT),
+            ("AZURE_KEY_VAULT", "vault"),
+            ("AZURE_KEY_NAME", Vault::KEY),
+            ("AZURE_CLIENT_ID", Entra::CLIENT),
+            ("AZURE_TENANT_ID", Entra::TENANT),
+            ("ACTIONS_ID_TOKEN_REQUEST_URL", &self.entra.oidc_url()),
+            ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", Entra::RUNNER_TOKEN),
+        ] {
+            sandbox.set(name, value);
+        }
+    }
+
+    /// The vault's key as the only one in a project's trust roots.
+    pub fn trust_roots(&self, key_id: &str) -> String {
+        json!([self.vault.trust_root(key_id)]).to_string()
+    }
+
+    pub fn servers(&self) -> [&Server; 6] {
+        let GitHub { api, uploads, downloads, .. } = &self.github;
+        [api, uploads, downloads, &self.storage.server, &self.vault.server, &self.entra.server]
+    }
+
+    pub fn clear_logs(&self) {
+        self.servers().into_iter().for_each(Server::clear_log);
+    }
+
+    pub fn heal(&self) {
+        self.servers().into_iter().for_each(Server::heal);
+    }
+}
+
+fn attach_github(github: &GitHub, sandbox: &mut Sandbox) {
+    sandbox.configure("network", QUICK);
+    sandbox.configure("releases.kind", r#""github""#);
+    sandbox.configure("github.api_url", &json!(github.api_url()).to_string());
+    sandbox.set("GH_TOKEN", GitHub::OWNER_TOKEN);
+    sandbox.set("LEXOPS_ATTESTATION_ROOT", lexops_peers::attestation_root().display());
+    github.state().git_root = Some(sandbox.path("repos"));
+}
+
+/// The example fleet on the cloud back ends. Its git repositories stay in their folders.
+pub struct CloudFleet {
+    example: Example,
+    pub cloud: Cloud,
+}
+
+impl Deref for CloudFleet {
+    type Target = Example;
+
+    fn deref(&self) -> &Example {
+        &self.example
+    }
+}
+
+impl DerefMut for CloudFleet {
+    fn deref_mut(&mut self) -> &mut Example {
+        &mut self.example
+    }
+}
+
+impl CloudFleet {
+    pub fn new() -> Option<Self> {
+        Self::with("")
+    }
+
+    pub fn with(flags: &str) -> Option<Self> {
+        let (cloud, mut example) = (Cloud::start(Quirks::default())?, Example::with(flags));
+        cloud.attach(&mut example);
+        let key_id = text(&read_json(example.path("trust-roots.json"))[0]["key_id"]).to_owned();
+        example.write("trust-roots.json", cloud.trust_roots(&key_id));
+        Some(Self { example, cloud })
+    }
+
+    /// With alpha's index staged, and nothing in the servers' logs.
+    pub fn staged() -> Option<Self> {
+        let fleet = Self::new()?;
+        fleet.stage("alpha");
+        fleet.cloud.clear_logs();
+        Some(fleet)
+    }
+
+    pub fn claim(&self) -> Value {
+        self.cloud.storage.json(&self.claim_blob())
+    }
+
+    /// The end that every recovery must reach.
+    #[track_caller]
+    pub fn assert_finished(&self) {
+        let Cloud { github, storage, .. } = &self.cloud;
+        assert_eq!(github.public_tags(), [self.tag()]);
+        assert_eq!(github.drafts(), [0; 0]);
+        assert_eq!(storage.json("current/alpha.json")["release_tag"], self.tag());
+        assert_eq!(self.claim()["state"], "done");
+    }
+}
+
+/// A maintainer's checkout with a folder to publish: GitHub and a key, and no Azure.
+pub struct Tool {
+    sandbox: Sandbox,
+    pub github: GitHub,
+    pub head: String,
+}
+
+impl Deref for Tool {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl DerefMut for Tool {
+    fn deref_mut(&mut self) -> &mut Sandbox {
+        &mut self.sandbox
+    }
+}
+
+impl Tool {
+    pub const REPOSITORY: &str = "me/tool";
+    pub const PUBLISH: &str = "publish files dist --tag v1.0.0";
+
+    pub fn new() -> Self {
+        Self::with(Quirks::default())
+    }
+
+    pub fn with(quirks: Quirks) -> Self {
+        let (github, mut sandbox) = (GitHub::start(quirks), Sandbox::new());
+        sandbox.ok(&format!("init --github {}", Self::REPOSITORY));
+        attach_github(&github, &mut sandbox);
+        let head = sandbox.sh("git init -q; git add .; git commit -qm start; git rev-parse HEAD");
+        sandbox.write("dist/tool.tar.gz", "tool ".repeat(60_000));
+        Self { sandbox, github, head }
+    }
+
+    #[track_caller]
+    pub fn assert_finished(&self) {
+        assert_eq!(self.github.public_tags(), ["v1.0.0"]);
+        assert_eq!(self.github.drafts(), [0; 0]);
+    }
+}
