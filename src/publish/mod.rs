@@ -46,7 +46,7 @@ pub(crate) enum PublishError {
 impl Diagnostic for PublishError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::KeyState(_) => refused("KEY_UNFIT"),
+            Self::KeyState(_) => refused("KEY_UNFIT").hint("change the key's settings in its vault, or pin another version in lexops.toml"),
             Self::NotAfter { .. } => refused("POINTER_AHEAD").hint("a pointer never moves back; `lexops ticket list` shows what can still be published"),
             Self::NoReport { .. } => refused("REPORT_MISSING").hint("the hook must write its report to the path that {report} stands for"),
             Self::NothingToPublish(_) => refused("FOLDER_EMPTY"),

@@ -150,7 +150,7 @@ impl BlobStore for AzureBlobs {
             size: found.content_length().map_err(unreadable)?.unwrap_or_default(),
             labels: labels(content_type, found.metadata().map_err(unreadable)?),
             is_block_blob: found.blob_type().map_err(unreadable)? == Some(BlobType::BlockBlob),
-            is_encrypted: Some(found.is_server_encrypted().map_err(unreadable)? == Some(true)),
+            is_encrypted: found.is_server_encrypted().map_err(unreadable)?,
         }))
     }
 
@@ -172,7 +172,7 @@ impl BlobStore for AzureBlobs {
                 size: properties.content_length.unwrap_or_default(),
                 labels: labels(properties.content_type, metadata.unwrap_or_default()),
                 is_block_blob: properties.blob_type == Some(BlobType::BlockBlob),
-                is_encrypted: Some(properties.server_encrypted == Some(true)),
+                is_encrypted: properties.server_encrypted,
             })
         };
         items.into_iter().map(info).collect()

@@ -93,7 +93,7 @@ pub(crate) struct BlobInfo {
     pub(crate) size: u64,
     pub(crate) labels: Labels,
     pub(crate) is_block_blob: bool,
-    /// Nothing when the store has no such notion.
+    /// Azure always says. Azurite does not for a blob that was made of blocks, nor does a folder.
     pub(crate) is_encrypted: Option<bool>,
 }
 

@@ -57,7 +57,14 @@ fn each_fault_is_reported_and_hides_no_other() {
         github.repository("example/corpus-alpha").rules.clear();
         github.repository("example/corpus-alpha").protection = Some([false, true]);
     }
-    expect_test::expect![[r#""#]].assert_eq(&findings(&fleet, 1).join("\n"));
+    expect_test::expect![[r#"
+        fail hook: the smoke hook could not be started: no-such-program: there is no such program
+        fail signature: G2 key: the signing key is disabled, or outside its period of validity
+        fail blobs: listing current/ was refused: HTTP 403
+        fail immutability: it is not enabled in example/corpus-beta
+        fail branch_rules: main of example/articles can be force-pushed
+        fail branch_rules: main of example/corpus-alpha can be deleted"#]]
+    .assert_eq(&findings(&fleet, 1).join("\n"));
 }
 
 #[test]

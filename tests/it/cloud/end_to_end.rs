@@ -72,13 +72,11 @@ fn lexs_indexes_publish_from_the_existing_workflows_variables_alone() {
 
     // The same variables from a branch, or outside the environment, sign nothing.
     lex.sandbox.set("PUBLISHER", "eu-eurlex");
+    lex.sandbox.set("STAGING_PREFIX", "");
     cloud.github.state().releases.clear();
     for (claim, value) in [("environment", "staging"), ("ref", "refs/heads/topic")] {
         cloud.entra.state().claims[claim] = value.into();
-        lex.sandbox
-            .fails("publish index --dry-run --staging-prefix=", 1, "MISMATCH")
-            .says("G2")
-            .says(value);
+        lex.sandbox.fails("publish index --dry-run", 1, "MISMATCH").says("G2").says(value);
     }
 }
 

@@ -6,6 +6,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
 
+pub(crate) const ORGANIZATION: &str = "GitHub, Inc.";
+
 pub(crate) struct Tls {
     pub(crate) ca_pem: String,
     pub(crate) certificate: rcgen::Certificate,
@@ -34,6 +36,8 @@ pub(crate) fn named(name: &str) -> CertificateParams {
 
 pub(crate) fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = named(name);
+    // By this `gh` tells GitHub's authority from the public Sigstore's.
+    params.distinguished_name.push(DnType::OrganizationName, ORGANIZATION);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     CertifiedIssuer::self_signed(params, p256()).unwrap()

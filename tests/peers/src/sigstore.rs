@@ -10,7 +10,7 @@ use rcgen::{
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::pki::{authority, named};
+use crate::pki::{ORGANIZATION, authority, named};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const TSA_NAME: &str = "TSA root";
@@ -110,8 +110,8 @@ fn timestamp(signature: &[u8]) -> Vec<u8> {
     let content_type = attribute("2a864886f70d010903", &tst_info);
     let digest = attribute("2a864886f70d010904", &octets(&Sha256::digest(&info)));
     let attributes = [&content_type[..], &digest];
-    let issuer =
-        sequence(&[&set(&[&sequence(&[&oid("550403"), &der(0x0c, &[TSA_NAME.as_bytes()])])])]);
+    let name = |id, text: &str| set(&[&sequence(&[&oid(id), &der(0x0c, &[text.as_bytes()])])]);
+    let issuer = sequence(&[&name("550403", TSA_NAME), &name("55040a", ORGANIZATION)]);
     let signer = sequence(&[
         &integer(1),
         &sequence(&[&issuer, &integer(TSA_SERIAL)]),
