@@ -1,7 +1,7 @@
 //! Signs artifacts and publishes them as immutable, attested releases.
 //!
 //! Most people want the `lexops` command. As a library, this crate offers the [`documents`] that
-//! releases are made of, and offline [`verify`]ing. Everything else is private.
+//! releases are made of, offline [`verify`]ing, and [`dataset`] conversion. The rest is private.
 
 // A module imports only from those below it.
 #[doc(hidden)]
@@ -25,6 +25,7 @@ mod effects;
 
 mod services;
 
+pub mod dataset;
 mod stamp;
 pub mod verify;
 

@@ -36,7 +36,7 @@ pub fn openssl(folder: &Path, files: &[&str]) -> Command {
 
 pub fn time(mut command: Command) -> Sample {
     let start = Instant::now();
-    let ended = command.stdout(Stdio::null()).spawn().and_then(|mut child| child.wait4()).unwrap();
+    let ended = command.stdout(Stdio::null()).spawn().and_then(|child| child.wait4()).unwrap();
     assert!(ended.status.success(), "{command:?} failed");
     Sample {
         seconds: start.elapsed().as_secs_f64(),

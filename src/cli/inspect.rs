@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Output, Session, args::TrustArgs, output::command_line, publish::DEFAULT_CHANNEL};
 use crate::{
-    documents::{PublisherId, Repository, Tag},
+    documents::{PublisherId, Repository, Tag, dataset_layout},
     error::{Result, Status},
     inspect::{self, Series},
     transaction::CurrentPointer,
@@ -55,27 +55,35 @@ pub(super) struct History {
 impl Fetch {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
-        let (keys, repository) = (
-            self.trust.keys(session).await?,
-            project.subject(&self.tag, self.repo.as_ref())?.repository,
-        );
-        let fetched = inspect::fetch(
-            project.transaction().read_back(&keys),
-            &repository,
-            &self.tag,
-            &self.out,
-        )
-        .await?;
-        let (bundle, assets) = (&fetched.bundle, &fetched.contents.assets);
+        let repository = project.subject(&self.tag, self.repo.as_ref())?.repository;
+        let transaction = project.transaction();
+        let (assets, manifest) = match dataset_layout::commit_of(&self.tag) {
+            Some(commit) => {
+                let locked =
+                    inspect::fetch_dataset(transaction.reader(), &repository, &commit, &self.out)
+                        .await?;
+                (locked.contents.assets, None)
+            }
+            None => {
+                let keys = self.trust.keys(session).await?;
+                let signed =
+                    inspect::fetch(transaction.read_back(&keys), &repository, &self.tag, &self.out)
+                        .await?;
+                (signed.contents.assets.clone(), Some(signed.bundle.manifest_sha256))
+            }
+        };
         Ok(Output::new(json!({
             "repository": repository,
-            "tag": bundle.tag,
-            "manifest_sha256": bundle.manifest_sha256,
+            "tag": self.tag,
+            "manifest_sha256": manifest,
             "directory": self.out.display().to_string(),
             "assets": assets.keys().collect::<Vec<_>>(),
         }))
-        .line(format_args!("Fetched and verified {}", bundle.tag))
-        .fact("assets", format_args!("{}, in {}", assets.len(), command_line([&self.out]))))
+        .line(format_args!("Fetched and verified {}", self.tag))
+        .fact("assets", format_args!("{}, in {}", assets.len(), command_line([&self.out])))
+        .lines(
+            manifest.is_none().then_some("  A dataset is attested by its host, and not signed."),
+        ))
     }
 }
 

@@ -4,6 +4,7 @@ mod actions;
 mod args;
 mod artifact;
 mod attestation;
+mod dataset;
 mod doctor;
 mod effects;
 mod example;
@@ -20,6 +21,7 @@ mod terminal;
 mod ticket;
 
 use std::{
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::{Arc, OnceLock},
@@ -119,6 +121,9 @@ enum Command {
     /// Make, sign and verify manifests, as Lex does
     #[command(subcommand)]
     Artifact(artifact::Command),
+    /// Convert JSON Lines to Parquet, compare the two, or export provisions
+    #[command(subcommand)]
+    Dataset(dataset::Command),
     /// Check the stamp inside an index
     #[command(subcommand)]
     Stamp(stamp::Command),
@@ -163,6 +168,13 @@ impl Session {
         }
         let project = Project::find(Path::new("."), &self.runtime)?;
         Ok(self.project.get_or_init(|| project))
+    }
+
+    /// Prints a result that must show even if later work fails.
+    fn print_now(&self, line: impl std::fmt::Display) {
+        if !self.json {
+            let _ = writeln!(std::io::stdout(), "{}", output::printable(&line.to_string()));
+        }
     }
 
     /// Runs work on local bytes off the main thread, where a signal can still be heard.
@@ -230,6 +242,7 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
     });
     // A hash or a copy that a signal left running is not waited for.
     executor.shutdown_background();
+    crate::disk::Pending::discard_all();
     result
 }
 
@@ -265,6 +278,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Verify(verify) => verify.run(session).await,
         Command::History(history) => history.run(session).await,
         Command::Artifact(command) => command.run(session).await,
+        Command::Dataset(command) => command.run(session).await,
         Command::Stamp(command) => command.run(session).await,
         Command::Effects(command) => command.run(session),
         Command::Schemas(schemas) => schemas.run(),

@@ -8,10 +8,13 @@ use serde_json::json;
 use super::{CliError, Output, Session, args::PinArgs};
 use crate::{
     disk,
-    documents::{PublisherId, Repository, Sha256, Tag, index_layout::IndexId, text},
+    documents::{
+        Commit, PublisherId, Repository, Sha256, Tag, dataset_layout, index_layout::IndexId, text,
+    },
     error::{Context, Gate, Result},
     publish::{
         Options, Outcome, Published,
+        dataset::{DatasetOutcome, DatasetRequest},
         files::{self, FilesRequest},
     },
     services::git::Checkout,
@@ -34,16 +37,24 @@ pub(super) enum Command {
     },
     /// Publish the files of a folder
     Files(Files),
+    /// Export the articles, convert them to Parquet, and publish both; a complete release is skipped
+    Dataset(Dataset),
 }
 
 #[derive(Args)]
-pub(super) struct OptionArgs {
+pub(super) struct RunArgs {
     /// Run the gates that precede signing, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Go on if the credential may not read the immutability setting; gate G11 still decides
     #[arg(long)]
     assume_immutable: bool,
+}
+
+#[derive(Args)]
+pub(super) struct OptionArgs {
+    #[command(flatten)]
+    run: RunArgs,
     /// Overwrite the pointer with this digest, although it cannot be authenticated
     #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
     replace_pointer: Option<Sha256>,
@@ -73,10 +84,30 @@ pub(super) struct Files {
     options: OptionArgs,
 }
 
-impl OptionArgs {
+#[derive(Args)]
+pub(super) struct Dataset {
+    /// The articles commit [default: the head of its main branch]
+    #[arg(long)]
+    commit: Option<Commit>,
+    /// Take the commit from this clone, and download nothing. Uncommitted changes are ignored
+    #[arg(long, value_name = "DIR")]
+    articles: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    reading: super::dataset::Reading,
+}
+
+impl RunArgs {
     fn resolve(self, take_over: Option<String>) -> Options {
         let overrides = Overrides { assume_immutable: self.assume_immutable, take_over };
-        Options { dry_run: self.dry_run, overrides, replace_pointer: self.replace_pointer }
+        Options { dry_run: self.dry_run, overrides, replace_pointer: None }
+    }
+}
+
+impl OptionArgs {
+    fn resolve(self, take_over: Option<String>) -> Options {
+        Options { replace_pointer: self.replace_pointer, ..self.run.resolve(take_over) }
     }
 }
 
@@ -93,6 +124,7 @@ impl Command {
                 ))
             }
             Self::Files(files) => files.run(session).await,
+            Self::Dataset(dataset) => dataset.run(session).await,
         }
     }
 }
@@ -116,6 +148,10 @@ impl Files {
                     .to_owned(),
             )
             .into());
+        }
+        if dataset_layout::commit_of(&self.tag).is_some() {
+            let problem = "a tag of the form dataset-<commit> is kept for `publish dataset`";
+            return Err(CliError::Usage(problem.to_owned()).into());
         }
         let notes = match &self.notes_file {
             Some(path) => text::decode(&disk::read(path, 1 << 20)?)
@@ -148,22 +184,64 @@ impl Files {
     }
 }
 
+impl Dataset {
+    async fn run(self, session: &Session) -> Result<Output> {
+        let request = DatasetRequest {
+            commit: self.commit,
+            clone: self.articles,
+            reading: self.reading.options(),
+        };
+        let options = self.run.resolve(None);
+        let public = match session.project()?.datasets()?.publish(&request, &options).await? {
+            DatasetOutcome::Public(public) => public,
+            DatasetOutcome::WouldPublish { repository, tag, passed } => {
+                return Ok(would_publish(
+                    &repository,
+                    &tag,
+                    &passed,
+                    &[Gate::Bundle, Gate::Draft, Gate::Public],
+                ));
+            }
+        };
+        let verb = if public.skipped { "Already complete:" } else { "Published" };
+        Ok(Output::new(&public)
+            .with("dry_run", options.dry_run)
+            .with("manifest_sha256", ())
+            .line(format_args!("{verb} {}", public.tag))
+            .fact("in", format_args!("{}, with {} assets", public.repository, public.assets.len()))
+            .fact("at", &public.url)
+            .lines(
+                (!public.attested)
+                    .then_some("  It is not immutable, so only its names were checked."),
+            ))
+    }
+}
+
+fn would_publish(
+    repository: &Repository,
+    tag: &Tag,
+    passed: &[Gate],
+    unchecked: &[Gate],
+) -> Output {
+    Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "passed": passed, "unchecked": unchecked }))
+        .line(format_args!("Would publish {tag} in {repository}"))
+        .lines(passed.iter().map(|gate| format!("  {gate:<13} passed")))
+        .lines(unchecked.iter().map(|gate| format!("  {gate:<13} unchecked; a dry run stops before it")))
+        .line("Nothing was signed or changed.")
+}
+
 /// `after_signing` are the gates that a dry run cannot reach.
 fn describe(outcome: Outcome, options: &Options, after_signing: &[Gate]) -> Output {
     match outcome {
         Outcome::WouldPublish { repository, tag, passed } => {
-            Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "passed": passed, "unchecked": after_signing }))
-                .line(format_args!("Would publish {tag} in {repository}"))
-                .lines(passed.iter().map(|gate| format!("  {gate:<13} passed")))
-                .lines(after_signing.iter().map(|gate| format!("  {gate:<13} unchecked; it follows signing")))
-                .line("Nothing was signed or changed.")
+            would_publish(&repository, &tag, &passed, after_signing)
         }
-        Outcome::Published(published) if options.dry_run => {
-            summary(&published, "Already public:").with("dry_run", true).line("Nothing was changed.")
-        }
-        Outcome::Published(published) => {
-            summary(&published, "Published").with("dry_run", false).line(format_args!("published_manifest={}", published.manifest_sha256))
-        }
+        Outcome::Published(published) if options.dry_run => summary(&published, "Already public:")
+            .with("dry_run", true)
+            .line("Nothing was changed."),
+        Outcome::Published(published) => summary(&published, "Published")
+            .with("dry_run", false)
+            .line(format_args!("published_manifest={}", published.manifest_sha256)),
     }
 }
 

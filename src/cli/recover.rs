@@ -222,8 +222,9 @@ impl PointerCommand {
                     project.transaction(),
                 );
                 let read_back = transaction.read_back(&keys);
-                let verified =
-                    read_back.verify(&repository, read_back.find(&repository, &tag).await?).await?;
+                let verified = read_back
+                    .verify(&repository, read_back.reader.find(&repository, &tag).await?)
+                    .await?;
                 let mandate = Mandate::Operator { replace: replace_pointer };
                 let advanced = match is_index {
                     true => {

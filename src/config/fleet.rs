@@ -7,13 +7,18 @@ use crate::{
     disk,
     documents::{PublisherId, Registry},
     error::{Context, Result},
-    publish::index::{
-        ActionsRun, IndexSettings, Indexes, ModelSettings, PublisherSettings, RunIdentity,
+    publish::{
+        dataset::Datasets,
+        index::{
+            ActionsRun, IndexSettings, Indexes, ModelSettings, PublisherSettings, RunIdentity,
+        },
     },
     services::hooks::{Hook, Hooks},
     staging::Handoffs,
     ticket::{Fleet, FleetSettings},
 };
+
+const WORK: &str = ".lexops/state/work";
 
 impl Project {
     pub(crate) fn fleet(&self) -> Result<&Fleet> {
@@ -71,8 +76,16 @@ impl Project {
             hooks: Hooks { root: self.root.clone() },
             http: self.http.clone(),
             handoffs: self.handoffs(),
-            work: self.root.join(".lexops/state/work"),
+            work: self.root.join(WORK),
             fleet,
+        })
+    }
+
+    pub(crate) fn datasets(&self) -> Result<Datasets<'_>> {
+        Ok(Datasets {
+            transaction: self.transaction(),
+            fleet: self.fleet()?,
+            work: self.root.join(WORK),
         })
     }
 

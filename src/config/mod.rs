@@ -17,7 +17,7 @@ pub(crate) use file::ConfigFile;
 
 use crate::{
     clock::Clock,
-    documents::{Repository, Tag, index_layout::IndexId},
+    documents::{Repository, Tag, dataset_layout, index_layout::IndexId},
     effects::{Effects, Ledger},
     error::{Diagnosis, Diagnostic, Result, usage},
     progress::Reporter,
@@ -182,6 +182,10 @@ impl Project {
 
     /// The release that a tag means. An index's tag names its publisher, and so its repository.
     pub(crate) fn subject(&self, tag: &Tag, repository: Option<&Repository>) -> Result<Subject> {
+        if let Some(commit) = dataset_layout::commit_of(tag) {
+            let articles = || self.fleet().map(|fleet| &fleet.settings.articles);
+            return Ok(Subject::dataset(repository.map_or_else(articles, Ok)?, &commit));
+        }
         Ok(match (IndexId::from_tag(tag.as_str()), repository) {
             (Some(id), Some(repository)) => Subject::index(repository, &id),
             (Some(id), None) => {

@@ -1,5 +1,6 @@
 //! Local bytes: bounded reads, atomic writes, hashing, and folders that clean up after a kill.
 
+mod pending;
 mod scratch;
 mod sink;
 
@@ -9,6 +10,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
+pub(crate) use pending::Pending;
 pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;
 

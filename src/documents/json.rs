@@ -86,14 +86,17 @@ pub(crate) fn value(bytes: &[u8], numbers: Numbers) -> Result<Value, DocumentErr
     if encoding_rs::Encoding::for_bom(bytes).is_some() {
         return Err(DocumentError::ByteOrderMark);
     }
+    strict(bytes, numbers).map_err(|error| match error.is_eof() {
+        true => DocumentError::Truncated { line: error.line() },
+        false => DocumentError::Syntax(error),
+    })
+}
+
+/// As [`value`], for a caller that explains errors itself.
+pub(crate) fn strict(bytes: &[u8], numbers: Numbers) -> serde_json::Result<Value> {
     let mut parser = serde_json::Deserializer::from_slice(bytes);
-    Strict { numbers, depth: 0 }
-        .deserialize(&mut parser)
-        .and_then(|value| parser.end().map(|()| value))
-        .map_err(|error| match error.is_eof() {
-            true => DocumentError::Truncated { line: error.line() },
-            false => DocumentError::Syntax(error),
-        })
+    let value = Strict { numbers, depth: 0 }.deserialize(&mut parser)?;
+    parser.end().map(|()| value)
 }
 
 /// Builds a [`Value`] while repeated keys can still be seen; in a finished map they are gone.

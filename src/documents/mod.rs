@@ -29,6 +29,8 @@ mod benchmark;
 pub(crate) mod canonical;
 pub(crate) mod claim;
 mod corpus;
+pub(crate) mod dataset_layout;
+mod dataset_schema;
 mod generation;
 mod ids;
 pub(crate) mod index_layout;
@@ -45,6 +47,8 @@ mod ticket;
 
 pub use benchmark::BenchmarkReport;
 pub use corpus::{CorpusManifest, CorpusPublisher, SourceKind};
+pub use dataset_schema::DatasetSchema;
+pub(crate) use dataset_schema::{Column, ColumnType};
 pub use generation::{Generation, GenerationEntry};
 pub use ids::{
     AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,

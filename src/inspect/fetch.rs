@@ -5,9 +5,9 @@ use std::path::Path;
 use super::InspectError;
 use crate::{
     disk::{self, Scratch},
-    documents::{Repository, Tag},
-    error::{Context, Gate, Result},
-    transaction::{AttestedRelease, ReadBack},
+    documents::{Commit, Repository, Tag, dataset_layout},
+    error::{Context, Gate, Result, same},
+    transaction::{AttestedRelease, LockedRelease, ReadBack, Reader},
     verify::folder::ATTESTATION,
 };
 
@@ -20,10 +20,27 @@ pub(crate) async fn fetch(
     tag: &Tag,
     folder: &Path,
 ) -> Result<AttestedRelease> {
-    let release = read_back.find(repository, tag).await?;
+    let release = read_back.reader.find(repository, tag).await?;
     let attested = read_back.attest(repository, release).await.gate(Gate::Public)?;
-    let contents = &attested.contents;
+    save(read_back.reader, &attested, folder).await.map(|()| attested)
+}
 
+/// A dataset has no signature. Its host attests to its digests, and its tag names its commit.
+pub(crate) async fn fetch_dataset(
+    reader: Reader<'_>,
+    repository: &Repository,
+    commit: &Commit,
+    folder: &Path,
+) -> Result<LockedRelease> {
+    let release = reader.find(repository, &dataset_layout::tag(commit)).await?;
+    let assets = reader.assets(repository, &release).await?;
+    let locked = reader.locked(repository, release, assets).await.gate(Gate::Public)?;
+    same("the tag's commit", commit, &locked.tagged.commit).gate(Gate::Public)?;
+    save(reader, &locked, folder).await.map(|()| locked)
+}
+
+async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Result<()> {
+    let contents = &locked.contents;
     fs_err::create_dir_all(folder)?;
     for entry in fs_err::read_dir(folder)? {
         let entry = entry?.file_name().to_string_lossy().into_owned();
@@ -36,16 +53,16 @@ pub(crate) async fn fetch(
 
     let download = async {
         let partial = Scratch::new(&folder.join(PARTIAL))?;
-        read_back.download(&attested, Some(partial.path())).await.gate(Gate::Public)?;
+        reader.download(locked, Some(partial.path())).await.gate(Gate::Public)?;
         for (name, bytes) in &contents.documents {
             fs_err::write(partial.join(name.as_str()), &bytes.0)?;
         }
         for name in contents.assets.keys() {
             fs_err::rename(partial.join(name.as_str()), folder.join(name.as_str()))?;
         }
-        disk::write(&folder.join(ATTESTATION), &attested.attestation)
+        disk::write(&folder.join(ATTESTATION), &locked.attestation)
     };
     let result = download.await;
     let _ = std::fs::remove_dir_all(folder.join(PARTIAL));
-    result.map(|()| attested)
+    result
 }

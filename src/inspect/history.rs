@@ -61,7 +61,7 @@ pub(crate) async fn history(
     series: &Series,
     current: Option<&CurrentPointer>,
 ) -> Result<History> {
-    let mut releases = read_back.host.releases(repository).await?;
+    let mut releases = read_back.reader.host.releases(repository).await?;
     releases.retain(|release| {
         let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
         !release.draft

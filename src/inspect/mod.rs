@@ -3,7 +3,7 @@
 mod fetch;
 mod history;
 
-pub(crate) use fetch::fetch;
+pub(crate) use fetch::{fetch, fetch_dataset};
 pub(crate) use history::{Series, history};
 
 use crate::error::{Diagnosis, Diagnostic, usage};

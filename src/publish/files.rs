@@ -23,7 +23,9 @@ use crate::{
     progress::Reporter,
     services::{git::Checkout, releases::MAX_ASSETS},
     staging::check_size,
-    transaction::{CurrentPointer, Kind, Lineage, ReadBack, Relation, Subject, Transaction},
+    transaction::{
+        CurrentPointer, Kind, Lineage, Opened, ReadBack, Relation, SignedKind, Subject, Transaction,
+    },
     verify::{
         Keys, artifacts,
         bundle::Bundle,
@@ -195,10 +197,6 @@ impl Kind for FilesRelease<'_> {
         &self.subject
     }
 
-    fn keys(&self) -> &Keys {
-        self.keys
-    }
-
     fn target(&self) -> &Commit {
         &self.target
     }
@@ -229,6 +227,21 @@ impl Kind for FilesRelease<'_> {
         Ok(contents)
     }
 
+    async fn open(&self, contents: &Contents) -> Result<Opened> {
+        Opened::signed(self, contents).await
+    }
+
+    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
+        artifacts::locate(&self.request.folder, &name.into())
+    }
+}
+
+#[async_trait]
+impl SignedKind for FilesRelease<'_> {
+    fn keys(&self) -> &Keys {
+        self.keys
+    }
+
     async fn compare(&self, bundle: &Bundle) -> Result<()> {
         let found = bundle.files()?;
         same("the repository", &self.request.repository, &bundle.repository)?;
@@ -251,10 +264,6 @@ impl Kind for FilesRelease<'_> {
             prerelease: *prerelease,
             latest: !prerelease,
         })
-    }
-
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
-        artifacts::locate(&self.request.folder, &name.into())
     }
 }
 
@@ -288,7 +297,8 @@ impl Lineage for FilesLineage<'_> {
             if Some(&previous) == fork.as_ref() || !seen.insert(previous.clone()) {
                 break;
             }
-            let Some(release) = self.0.host.public_release(&ours.repository, &previous).await?
+            let Some(release) =
+                self.0.reader.host.public_release(&ours.repository, &previous).await?
             else {
                 break;
             };

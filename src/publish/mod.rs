@@ -1,5 +1,6 @@
 //! One module for each kind of release, with its own gates and bundle.
 
+pub(crate) mod dataset;
 pub(crate) mod files;
 pub(crate) mod index;
 mod pointers;
@@ -11,9 +12,9 @@ pub(crate) use signing::{Signing, Trust, TrustSource};
 
 use crate::{
     documents::{Commit, Repository, Sha256, Tag},
-    error::{Diagnosis, Diagnostic, Gate, Result, refused, usage},
+    error::{Diagnosis, Diagnostic, Gate, Result, conflict, refused, usage},
     transaction::{
-        Advanced, Kind, Lineage, Mandate, Overrides, Rehearsal, Transaction, VerifiedRelease,
+        Advanced, Lineage, Mandate, Overrides, Rehearsal, SignedKind, Transaction, VerifiedRelease,
     },
 };
 
@@ -37,6 +38,8 @@ pub(crate) enum PublishError {
     NameTaken(String),
     #[error("the notes {0}")]
     Notes(&'static str),
+    #[error("{tag} is public without {missing}, and a public release never changes")]
+    Incomplete { tag: Tag, missing: String },
     #[error("{0}")]
     Setting(String),
     #[error("{what}: {candidates}")]
@@ -53,6 +56,7 @@ impl Diagnostic for PublishError {
             Self::NestedFolder(_) => refused("PATH_UNSAFE").hint("pack it into an archive, or move it elsewhere"),
             Self::NameTaken(_) => refused("NAME_TAKEN").hint("rename or remove that file"),
             Self::Notes(_) => refused("NOTES_INVALID"),
+            Self::Incomplete { .. } => conflict("RELEASE_INCOMPLETE").hint("if it is not immutable, delete it and run this again; otherwise publish the next articles commit"),
             Self::Setting(_) => usage("CONFIG_INVALID"),
             Self::Ambiguous { .. } => usage("TAG_NEEDED").hint("name one with --tag"),
         }
@@ -115,7 +119,7 @@ impl Published {
 
 async fn run(
     transaction: &Transaction<'_>,
-    kind: &dyn Kind,
+    kind: &dyn SignedKind,
     lineage: &dyn Lineage,
     options: &Options,
 ) -> Result<Outcome> {

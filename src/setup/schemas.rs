@@ -5,8 +5,8 @@ use schemars::{Schema, schema_for};
 use crate::{
     config::ConfigFile,
     documents::{
-        BenchmarkReport, CorpusManifest, Generation, Manifest, ModelManifest, Pointer, Receipt,
-        Registry, Ticket, TrustRoots, claim::Claim,
+        BenchmarkReport, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
+        Pointer, Receipt, Registry, Ticket, TrustRoots, claim::Claim,
     },
 };
 
@@ -16,6 +16,7 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
         ("benchmark-report", schema_for!(BenchmarkReport)),
         ("claim", schema_for!(Claim)),
         ("corpus-manifest", schema_for!(CorpusManifest)),
+        ("dataset-schema", schema_for!(DatasetSchema)),
         ("generation", schema_for!(Generation)),
         ("lexops-toml", schema_for!(ConfigFile)),
         ("manifest", schema_for!(Manifest)),

@@ -163,7 +163,7 @@ fn is_held_by(claim: &Claim, holder: &Holder) -> bool {
 
 impl Transaction<'_> {
     pub(super) fn slot(&self, subject: &Subject) -> Option<Slot> {
-        let blobs = self.blobs.clone()?;
+        let blobs = self.blobs.clone().filter(|_| subject.has_claim)?;
         Some(Slot { blobs, retry: self.retry.clone(), subject: subject.clone() })
     }
 

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Kind, Overrides, Subject, Transaction, TransactionError, claim::Holding, error::abandon_hint,
+    Kind, Opened, Overrides, Subject, Transaction, TransactionError, claim::Holding,
+    error::abandon_hint,
 };
 use crate::{
     documents::{
@@ -51,10 +52,12 @@ impl Transaction<'_> {
             (_, Some(sealed)) => adopt(kind, sealed).await?,
         };
         // Once the patch may have been sent, the only way is forward.
-        let may_turn_back = claim.state != State::Publishing;
-        if may_turn_back {
-            self.require_predecessor(&bundle).await?;
-        }
+        let bundle = bundle.filter(|_| claim.state != State::Publishing);
+        let require_predecessor = async || match &bundle {
+            Some(bundle) => self.require_predecessor(bundle).await,
+            None => Ok(()),
+        };
+        require_predecessor().await?;
 
         let attempt = Attempt { transaction: self, kind, subject, holding, sealed };
         let draft = attempt.pin_draft().await?;
@@ -63,8 +66,8 @@ impl Transaction<'_> {
         attempt.upload_missing(draft).await?;
         let g10 = async {
             attempt.check_draft(draft).await.or_hint(abandon_hint(&subject.tag))?;
-            self.check_host(subject, &bundle.commit, overrides).await?;
-            if may_turn_back { self.require_predecessor(&bundle).await } else { Ok(()) }
+            self.check_host(subject, &attempt.sealed.listing.target, overrides).await?;
+            require_predecessor().await
         };
         g10.await.gate(Gate::Draft)?;
         attempt.patch(draft).await
@@ -85,7 +88,7 @@ impl Transaction<'_> {
         self.public(subject).await
     }
 
-    async fn seal(&self, kind: &dyn Kind, holding: &Holding) -> Result<(Sealed, Bundle)> {
+    async fn seal(&self, kind: &dyn Kind, holding: &Holding) -> Result<(Sealed, Option<Bundle>)> {
         let contents = kind.assemble(holding.holder_id()).await?;
         let g9 = async {
             if contents.assets.len() > MAX_ASSETS {
@@ -100,11 +103,10 @@ impl Transaction<'_> {
                 .assets
                 .iter()
                 .try_for_each(|(name, measure)| check_size(name, measure.size))?;
-            let bundle = Bundle::check(&contents, kind.keys())?;
-            kind.compare(&bundle).await.map(|()| bundle)
+            kind.open(&contents).await
         };
-        let bundle = g9.await.gate(Gate::Bundle)?;
-        let sealed = Sealed { listing: kind.listing(&bundle)?, contents };
+        let Opened { listing, bundle } = g9.await.gate(Gate::Bundle)?;
+        let sealed = Sealed { listing, contents };
 
         let seal = Seal { holding, sealed: &sealed };
         if holding.is_shared() {
@@ -125,24 +127,26 @@ impl Transaction<'_> {
 }
 
 /// Rule 2: the claim is not trusted. Its bundle must pass G9, and be what this run was asked for.
-async fn adopt(kind: &dyn Kind, sealed: Sealed) -> Result<(Sealed, Bundle)> {
+async fn adopt(kind: &dyn Kind, sealed: Sealed) -> Result<(Sealed, Option<Bundle>)> {
     let tag = &kind.subject().tag;
-    let bundle = Bundle::check(&sealed.contents, kind.keys())
-        .about("the bundle in the claim")
-        .or_hint(abandon_hint(tag))
-        .gate(Gate::Bundle)?;
-    let compare = async {
-        kind.compare(&bundle).await?;
-        let (ours, theirs) = (kind.listing(&bundle)?, &sealed.listing);
+    let open = async {
+        let (Opened { listing: ours, bundle }, theirs) =
+            (kind.open(&sealed.contents).await?, &sealed.listing);
         same("the target", &ours.target, &theirs.target)?;
         same_listing(&ours, &theirs.title, &theirs.notes, theirs.prerelease)?;
-        Ok::<_, crate::Error>(same("being the latest", &ours.latest, &theirs.latest)?)
+        same("being the latest", &ours.latest, &theirs.latest)?;
+        Ok::<_, crate::Error>(bundle)
     };
-    match compare.await.about(format!("{tag} is already sealed with other contents")) {
+    match open.await {
+        Ok(bundle) => Ok((sealed, bundle)),
+        Err(error) if error.gate() == Some(Gate::Bundle) => {
+            Err(error).about("the bundle in the claim").or_hint(abandon_hint(tag))
+        }
         Err(error) if error.is_refusal() => {
             Err(error.recast(conflict("SEALED_DIFFERENTLY").hint(abandon_hint(tag))))
+                .about(format!("{tag} is already sealed with other contents"))
         }
-        compared => compared.map(|()| (sealed, bundle)),
+        Err(error) => Err(error),
     }
 }
 

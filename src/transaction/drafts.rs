@@ -136,7 +136,7 @@ impl Transaction<'_> {
     }
 
     /// Once the tag has a public release, no draft of any seal can ever be published.
-    pub(super) async fn delete_leftover_drafts(&self, subject: &Subject) -> Result<()> {
+    pub(crate) async fn delete_leftover_drafts(&self, subject: &Subject) -> Result<()> {
         for draft in self.drafts_of(subject).await?.iter().filter(|draft| is_marked(draft)) {
             self.delete_draft(subject, draft.id).await?;
         }

@@ -17,6 +17,7 @@ mod cleanup;
 mod converge;
 mod drafts;
 mod error;
+mod locked;
 mod pointer;
 mod read_back;
 mod uploads;
@@ -27,6 +28,7 @@ pub(crate) use abandon::Abandoned;
 use async_trait::async_trait;
 pub(crate) use claim::read_claims;
 pub(crate) use error::TransactionError;
+pub(crate) use locked::{LockedRelease, Reader};
 pub(crate) use pointer::{Advanced, CurrentPointer, Lineage, Mandate, Relation};
 pub(crate) use read_back::{AttestedRelease, ReadBack, VerifiedRelease};
 
@@ -34,6 +36,7 @@ use crate::{
     documents::{
         AssetName, Commit, Measure, Repository, Tag,
         claim::{self as claims, Contents, Listing},
+        dataset_layout,
         index_layout::IndexId,
     },
     effects::{Effects, Job},
@@ -56,9 +59,6 @@ use crate::{
 pub(crate) trait Kind: Sync {
     fn subject(&self) -> &Subject;
 
-    /// Whose signatures count.
-    fn keys(&self) -> &Keys;
-
     /// The commit to tag, unless a sealed bundle says otherwise.
     fn target(&self) -> &Commit;
 
@@ -71,13 +71,38 @@ pub(crate) trait Kind: Sync {
     /// Runs those gates and signs. This happens at most once for a seal.
     async fn assemble(&self, holder_id: &str) -> Result<Contents>;
 
+    /// G9, which also requires that these are the contents that this run was asked to publish.
+    async fn open(&self, contents: &Contents) -> Result<Opened>;
+
+    /// A file with these bytes. A run that took over may have to fetch it first.
+    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf>;
+}
+
+/// A kind whose assets a signed manifest lists, and which a pointer can name.
+#[async_trait]
+pub(crate) trait SignedKind: Kind {
+    /// Whose signatures count.
+    fn keys(&self) -> &Keys;
+
     /// Requires that a bundle is the one that this run was asked to publish.
     async fn compare(&self, bundle: &Bundle) -> Result<()>;
 
     fn listing(&self, bundle: &Bundle) -> Result<Listing>;
+}
 
-    /// A file with these bytes. A run that took over may have to fetch it first.
-    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf>;
+/// What follows from contents that have passed G9.
+pub(crate) struct Opened {
+    pub(crate) listing: Listing,
+    /// Nothing for a release that is attested and not signed.
+    pub(crate) bundle: Option<Bundle>,
+}
+
+impl Opened {
+    pub(crate) async fn signed(kind: &dyn SignedKind, contents: &Contents) -> Result<Self> {
+        let bundle = Bundle::check(contents, kind.keys()).gate(Gate::Bundle)?;
+        kind.compare(&bundle).await?;
+        Ok(Self { listing: kind.listing(&bundle)?, bundle: Some(bundle) })
+    }
 }
 
 /// Which release a transaction is about.
@@ -86,6 +111,8 @@ pub(crate) struct Subject {
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
     claim_blob: String,
+    /// Without one, every run must arrive at the same bytes by itself.
+    has_claim: bool,
     workflow_id: String,
     /// Readers of an index resolve its tag in one step, so it may not be annotated.
     needs_lightweight_tag: bool,
@@ -100,6 +127,7 @@ impl Subject {
             repository: repository.clone(),
             tag: id.tag(),
             claim_blob: id.claim_blob(),
+            has_claim: true,
             workflow_id: format!("publish/{}/{}", id.publisher, id.ticket),
             needs_lightweight_tag: true,
         }
@@ -110,9 +138,15 @@ impl Subject {
             repository: repository.clone(),
             tag: tag.clone(),
             claim_blob: format!("{}{}/{repository}/{tag}.json", claims::PREFIX, Self::FILES_FOLDER),
+            has_claim: true,
             workflow_id: format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_")),
             needs_lightweight_tag: false,
         }
+    }
+
+    pub(crate) fn dataset(repository: &Repository, articles: &Commit) -> Self {
+        let subject = Self::files(repository, &dataset_layout::tag(articles));
+        Self { workflow_id: format!("publish/dataset/{articles}"), has_claim: false, ..subject }
     }
 
     /// Even a claim that cannot be parsed says by its name which release it is about.
@@ -174,44 +208,66 @@ impl Transaction<'_> {
     /// Takes a release from wherever it stands to public and verified.
     pub(crate) async fn publish(
         &self,
-        kind: &dyn Kind,
+        kind: &dyn SignedKind,
         overrides: &Overrides,
     ) -> Result<VerifiedRelease> {
-        let subject = kind.subject();
-        let release = match self.public(subject).await? {
-            Some(release) => release,
-            None => match self.make_public(kind, overrides).await {
-                Ok(release) => release,
-                // Whatever stopped this run, another may have finished the work meanwhile.
-                Err(error) => self.public(subject).await.ok().flatten().ok_or(error)?,
-            },
-        };
-        let verified = self.verify_ours(kind, release).await?;
-        self.delete_leftover_drafts(subject).await?;
+        let verified = self.verify_ours(kind, self.ensure_public(kind, overrides).await?).await?;
+        self.delete_leftover_drafts(kind.subject()).await?;
         Ok(verified)
     }
 
     /// Runs the gates that precede signing, and changes nothing.
     pub(crate) async fn dry_run(
         &self,
-        kind: &dyn Kind,
+        kind: &dyn SignedKind,
         overrides: &Overrides,
     ) -> Result<Rehearsal> {
-        if let Some(release) = self.public(kind.subject()).await? {
-            return Ok(Rehearsal::AlreadyPublic(Box::new(self.verify_ours(kind, release).await?)));
-        }
+        Ok(match self.public(kind.subject()).await? {
+            Some(release) => {
+                Rehearsal::AlreadyPublic(Box::new(self.verify_ours(kind, release).await?))
+            }
+            None => Rehearsal::Passed(self.rehearse(kind, overrides).await?),
+        })
+    }
+
+    /// The dry run of a release that is not public. Gives the gates that passed.
+    pub(crate) async fn rehearse(
+        &self,
+        kind: &dyn Kind,
+        overrides: &Overrides,
+    ) -> Result<Vec<Gate>> {
         self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
         let mut passed = [vec![Gate::Host], kind.admit().await?, kind.rehearse().await?].concat();
         passed.sort();
-        Ok(Rehearsal::Passed(passed))
+        Ok(passed)
+    }
+
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader { host: self.host, retry: self.retry }
     }
 
     pub(crate) fn read_back<'a>(&'a self, keys: &'a Keys) -> ReadBack<'a> {
-        ReadBack { host: self.host, retry: self.retry, keys }
+        ReadBack { reader: self.reader(), keys }
     }
 
-    async fn public(&self, subject: &Subject) -> Result<Option<Release>> {
+    pub(crate) async fn public(&self, subject: &Subject) -> Result<Option<Release>> {
         self.host.public_release(&subject.repository, &subject.tag).await
+    }
+
+    /// The public release of this tag, whoever made it. G11 is still to come.
+    pub(crate) async fn ensure_public(
+        &self,
+        kind: &dyn Kind,
+        overrides: &Overrides,
+    ) -> Result<Release> {
+        if let Some(release) = self.public(kind.subject()).await? {
+            return Ok(release);
+        }
+        match self.make_public(kind, overrides).await {
+            Ok(release) => Ok(release),
+            // Whatever stopped this run, another may have finished the work meanwhile.
+            Err(error) => self.public(kind.subject()).await.ok().flatten().ok_or(error),
+        }
     }
 
     async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
@@ -225,7 +281,11 @@ impl Transaction<'_> {
     }
 
     /// Rule 3: once a release is public, it takes no claim, staging or signer to finish.
-    async fn verify_ours(&self, kind: &dyn Kind, release: Release) -> Result<VerifiedRelease> {
+    async fn verify_ours(
+        &self,
+        kind: &dyn SignedKind,
+        release: Release,
+    ) -> Result<VerifiedRelease> {
         let subject = kind.subject();
         let taken = || {
             conflict("RELEASE_DIFFERS").hint(

@@ -1,36 +1,35 @@
 //! G11: reading a public release back from its host, trusting nothing that this run has done.
 
-use std::{cmp::Reverse, ops::Deref, path::Path};
+use std::ops::Deref;
 
-use futures::{StreamExt, TryStreamExt, stream};
-
-use super::{Subject, TransactionError};
+use super::{
+    Subject,
+    locked::{LockedRelease, Reader},
+};
 use crate::{
     disk::Sink,
-    documents::{AssetName, Measure, Repository, Tag, claim::Contents},
+    documents::{AssetName, Repository, Tag},
     error::{Context, Gate, Mismatch, Result, same},
-    services::{
-        releases::{Asset, Release, ReleaseHost, TagRef},
-        retry::Retry,
-    },
+    services::releases::Release,
     verify::{
-        Keys, VerifyError,
-        attestation::{self, Attested},
+        Keys,
         bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
     },
 };
 
-const DOWNLOADS_IN_FLIGHT: usize = 4;
-
-/// A locked release whose documents pass G9 and which its host attests. Its large assets are
-/// known only by their digests.
+/// A locked release whose documents pass G9. Its large assets are known only by their digests.
 #[derive(Clone)]
 pub(crate) struct AttestedRelease {
-    pub(crate) release: Release,
+    locked: LockedRelease,
     pub(crate) bundle: Bundle,
-    pub(crate) contents: Contents,
-    pub(crate) attestation: Vec<u8>,
-    assets: Vec<(AssetName, Asset)>,
+}
+
+impl Deref for AttestedRelease {
+    type Target = LockedRelease;
+
+    fn deref(&self) -> &LockedRelease {
+        &self.locked
+    }
 }
 
 /// A release that has passed G11 in this process. The pointer accepts nothing else.
@@ -46,19 +45,11 @@ impl Deref for VerifiedRelease {
 
 #[derive(Clone, Copy)]
 pub(crate) struct ReadBack<'a> {
-    pub(crate) host: &'a dyn ReleaseHost,
-    pub(crate) retry: &'a Retry,
+    pub(crate) reader: Reader<'a>,
     pub(crate) keys: &'a Keys,
 }
 
 impl ReadBack<'_> {
-    pub(crate) async fn find(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
-        let missing = || {
-            TransactionError::NotPublic { repository: repository.clone(), tag: tag.clone() }.into()
-        };
-        self.host.public_release(repository, tag).await?.ok_or_else(missing)
-    }
-
     /// G11.
     pub(crate) async fn verify(
         &self,
@@ -68,7 +59,7 @@ impl ReadBack<'_> {
         let verify = async {
             let attested = self.attest(repository, release).await?;
             check_listing(&attested).about(&attested.bundle.tag)?;
-            self.download(&attested, None).await.map(|()| VerifiedRelease(attested))
+            self.reader.download(&attested, None).await.map(|()| VerifiedRelease(attested))
         };
         verify.await.gate(Gate::Public)
     }
@@ -80,144 +71,30 @@ impl ReadBack<'_> {
         release: Release,
     ) -> Result<AttestedRelease> {
         let tag: Tag = release.tag.parse()?;
-        let absent = || TransactionError::ReleaseDeleted(tag.clone());
-        let listed = self.host.assets(repository, release.id).await?.ok_or_else(absent)?;
+        let listed = self.reader.assets(repository, &release).await?;
         let names: Vec<AssetName> =
             listed.iter().filter_map(|asset| asset.name.parse().ok()).collect();
         let documents = Layout::detect(&names).about(&tag)?.documents();
-        let release = self.locked(repository, release).await.about(&tag)?;
-        let what = format!("the tag {tag}");
-        let tagged = self
-            .retry
-            .until_visible(&what, || self.host.tag(repository, &tag))
-            .await?
-            .ok_or(TransactionError::NotVisible(what))?;
-        let (attestation, attested) = self.attestation(repository, &tag, &tagged).await?;
+        let mut locked = self.reader.locked(repository, release, listed).await?;
 
-        let mut contents = Contents::default();
-        let mut assets = Vec::new();
-        for asset in listed {
-            same("the state", Asset::UPLOADED, &asset.state).about(&asset.name)?;
-            let unattested = || VerifyError::Unlisted(asset.name.clone());
-            let sha256 = asset
-                .sha256
-                .or(attested.assets.get(&asset.name).copied())
-                .ok_or_else(unattested)?;
-            let name: AssetName = asset.name.parse()?;
-            contents.assets.insert(name.clone(), Measure { size: asset.size, sha256 });
-            assets.push((name, asset));
-        }
-        attested.require_assets(
-            contents.assets.iter().map(|(name, measure)| (name.as_str(), measure.sha256)),
-        )?;
-
-        let mut reads = Vec::new();
-        for (name, asset) in assets.iter().filter(|(name, _)| documents.contains(name)) {
-            let expected = contents.assets[name];
-            reads.push(async move {
-                let sink = Sink::memory(DOCUMENT_LIMIT);
-                self.receive(repository, asset, &expected, &sink)
-                    .await
-                    .map(|()| (name.clone(), sink.into_bytes()))
-            });
-        }
-        for (name, bytes) in futures::future::try_join_all(reads).await? {
-            contents.add_document(name, bytes);
+        let reads = documents.into_iter().filter(|name| names.contains(name)).map(async |name| {
+            let sink = Sink::memory(DOCUMENT_LIMIT);
+            self.reader.receive(&locked, &name, &sink).await.map(|()| (name, sink.into_bytes()))
+        });
+        for (name, bytes) in futures::future::try_join_all(Vec::from_iter(reads)).await? {
+            locked.contents.add_document(name, bytes);
         }
 
-        let bundle = Bundle::check(&contents, self.keys)?;
-        check_place(&bundle, repository, &tag, &tagged).about(&tag)?;
-        Ok(AttestedRelease { release, bundle, contents, attestation, assets })
-    }
-
-    /// Downloads and hashes every asset that is not yet in hand, into `folder` if there is one.
-    pub(crate) async fn download(
-        &self,
-        attested: &AttestedRelease,
-        folder: Option<&Path>,
-    ) -> Result<()> {
-        let AttestedRelease { bundle, contents, assets, .. } = attested;
-        let mut large: Vec<_> =
-            assets.iter().filter(|(name, _)| contents.document(name).is_none()).collect();
-        large.sort_by_key(|(_, asset)| Reverse(asset.size));
-        let label = if folder.is_some() { "downloading" } else { "reading back" };
-        let meter =
-            self.retry.reporter.meter(label, large.iter().map(|(_, asset)| asset.size).sum());
-        let download = async |(name, asset): &(AssetName, Asset)| {
-            let sink = folder
-                .map_or(Ok(Sink::discard()), |folder| Sink::file(&folder.join(name.as_str())))?;
-            let sink = sink.limited(asset.size).metered(meter.clone());
-            self.receive(&bundle.repository, asset, &contents.assets[name], &sink).await
-        };
-        stream::iter(large).map(download).buffer_unordered(DOWNLOADS_IN_FLIGHT).try_collect().await
-    }
-
-    async fn receive(
-        &self,
-        repository: &Repository,
-        asset: &Asset,
-        expected: &Measure,
-        sink: &Sink,
-    ) -> Result<()> {
-        self.host.download(repository, asset, sink).await.about(&asset.name)?;
-        expected.require(&sink.measure()).about(&asset.name)
-    }
-
-    /// The flag may come a moment after the patch.
-    async fn locked(&self, repository: &Repository, release: Release) -> Result<Release> {
-        if release.immutable {
-            return Ok(release);
-        }
-        let read = || async {
-            Ok(self.host.release(repository, release.id).await?.filter(|release| release.immutable))
-        };
-        let locked = self.retry.briefly().until_visible("the release's lock", read).await?;
-        Ok(locked.ok_or_else(|| Mismatch::new("being immutable", true, false))?)
-    }
-
-    /// Tags on one commit share their attestations, so ours is the one that names our tag.
-    async fn attestation(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        tagged: &TagRef,
-    ) -> Result<(Vec<u8>, Attested)> {
-        let authority = self.host.authority().await?;
-        let find = || async {
-            let mut unreadable = None;
-            for bytes in self.host.attestations(repository, &tagged.object).await? {
-                if attestation::names_other_tag(&bytes, tag) {
-                    continue;
-                }
-                match authority.open(&bytes) {
-                    Ok(attested) if attested.tag == tag.as_str() => {
-                        return Ok(Some((bytes, attested)));
-                    }
-                    Ok(_) => {}
-                    Err(error) => unreadable = Some(error),
-                }
-            }
-            unreadable.map_or(Ok(None), Err).about("the host's attestation")
-        };
-        let what = format!("the attestation of {tag}");
-        let (bytes, attested) = self
-            .retry
-            .until_visible(&what, find)
-            .await?
-            .ok_or(TransactionError::NotVisible(what))?;
-        attested.require_release(repository, tag.as_str())?;
-        attested.require_repository_id(self.host.repository_id(repository).await?)?;
-        same("the attested tag object", &tagged.object, &attested.tag_object)?;
-        Ok((bytes, attested))
+        let bundle = Bundle::check(&locked.contents, self.keys)?;
+        check_place(&bundle, &locked).about(&tag)?;
+        Ok(AttestedRelease { locked, bundle })
     }
 }
 
 /// A signed release copied to another repository, tag or commit is not that release.
 fn check_place(
     bundle: &Bundle,
-    repository: &Repository,
-    tag: &Tag,
-    tagged: &TagRef,
+    LockedRelease { repository, tag, tagged, .. }: &LockedRelease,
 ) -> Result<(), Mismatch> {
     if !bundle.repository.as_str().eq_ignore_ascii_case(repository.as_str()) {
         return Err(Mismatch::new("the signed repository", repository, &bundle.repository));
@@ -230,7 +107,7 @@ fn check_place(
 
 /// What the readers of an index rely on. People may edit the listing of other releases freely.
 fn check_listing(
-    AttestedRelease { release, bundle, .. }: &AttestedRelease,
+    AttestedRelease { locked: LockedRelease { release, .. }, bundle }: &AttestedRelease,
 ) -> Result<(), Mismatch> {
     let Detail::Index(index) = &bundle.detail else { return Ok(()) };
     same("being a prerelease", &false, &release.prerelease)?;

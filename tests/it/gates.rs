@@ -432,10 +432,10 @@ fn a_dry_run_checks_what_precedes_signing_and_changes_nothing() {
           G5 lineage    passed
           G6 staging    passed
           G7 stamp      passed
-          G8 benchmark  unchecked; it follows signing
-          G9 bundle     unchecked; it follows signing
-          G10 draft     unchecked; it follows signing
-          G11 public    unchecked; it follows signing
+          G8 benchmark  unchecked; a dry run stops before it
+          G9 bundle     unchecked; a dry run stops before it
+          G10 draft     unchecked; a dry run stops before it
+          G11 public    unchecked; a dry run stops before it
         Nothing was signed or changed.
     "#]]);
     refuse(&example, "--dry-run --vectors-size 1", "G6");

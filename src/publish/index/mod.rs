@@ -93,7 +93,7 @@ impl Indexes<'_> {
         let keys = self.trust.keys(Some(self.fleet), None).await?;
         let read_back = self.transaction.read_back(&keys);
         let verified =
-            read_back.verify(&repository, read_back.find(&repository, &tag).await?).await?;
+            read_back.verify(&repository, read_back.reader.find(&repository, &tag).await?).await?;
         let deleted = self.transaction.cleanup(&verified, &self.lineage(&keys)).await?;
         Ok((Published::new(&verified, None), deleted))
     }

@@ -19,7 +19,7 @@ use crate::{
     services::hooks::Values,
     staging::Pins,
     ticket::{Order, Selector},
-    transaction::{CurrentPointer, Kind, Subject},
+    transaction::{CurrentPointer, Kind, Opened, SignedKind, Subject},
     verify::{Keys, VerifyError, bundle::Bundle, index_bundle::ReportSubject},
 };
 
@@ -212,10 +212,6 @@ impl Kind for IndexRelease<'_> {
         &self.subject
     }
 
-    fn keys(&self) -> &Keys {
-        self.keys
-    }
-
     fn target(&self) -> &Commit {
         &self.order.entry.corpus_commit
     }
@@ -293,6 +289,32 @@ impl Kind for IndexRelease<'_> {
         Ok(contents)
     }
 
+    async fn open(&self, contents: &Contents) -> Result<Opened> {
+        Opened::signed(self, contents).await
+    }
+
+    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf> {
+        let names = self.order.id().names();
+        let path = self.assets().await?.join(name.as_str());
+        if *name != names.index && *name != names.vectors {
+            let found = self.companions().await?.iter().find(|(companion, _)| companion == name);
+            let found = found
+                .ok_or_else(|| VerifyError::Missing(format!("the companion {name}")))
+                .gate(Gate::Stamp)?;
+            sealed.require(&found.1).about(name).gate(Gate::Stamp)?;
+        } else if !path.try_exists()? {
+            self.indexes.staging(&self.order).copy(name, sealed, &path).await?;
+        }
+        Ok(path)
+    }
+}
+
+#[async_trait]
+impl SignedKind for IndexRelease<'_> {
+    fn keys(&self) -> &Keys {
+        self.keys
+    }
+
     async fn compare(&self, bundle: &Bundle) -> Result<()> {
         let Order { ticket, entry, queue_commit } = &self.order;
         let receipt = &bundle.index()?.receipt;
@@ -342,20 +364,5 @@ impl Kind for IndexRelease<'_> {
             prerelease: false,
             latest: false,
         })
-    }
-
-    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf> {
-        let names = self.order.id().names();
-        let path = self.assets().await?.join(name.as_str());
-        if *name != names.index && *name != names.vectors {
-            let found = self.companions().await?.iter().find(|(companion, _)| companion == name);
-            let found = found
-                .ok_or_else(|| VerifyError::Missing(format!("the companion {name}")))
-                .gate(Gate::Stamp)?;
-            sealed.require(&found.1).about(name).gate(Gate::Stamp)?;
-        } else if !path.try_exists()? {
-            self.indexes.staging(&self.order).copy(name, sealed, &path).await?;
-        }
-        Ok(path)
     }
 }

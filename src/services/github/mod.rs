@@ -93,7 +93,7 @@ impl GitHub {
 
 impl Call<'_> {
     /// Uses the administration token, if there is one.
-    pub(super) fn as_administrator(self) -> Self {
+    pub(super) fn by_administrator(self) -> Self {
         Self { as_administrator: true, ..self }
     }
 

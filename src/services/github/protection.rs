@@ -45,7 +45,7 @@ impl GitHub {
             return Ok(ruled);
         }
 
-        let call = call.as_administrator();
+        let call = call.by_administrator();
         let reply = call.send(Method::GET, call.url(&["branches", branch, "protection"])).await?;
         match reply.status {
             404 if reply.says("branch not") => return Ok(ruled),

@@ -59,7 +59,7 @@ impl ReleaseHost for GitHubReleases {
 
     async fn immutability(&self, repository: &Repository) -> Result<Immutability> {
         let call = self.github.call(repository, "reading the immutability setting");
-        let call = call.as_administrator();
+        let call = call.by_administrator();
         let reply = call.send(Method::GET, call.url(&["immutable-releases"])).await?;
         let is_enabled = match reply.status {
             401 | 403 => return Err(reply.failure_with(ADMINISTRATION_HINT)),

@@ -1,0 +1,147 @@
+//! Conversion and checking between named files, with progress.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    io::{self, Read, Seek},
+    path::{Path, PathBuf},
+};
+
+use super::{Converted, Options, error::DatasetError, infer::Inference};
+use crate::{
+    disk::{self, Pending},
+    documents::DatasetSchema,
+    error::{Context, Result},
+    progress::{Meter, Reporter},
+};
+
+/// A file, a pipe, or `-` for standard input.
+pub(crate) struct Input {
+    pub(crate) path: PathBuf,
+    /// What a pipe gave, once it has been read for its schema.
+    copy: Option<std::fs::File>,
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_stdin() { f.write_str("standard input") } else { self.path.display().fmt(f) }
+    }
+}
+
+impl Input {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, copy: None }
+    }
+
+    fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    /// `x.jsonl`, `x.jsonl.gz` or `x.jsonl.zst` becomes `x.parquet`, beside it or in `folder`.
+    pub(crate) fn output(&self, folder: Option<&Path>) -> PathBuf {
+        let mut stem = if self.is_stdin() { PathBuf::from("stdin") } else { self.path.clone() };
+        for known in [&["gz", "zst"][..], &["jsonl", "ndjson", "json"]] {
+            if stem
+                .extension()
+                .is_some_and(|it| known.iter().any(|known| it.eq_ignore_ascii_case(known)))
+            {
+                stem.set_extension("");
+            }
+        }
+        stem.add_extension("parquet");
+        folder.map_or(stem.clone(), |folder| folder.join(stem.file_name().unwrap_or_default()))
+    }
+
+    /// Gives `work` the bytes from their start, and names this input if it refuses them.
+    fn read<T>(
+        &self,
+        verb: &str,
+        reporter: &dyn Reporter,
+        work: impl FnOnce(Metered) -> Result<T>,
+    ) -> Result<T> {
+        let (size, bytes): (_, Box<dyn Read + Send>) = match &self.copy {
+            Some(copy) => {
+                let mut copy = copy;
+                copy.rewind()?;
+                (copy.metadata()?.len(), Box::new(copy))
+            }
+            None if self.is_stdin() => (0, Box::new(io::stdin())),
+            None => {
+                (fs_err::metadata(&self.path)?.len(), Box::new(fs_err::File::open(&self.path)?))
+            }
+        };
+        let name = self.path.file_name().unwrap_or_default().display();
+        match work(Metered(bytes, reporter.meter(&format!("{verb} {name}"), size))) {
+            Err(error) if error.is_refusal() && error.code() != "PARQUET_INVALID" => {
+                Err(error).about(self)
+            }
+            result => result,
+        }
+    }
+}
+
+struct Metered<'a>(Box<dyn Read + Send + 'a>, Meter);
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.advance(count as u64))
+    }
+}
+
+/// Refuses outputs that would replace each other, or an input.
+pub(crate) fn check_outputs(inputs: &[Input], outputs: &[PathBuf]) -> Result<()> {
+    let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
+    let mut taken =
+        inputs.iter().map(|input| resolve(&input.path)).collect::<io::Result<BTreeSet<_>>>()?;
+    for output in outputs {
+        if !taken.insert(resolve(output)?) {
+            let problem =
+                format!("{} would replace an input, or the output of another", output.display());
+            return Err(DatasetError::Outputs(problem).into());
+        }
+    }
+    Ok(())
+}
+
+/// One schema that fits them all. This reads them, so a pipe is kept in a nameless file in `spool`.
+pub(crate) fn infer(
+    inputs: &mut [Input],
+    spool: Option<&Path>,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<DatasetSchema> {
+    let mut inference = Inference::new();
+    for input in inputs {
+        if let Some(output) = spool.filter(|_| input.is_stdin() || !input.path.is_file()) {
+            fs_err::create_dir_all(disk::parent(output))?;
+            let mut copy = tempfile::tempfile_in(disk::parent(output))?;
+            input.read("reading", reporter, |mut bytes| Ok(io::copy(&mut bytes, &mut copy)?))?;
+            input.copy = Some(copy);
+        }
+        input.read("inferring from", reporter, |bytes| inference.read(bytes, options))?;
+    }
+    inference.finish()
+}
+
+/// The output appears whole, or not at all.
+pub(crate) fn convert(
+    input: &Input,
+    output: &Path,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Converted> {
+    input.read("converting", reporter, |bytes| {
+        let mut file = Pending::new(output)?;
+        let converted = super::convert(bytes, &mut file, options)?;
+        file.commit().map(|()| converted)
+    })
+}
+
+pub(crate) fn check(
+    input: &Input,
+    parquet: &Path,
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<u64> {
+    input.read("checking", reporter, |bytes| super::check(bytes, parquet, options))
+}

@@ -1,0 +1,177 @@
+//! The half of G11 that needs no key: a release is locked, and its host attests to every asset.
+
+use std::{cmp::Reverse, collections::BTreeMap, path::Path};
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::TransactionError;
+use crate::{
+    disk::Sink,
+    documents::{AssetName, Measure, Repository, Tag, claim::Contents},
+    error::{Context, Mismatch, Result, same},
+    services::{
+        releases::{Asset, Release, ReleaseHost, TagRef},
+        retry::Retry,
+    },
+    verify::{
+        VerifyError,
+        attestation::{self, Attested},
+    },
+};
+
+const DOWNLOADS_IN_FLIGHT: usize = 4;
+
+/// An immutable release, whose tag and digests are the attested ones.
+#[derive(Clone)]
+pub(crate) struct LockedRelease {
+    pub(crate) release: Release,
+    pub(crate) repository: Repository,
+    pub(crate) tag: Tag,
+    pub(crate) tagged: TagRef,
+    pub(crate) contents: Contents,
+    pub(crate) attestation: Vec<u8>,
+    assets: BTreeMap<AssetName, Asset>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub(crate) host: &'a dyn ReleaseHost,
+    pub(crate) retry: &'a Retry,
+}
+
+impl Reader<'_> {
+    pub(crate) async fn find(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
+        let missing = || {
+            TransactionError::NotPublic { repository: repository.clone(), tag: tag.clone() }.into()
+        };
+        self.host.public_release(repository, tag).await?.ok_or_else(missing)
+    }
+
+    pub(crate) async fn assets(
+        &self,
+        repository: &Repository,
+        release: &Release,
+    ) -> Result<Vec<Asset>> {
+        match self.host.assets(repository, release.id).await? {
+            Some(assets) => Ok(assets),
+            None => Err(TransactionError::ReleaseDeleted(release.tag.parse()?).into()),
+        }
+    }
+
+    /// Requires the lock and the attestation, which must name exactly the `listed` assets.
+    pub(crate) async fn locked(
+        &self,
+        repository: &Repository,
+        release: Release,
+        listed: Vec<Asset>,
+    ) -> Result<LockedRelease> {
+        let tag: Tag = release.tag.parse()?;
+        let release = self.await_lock(repository, release).await.about(&tag)?;
+        let tagged = self.tagged(repository, &tag).await?;
+        let (attestation, attested) = self.attestation(repository, &tag, &tagged).await?;
+
+        let (mut contents, mut assets) = (Contents::default(), BTreeMap::new());
+        for asset in listed {
+            same("the state", Asset::UPLOADED, &asset.state).about(&asset.name)?;
+            let unattested = || VerifyError::Unlisted(asset.name.clone());
+            let sha256 = asset
+                .sha256
+                .or(attested.assets.get(&asset.name).copied())
+                .ok_or_else(unattested)?;
+            let name: AssetName = asset.name.parse()?;
+            contents.assets.insert(name.clone(), Measure { size: asset.size, sha256 });
+            assets.insert(name, asset);
+        }
+        attested.require_assets(
+            contents.assets.iter().map(|(name, measure)| (name.as_str(), measure.sha256)),
+        )?;
+        let repository = repository.clone();
+        Ok(LockedRelease { release, repository, tag, tagged, contents, attestation, assets })
+    }
+
+    /// The tag of a public release.
+    pub(crate) async fn tagged(&self, repository: &Repository, tag: &Tag) -> Result<TagRef> {
+        let what = format!("the tag {tag}");
+        let tagged = self.retry.until_visible(&what, || self.host.tag(repository, tag)).await?;
+        Ok(tagged.ok_or(TransactionError::NotVisible(what))?)
+    }
+
+    /// Downloads and hashes every asset that is not yet in hand, into `folder` if there is one.
+    pub(crate) async fn download(
+        &self,
+        locked: &LockedRelease,
+        folder: Option<&Path>,
+    ) -> Result<()> {
+        let mut large = Vec::from_iter(&locked.assets);
+        large.retain(|(name, _)| locked.contents.document(name).is_none());
+        large.sort_by_key(|(_, asset)| Reverse(asset.size));
+        let label = if folder.is_some() { "downloading" } else { "reading back" };
+        let meter =
+            self.retry.reporter.meter(label, large.iter().map(|(_, asset)| asset.size).sum());
+        let download = async |(name, asset): (&AssetName, &Asset)| {
+            let sink = folder
+                .map_or(Ok(Sink::discard()), |folder| Sink::file(&folder.join(name.as_str())))?;
+            self.receive(locked, name, &sink.limited(asset.size).metered(meter.clone())).await
+        };
+        stream::iter(large).map(download).buffer_unordered(DOWNLOADS_IN_FLIGHT).try_collect().await
+    }
+
+    /// Downloads one of the release's assets, and requires its attested digest.
+    pub(super) async fn receive(
+        &self,
+        locked: &LockedRelease,
+        name: &AssetName,
+        sink: &Sink,
+    ) -> Result<()> {
+        self.host.download(&locked.repository, &locked.assets[name], sink).await.about(name)?;
+        locked.contents.assets[name].require(&sink.measure()).about(name)
+    }
+
+    /// The flag may come a moment after the patch.
+    async fn await_lock(&self, repository: &Repository, release: Release) -> Result<Release> {
+        if release.immutable {
+            return Ok(release);
+        }
+        let read = || async {
+            Ok(self.host.release(repository, release.id).await?.filter(|release| release.immutable))
+        };
+        let locked = self.retry.briefly().until_visible("the release's lock", read).await?;
+        Ok(locked.ok_or_else(|| Mismatch::new("being immutable", true, false))?)
+    }
+
+    /// Tags on one commit share their attestations, so ours is the one that names our tag.
+    async fn attestation(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        tagged: &TagRef,
+    ) -> Result<(Vec<u8>, Attested)> {
+        let authority = self.host.authority().await?;
+        let find = || async {
+            let mut unreadable = None;
+            for bytes in self.host.attestations(repository, &tagged.object).await? {
+                if attestation::names_other_tag(&bytes, tag) {
+                    continue;
+                }
+                match authority.open(&bytes) {
+                    Ok(attested) if attested.tag == tag.as_str() => {
+                        return Ok(Some((bytes, attested)));
+                    }
+                    Ok(_) => {}
+                    Err(error) => unreadable = Some(error),
+                }
+            }
+            unreadable.map_or(Ok(None), Err).about("the host's attestation")
+        };
+        let what = format!("the attestation of {tag}");
+        let (bytes, attested) = self
+            .retry
+            .until_visible(&what, find)
+            .await?
+            .ok_or(TransactionError::NotVisible(what))?;
+        attested.require_release(repository, tag.as_str())?;
+        attested.require_repository_id(self.host.repository_id(repository).await?)?;
+        same("the attested tag object", &tagged.object, &attested.tag_object)?;
+        Ok((bytes, attested))
+    }
+}
