@@ -1,4 +1,5 @@
 //! Times whole commands beside a peer, in turns, and reports medians.
+#![allow(dead_code, reason = "each benchmark uses a part")]
 
 use std::{
     path::Path,
@@ -45,7 +46,7 @@ pub fn time(mut command: Command) -> Sample {
 }
 
 /// The median time, and the highest peak.
-fn summarize(samples: &[Sample]) -> Sample {
+pub fn summarize(samples: &[Sample]) -> Sample {
     let mut seconds: Vec<_> = samples.iter().map(|sample| sample.seconds).collect();
     seconds.sort_by(f64::total_cmp);
     Sample {

@@ -102,3 +102,23 @@ impl Formatter for Strict {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn relaxed_escapes_exactly_what_dotnet_does() {
+        let Some(path) = lexops_peers::shared::data("lex/dataset/escaped-ranges.txt") else { return };
+        let number = |hex| u32::from_str_radix(hex, 16).unwrap();
+        let ranges = fs_err::read_to_string(path).unwrap();
+        let ranges = ranges.lines().filter_map(|line| line.split_once('-'));
+        let ranges = Vec::from_iter(ranges.map(|(first, last)| number(first)..=number(last)));
+
+        for character in '\0'..='\u{FFFF}' {
+            let (text, mut row) = (character.to_string(), Vec::new());
+            super::relaxed_object(&mut row, [("k", Some(&*text))]);
+            let is_listed = ranges.iter().any(|range| range.contains(&character.into()));
+            assert_eq!(row.contains(&b'\\'), is_listed, "{character:?}");
+            assert_eq!(serde_json::from_slice::<serde_json::Value>(&row).unwrap()["k"], text);
+        }
+    }
+}

@@ -3,6 +3,7 @@
 
 mod artifacts;
 mod cloud;
+mod dataset;
 mod files;
 mod gates;
 mod interface;

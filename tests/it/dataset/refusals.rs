@@ -1,0 +1,152 @@
+//! Broken input is refused by row and cause, and costs nothing that was there.
+
+use expect_test::expect;
+
+use super::{ROWS, TYPED_SCHEMA, gzip, zstd};
+use crate::support::{Sandbox, utf16};
+
+/// What is said of each input, none of which may touch an older output.
+fn refusals(flags: &str, inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let sandbox = Sandbox::new();
+    sandbox.write("typed.json", TYPED_SCHEMA);
+    sandbox.write("in.parquet", "older");
+    let refuse = |input| {
+        sandbox.write("in.jsonl", input);
+        let ran = sandbox.run(&format!("dataset convert in.jsonl --quiet {flags}")).exits(1);
+        assert_eq!(sandbox.file_names("."), "in.jsonl in.parquet typed.json");
+        assert_eq!((sandbox.text("in.parquet").as_str(), ran.stdout.as_str()), ("older", ""));
+        ran.stderr
+    };
+    inputs.into_iter().map(refuse).collect()
+}
+
+#[test]
+fn a_broken_row() {
+    let rows: [&[u8]; 13] = [
+        b"{\"title\":\"caf\xE9\"}",
+        b"{\"title\":\"\xED\xA0\x80\"}",
+        br#"{"title":"\ud834 alone"}"#,
+        br#"{"title":"\udd1e"}"#,
+        br#"{"num":null,"title":"a","num":"2"}"#,
+        br#"{"titel":"a"}"#,
+        br#"{"num":7}"#,
+        br#"{"title":["a"]}"#,
+        b"{\"title\":\"a\tb\"}",
+        b"\n{\n  \"title\": \"a\"\n}",
+        b"{}\r{}",
+        b"{'title': 'a'}",
+        b"null",
+    ];
+    expect![].assert_eq(&refusals("", rows.map(|row| [ROWS.as_bytes(), row, b"\n{}\n"].concat())));
+}
+
+#[test]
+fn a_file_that_is_not_json_lines() {
+    let array = format!("[{}]", ROWS.trim_end().replace('\n', ","));
+    let lone_surrogate = [utf16(ROWS), vec![0x34, 0xD8, b'{', 0]].concat();
+    let inputs = [array.into_bytes(), "[\n  {}\n]\n".into(), utf16(ROWS)[2..].to_vec(), lone_surrogate];
+    expect![].assert_eq(&refusals("", inputs));
+}
+
+#[test]
+fn a_damaged_archive() {
+    let flip = |mut bytes: Vec<u8>, from_end: usize| {
+        let at = bytes.len() - from_end;
+        bytes[at] ^= 0x10;
+        bytes
+    };
+    let (gzip, zstd) = (gzip(ROWS), zstd(ROWS));
+    let mut stored = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    std::io::Write::write_all(&mut stored, ROWS.repeat(9_000).as_bytes()).unwrap();
+    let mut stored = stored.finish().unwrap();
+    let key = stored.windows(6).position(|found| found == b"lex_id").unwrap();
+    stored[key] = b'L';
+
+    expect![].assert_eq(&refusals(
+        "",
+        [
+            gzip[..gzip.len() - 1].to_vec(),
+            gzip[..12].to_vec(),
+            flip(gzip.clone(), 6),
+            [&gzip[..], b"and then some text"].concat(),
+            stored,
+            zstd[..zstd.len() - 3].to_vec(),
+            [&zstd[..], b"and then some text"].concat(),
+        ],
+    ));
+}
+
+#[test]
+fn a_value_that_its_column_could_not_hold_exactly() {
+    expect![].assert_eq(&refusals(
+        "--schema typed.json",
+        [
+            r#"{"id":9223372036854775808}"#,
+            r#"{"id":1.5}"#,
+            r#"{"id":"1"}"#,
+            r#"{"score":9007199254740993}"#,
+            r#"{"score":1e999}"#,
+            r#"{"ok":1}"#,
+            r#"{"day":"2026-02-30"}"#,
+            r#"{"day":"2026-08-22T10:00:00Z"}"#,
+            r#"{"at":"2026-08-22T06:30:00"}"#,
+            r#"{"at":"2026-08-22T06:30:00.0000001Z"}"#,
+            r#"{"grid":[1]}"#,
+            r#"{"author":{"age":3}}"#,
+            r#"{"author":{"name":"a","name":"b"}}"#,
+        ],
+    ));
+}
+
+#[test]
+fn rows_that_no_schema_fits() {
+    let deep = format!("{{\"a\":{}", "[".repeat(100_000));
+    let wide = Vec::from_iter((0..1_001).map(|number| format!("{{\"k{number}\":1}}\n"))).concat();
+    expect![].assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
+}
+
+#[test]
+fn a_mistaken_schema_is_bad_usage() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", ROWS);
+    for (from, to, words) in [
+        ("\"date\"", "\"day\"", "columns[4].type: unknown variant `day`"),
+        ("\"note\"", "\"id\"", "has `id` twice"),
+        ("lexops-dataset-schema/1", "lexops-dataset-schema/2", "expected schema lexops-dataset-schema/1"),
+    ] {
+        sandbox.write("typed.json", TYPED_SCHEMA.replace(from, to));
+        sandbox.fails("dataset convert in.jsonl --schema typed.json", 2, "SCHEMA_INVALID").says(words);
+    }
+}
+
+#[test]
+fn the_earliest_broken_row_is_the_one_named() {
+    let good = ROWS.repeat(20_000);
+    let input = [good.as_bytes(), b"{\"num\":1}\n", good.as_bytes(), b"\xFF"].concat();
+    for threads in ["--threads 1", "--threads 8"] {
+        assert!(refusals(threads, [&input]).contains("row 60001: `num` must be a string"));
+    }
+}
+
+/// A limit on the size of files stands in for the disk, since only root can mount a small one.
+#[test]
+fn a_write_that_fails_midway_keeps_the_older_output() {
+    let sandbox = Sandbox::new();
+    let older = sandbox.parquet_of(ROWS, "");
+    let rows = (0..50_000).map(|number| format!("{{\"title\":\"{}\"}}\n", crate::support::sha256([number as u8, (number >> 8) as u8])));
+    sandbox.write("in.jsonl", String::from_iter(rows));
+
+    let script = format!("trap '' XFSZ; ulimit -f 100; exec {} dataset convert in.jsonl", env!("CARGO_BIN_EXE_lexops"));
+    sandbox.output(sandbox.program("sh").args(["-c", &script])).exits(5).says("writing in.parquet");
+
+    assert_eq!(sandbox.file_names("."), "in.jsonl in.parquet");
+    assert_eq!(sandbox.read("in.parquet"), older);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_named() {
+    let full = fs_err::OpenOptions::new().write(true).open("/dev/full").unwrap();
+    let error = lexops::dataset::convert(ROWS.as_bytes(), full, &Default::default()).unwrap_err();
+    assert_eq!((error.code(), error.status()), ("DISK_FULL", lexops::Status::Unavailable));
+}
