@@ -1,18 +1,18 @@
 //! The rows of one chunk, column by column.
 
+use std::ops::Range;
+
 use arrow_array::ArrayRef;
 
 use super::{Options, columns, flat, lines::Chunk};
 use crate::error::Result;
 
-#[derive(Debug, PartialEq)]
 pub(super) struct Batch {
     pub(super) columns: Vec<Values>,
     /// For each row, roughly the bytes that it takes in the [`Values::Typed`] columns.
     pub(super) typed_bytes: Vec<usize>,
 }
 
-#[derive(Debug, PartialEq)]
 pub(super) enum Values {
     /// A column of strings, which lexops encodes itself.
     Text(Texts),
@@ -38,35 +38,46 @@ impl Batch {
     }
 }
 
-/// Nullable strings, end to end. Unlike Arrow's builder, it takes a string in unchecked pieces.
-#[derive(Debug, Default, PartialEq)]
+/// Nullable strings. Unlike Arrow's builder, it takes a string in unchecked pieces, and a repeat
+/// with no copy.
+#[derive(Default)]
 pub(super) struct Texts {
     /// The string that is being read grows at the end.
     pub(super) bytes: Vec<u8>,
-    /// Where each value ends, and whether it is a string.
-    ends: Vec<(usize, bool)>,
+    /// Where that string starts.
+    start: usize,
+    spans: Vec<Option<Range<usize>>>,
 }
 
 impl Texts {
     pub(super) fn with_capacity(rows: usize) -> Self {
-        Self { bytes: Vec::new(), ends: Vec::with_capacity(rows) }
+        Self { spans: Vec::with_capacity(rows), ..Self::default() }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.ends.len()
+        self.spans.len()
     }
 
     pub(super) fn end_text(&mut self) {
-        self.ends.push((self.bytes.len(), true));
+        self.spans.push(Some(self.start..self.bytes.len()));
+        self.start = self.bytes.len();
     }
 
     pub(super) fn push_null(&mut self) {
-        self.ends.push((self.bytes.len(), false));
+        self.spans.push(None);
+    }
+
+    /// Gives the next row the value of an earlier one.
+    pub(super) fn repeat(&mut self, row: usize) {
+        self.spans.push(self.spans[row].clone());
     }
 
     pub(super) fn get(&self, row: usize) -> Option<&[u8]> {
-        let start = row.checked_sub(1).map_or(0, |previous| self.ends[previous].0);
-        let (end, is_text) = self.ends[row];
-        is_text.then(|| &self.bytes[start..end])
+        Some(&self.bytes[self.spans[row].clone()?])
+    }
+
+    /// Whether this row is known, without comparing, to hold the same string as the one before.
+    pub(super) fn is_repeat(&self, row: usize) -> bool {
+        matches!(&self.spans[..=row], [.., Some(before), Some(this)] if before == this)
     }
 }

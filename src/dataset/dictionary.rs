@@ -48,8 +48,12 @@ struct Entries {
 
 impl Entries {
     fn get(&self, key: u32) -> &[u8] {
+        &self.with_length(key)[LENGTH..]
+    }
+
+    fn with_length(&self, key: u32) -> &[u8] {
         let start = key.checked_sub(1).map_or(0, |previous| self.ends[previous as usize]);
-        &self.page[start + LENGTH..self.ends[key as usize]]
+        &self.page[start..self.ends[key as usize]]
     }
 
     fn push(&mut self, text: &[u8]) -> u32 {
@@ -90,13 +94,6 @@ impl Dictionary {
         const ENTRY: usize = 32;
         self.present.append(text.is_some());
         let Some(text) = text else { return 0 };
-        // Most columns repeat the row before.
-        if let Some(&last) = self.keys.last()
-            && self.entries.get(last) == text
-        {
-            self.keys.push(last);
-            return LENGTH;
-        }
         let hash = self.hasher.hash_one(text);
         let is_it = |&(theirs, key): &(u64, u32)| theirs == hash && self.entries.get(key) == text;
         let (key, grown) = match self.table.entry(hash, is_it, |entry| entry.0) {
@@ -109,45 +106,59 @@ impl Dictionary {
         LENGTH + grown
     }
 
-    /// The column chunk: the dictionary page, and one page of keys.
+    /// As `push` of the text that was pushed last.
+    pub(super) fn repeat(&mut self) -> usize {
+        self.present.append(true);
+        self.keys.push(self.keys[self.keys.len() - 1]);
+        LENGTH
+    }
+
+    /// The column chunk: one page of data, after the dictionary if there is one.
     pub(super) fn encode(
         self,
         column: ColumnDescPtr,
         zstd: &mut Compressor,
     ) -> Result<(Bytes, ColumnCloseResult)> {
-        let (rows, statistics, keys) = (self.present.len(), self.statistics(), self.page_of_keys());
-        let dictionary = Page::DictionaryPage {
-            buf: zstd.compress(&self.entries.page)?.into(),
-            num_values: self.entries.len(),
-            encoding: Encoding::PLAIN,
-            is_sorted: false,
+        let (rows, statistics) = (self.present.len(), self.statistics());
+        let mut chunk = TrackedWrite::new(Vec::new());
+        let mut pages = SerializedPageWriter::new(&mut chunk);
+        let (mut data, mut dictionary) = (self.levels(), None);
+        let encoding = if self.is_better_plain() {
+            self.keys.iter().for_each(|&key| data.extend(self.entries.with_length(key)));
+            Encoding::PLAIN
+        } else {
+            self.append_keys(&mut data);
+            let page = Page::DictionaryPage {
+                buf: zstd.compress(&self.entries.page)?.into(),
+                num_values: self.entries.len(),
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            };
+            let page = CompressedPage::new(page, self.entries.page.len());
+            drop(self);
+            dictionary = Some(pages.write_page(page)?);
+            Encoding::RLE_DICTIONARY
         };
-        let dictionary = CompressedPage::new(dictionary, self.entries.page.len());
-        drop(self);
-        let data = Page::DataPage {
-            buf: zstd.compress(&keys)?.into(),
+        let page = Page::DataPage {
+            buf: zstd.compress(&data)?.into(),
             num_values: rows as u32,
-            encoding: Encoding::RLE_DICTIONARY,
+            encoding,
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        let data = CompressedPage::new(data, keys.len());
+        let data = pages.write_page(CompressedPage::new(page, data.len()))?;
 
-        let mut chunk = TrackedWrite::new(Vec::new());
-        let mut pages = SerializedPageWriter::new(&mut chunk);
-        let (dictionary, data) = (pages.write_page(dictionary)?, pages.write_page(data)?);
         let chunk = chunk.into_inner()?;
+        let uncompressed = dictionary.iter().chain([&data]).map(|page| page.uncompressed_size);
         let metadata = ColumnChunkMetaData::builder(column)
             .set_compression(Compression::ZSTD(Default::default()))
-            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, Encoding::RLE_DICTIONARY])
+            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
             .set_num_values(rows as i64)
-            .set_dictionary_page_offset(Some(0))
+            .set_dictionary_page_offset(dictionary.as_ref().map(|page| page.offset as i64))
             .set_data_page_offset(data.offset as i64)
             .set_total_compressed_size(chunk.len() as i64)
-            .set_total_uncompressed_size(
-                (dictionary.uncompressed_size + data.uncompressed_size) as i64,
-            )
+            .set_total_uncompressed_size(uncompressed.sum::<usize>() as i64)
             .set_statistics(statistics)
             .build()?;
         let closed = ColumnCloseResult {
@@ -161,20 +172,36 @@ impl Dictionary {
         Ok((chunk.into(), closed))
     }
 
-    /// Which rows have a value, then their keys, each as one bit-packed run. Keys take whole bytes,
-    /// because zstd then finds their runs and repeats better than Parquet's own encoding does.
-    fn page_of_keys(&self) -> Vec<u8> {
-        let mut levels = run_header(self.present.len());
-        levels.extend(self.present.as_slice());
-        let mut page = [&(levels.len() as u32).to_le_bytes(), &levels[..]].concat();
+    /// Keys that only count upward, as those of an id do, would not compress. Long texts keep theirs,
+    /// which cost them nothing and spare a copy.
+    fn is_better_plain(&self) -> bool {
+        let (entries, keys) = (self.entries.page.len(), self.keys.len() * self.key_width());
+        let plain = || self.keys.iter().map(|&key| self.entries.with_length(key).len()).sum::<usize>();
+        entries <= 100 * keys && plain() <= entries + keys
+    }
 
-        let width = self.entries.len().saturating_sub(1).max(1).ilog(256) as usize + 1;
+    /// How a data page starts: which rows have a value, as one bit-packed run.
+    fn levels(&self) -> Vec<u8> {
+        let levels = [&run_header(self.present.len()), self.present.as_slice()].concat();
+        [&(levels.len() as u32).to_le_bytes(), &levels[..]].concat()
+    }
+
+    /// Keys take whole bytes, because zstd then finds their runs and repeats better than Parquet's
+    /// own encoding does.
+    fn key_width(&self) -> usize {
+        self.entries.len().saturating_sub(1).max(1).ilog(256) as usize + 1
+    }
+
+    fn append_keys(&self, page: &mut Vec<u8>) {
+        let width = self.key_width();
         page.push(8 * width as u8);
         page.extend(run_header(self.keys.len()));
-        let padded = page.len() + width * self.keys.len().next_multiple_of(8);
-        page.extend(self.keys.iter().flat_map(|key| key.to_le_bytes().into_iter().take(width)));
-        page.resize(padded, 0);
-        page
+        let start = page.len();
+        page.resize(start + width * self.keys.len().next_multiple_of(8), 0);
+        for byte in 0..width {
+            let places = page.iter_mut().skip(start + byte).step_by(width);
+            places.zip(&self.keys).for_each(|(place, key)| *place = key.to_le_bytes()[byte]);
+        }
     }
 
     fn statistics(&self) -> Statistics {

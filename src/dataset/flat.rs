@@ -7,49 +7,72 @@ use super::{batch::Texts, lines::Chunk};
 use crate::documents::{Column, ColumnType};
 
 pub(super) fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Vec<Texts>> {
-    let key = |column: &Column| {
-        serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)
+    let field = |column: &Column| {
+        let key = serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)?;
+        Some(Field { key, texts: Texts::with_capacity(chunk.rows().len()), last: None })
     };
-    let keys: Vec<_> = columns.iter().map(key).collect::<Option<_>>()?;
-    let mut texts: Vec<_> = keys.iter().map(|_| Texts::with_capacity(chunk.rows().len())).collect();
+    let mut fields: Vec<_> = columns.iter().map(field).collect::<Option<_>>()?;
     for (done, (_, row)) in chunk.rows().enumerate() {
         // One pass that the compiler vectorizes spares every string a search for control characters.
         if row.iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
             return None;
         }
-        object(row, &keys, &mut texts, done)?;
-        texts.iter_mut().filter(|column| column.len() == done).for_each(Texts::push_null);
+        object(row, &mut fields, done)?;
+        fields.iter_mut().filter(|it| it.texts.len() == done).for_each(|it| it.texts.push_null());
     }
-    Some(texts)
+    Some(fields.into_iter().map(|field| field.texts).collect())
 }
 
-/// `done` rows are in every column already.
-fn object(row: &[u8], keys: &[Vec<u8>], texts: &mut [Texts], done: usize) -> Option<()> {
+struct Field<'a> {
+    /// With its quotes.
+    key: Vec<u8>,
+    texts: Texts,
+    /// The row in which it was last read, and its JSON there from key to value. Most fields repeat
+    /// the row before, and then one comparison is all that they cost.
+    last: Option<(usize, &'a [u8])>,
+}
+
+/// `done` rows are in every field already.
+fn object<'a>(row: &'a [u8], fields: &mut [Field<'a>], done: usize) -> Option<()> {
     let mut rest = token(row, b"{")?;
     if rest == b"}" {
         return Some(());
     }
-    let mut expected = 0;
+    let mut index = 0;
     loop {
-        let mut candidates = (expected..keys.len()).chain(0..expected);
-        let index = candidates.find(|&index| rest.starts_with(&keys[index]))?;
-        let column = Some(&mut texts[index]).filter(|column| column.len() == done)?;
-        rest = token(rest[keys[index].len()..].trim_ascii_start(), b":")?;
-        rest = match rest.strip_prefix(b"\"") {
-            Some(text) => {
-                let after = unescape(text, &mut column.bytes)?;
-                column.end_text();
-                after.trim_ascii_start()
-            }
+        rest = match fields.get_mut(index).and_then(|field| field.repeat(rest)) {
+            Some(after) => after,
             None => {
-                column.push_null();
-                token(rest, b"null")?
+                let mut candidates = (index..fields.len()).chain(0..index);
+                index = candidates.find(|&index| rest.starts_with(&fields[index].key))?;
+                fields[index].read(rest)?
             }
         };
-        if rest == b"}" {
-            return Some(());
+        if fields[index].texts.len() > done + 1 {
+            return None;
         }
-        (rest, expected) = (token(rest, b",")?, index + 1);
+        match rest.trim_ascii_start() {
+            b"}" => return Some(()),
+            more => (rest, index) = (token(more, b",")?, index + 1),
+        }
+    }
+}
+
+/// Both give what follows the member with which `json` starts.
+impl<'a> Field<'a> {
+    fn repeat(&mut self, json: &'a [u8]) -> Option<&'a [u8]> {
+        let (row, member) = self.last?;
+        json.strip_prefix(member).inspect(|_| self.texts.repeat(row))
+    }
+
+    fn read(&mut self, json: &'a [u8]) -> Option<&'a [u8]> {
+        let value = token(json[self.key.len()..].trim_ascii_start(), b":")?;
+        let after = match value.strip_prefix(b"\"") {
+            Some(text) => unescape(text, &mut self.texts.bytes).inspect(|_| self.texts.end_text()),
+            None => value.strip_prefix(b"null").inspect(|_| self.texts.push_null()),
+        }?;
+        self.last = Some((self.texts.len() - 1, &json[..json.len() - after.len()]));
+        Some(after)
     }
 }
 

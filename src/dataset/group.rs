@@ -52,7 +52,10 @@ impl Group {
         while end < batch.len() && !self.is_full() {
             for pair in self.columns.iter_mut().zip(&batch.columns) {
                 if let (Gathered::Text(dictionary), Values::Text(texts)) = pair {
-                    self.bytes += dictionary.push(texts.get(end));
+                    self.bytes += match end > start && texts.is_repeat(end) {
+                        true => dictionary.repeat(),
+                        false => dictionary.push(texts.get(end)),
+                    };
                 }
             }
             self.bytes += TYPED_COPIES * batch.typed_bytes[end];

@@ -86,6 +86,9 @@ fn the_fast_path_agrees_with_serde_json() {
     for seed in 0..6_000 {
         let rng = &mut Rng::with_seed(seed);
         let mut rows = Vec::from_iter((0..3).map(|_| row(rng)));
+        if rng.bool() {
+            rows[1] = rows[0].clone();
+        }
         let is_damaged = rng.bool();
         if is_damaged {
             rows[1] = damage(rng, &rows[1]);
