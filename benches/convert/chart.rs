@@ -31,8 +31,12 @@ pub fn draw(results: &[(&str, Vec<Outcome>)]) -> String {
             put(format!(r##"<text x="{x}" y="{}" fill="#59636e">{heading}</text>"##, top + 23));
             for (outcome, y) in lines() {
                 let (value, is_ours) = (value(outcome), outcome.tool == "lexops");
-                let (width, fill) = ((170.0 * value / most) as usize, if is_ours { "#0969da" } else { "#afb8c1" });
-                put(format!(r#"<rect x="{x}" y="{}" width="{width}" height="16" fill="{fill}"/>"#, y - 13));
+                let (width, fill) =
+                    ((170.0 * value / most) as usize, if is_ours { "#0969da" } else { "#afb8c1" });
+                put(format!(
+                    r#"<rect x="{x}" y="{}" width="{width}" height="16" fill="{fill}"/>"#,
+                    y - 13
+                ));
                 put(format!(r#"<text x="{}" y="{y}">{value:.decimals$}</text>"#, x + width + 6));
             }
         }

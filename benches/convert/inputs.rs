@@ -58,7 +58,9 @@ pub fn annexes(folder: &Path) -> String {
 /// Works in five versions, each of which amends about half of the articles.
 fn generate(out: &mut dyn Write) -> io::Result<()> {
     let rng = &mut Rng::with_seed(1);
-    let words = Vec::from_iter((0..5_000).map(|n| String::from_iter((0..3 + n % 8).map(|_| rng.lowercase()))));
+    let words = Vec::from_iter(
+        (0..5_000).map(|n| String::from_iter((0..3 + n % 8).map(|_| rng.lowercase()))),
+    );
     let mut prose = |most: usize| {
         let word = |rng: &mut Rng| &*words[(rng.f64().powi(3) * words.len() as f64) as usize];
         Vec::from_iter((0..rng.usize(..most)).map(|_| word(rng))).join(" ")
@@ -87,7 +89,8 @@ fn generate(out: &mut dyn Write) -> io::Result<()> {
 fn gzip(folder: &Path, stem: &str, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
     let name = format!("{stem}.jsonl.gz");
     let file = fs_err::File::create(folder.join(&name)).unwrap().into_file();
-    let mut gzip = Command::new("gzip").arg("-6").stdin(Stdio::piped()).stdout(file).spawn().unwrap();
+    let mut gzip =
+        Command::new("gzip").arg("-6").stdin(Stdio::piped()).stdout(file).spawn().unwrap();
     let mut pipe = BufWriter::new(gzip.stdin.take().unwrap());
     write(&mut pipe).and_then(|()| pipe.flush()).unwrap();
     drop(pipe);

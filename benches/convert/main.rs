@@ -57,7 +57,11 @@ fn race(folder: &Path, input: &str) -> Vec<Outcome> {
 }
 
 /// Times each case in turn, so that a busy moment hurts them alike.
-fn rounds<C: Copy, const N: usize>(count: usize, cases: [C; N], command: impl Fn(C) -> Command) -> [Vec<Sample>; N] {
+fn rounds<C: Copy, const N: usize>(
+    count: usize,
+    cases: [C; N],
+    command: impl Fn(C) -> Command,
+) -> [Vec<Sample>; N] {
     let rounds = Vec::from_iter((0..count).map(|_| cases.map(|case| time(command(case)))));
     std::array::from_fn(|case| rounds.iter().map(|round| round[case]).collect())
 }

@@ -58,16 +58,19 @@ impl Texts {
         self.spans.len()
     }
 
+    #[inline]
     pub(super) fn end_text(&mut self) {
         self.spans.push(Some(self.start..self.bytes.len()));
         self.start = self.bytes.len();
     }
 
+    #[inline]
     pub(super) fn push_null(&mut self) {
         self.spans.push(None);
     }
 
     /// Gives the next row the value of an earlier one.
+    #[inline]
     pub(super) fn repeat(&mut self, row: usize) {
         self.spans.push(self.spans[row].clone());
     }
@@ -76,8 +79,16 @@ impl Texts {
         Some(&self.bytes[self.spans[row].clone()?])
     }
 
-    /// Whether this row is known, without comparing, to hold the same string as the one before.
-    pub(super) fn is_repeat(&self, row: usize) -> bool {
-        matches!(&self.spans[..=row], [.., Some(before), Some(this)] if before == this)
+    /// These rows, with the repeats that are known without comparing taken together.
+    pub(super) fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = Run<'_>> {
+        let text = |span| &self.bytes[span];
+        self.spans[rows]
+            .chunk_by(PartialEq::eq)
+            .map(move |run| Run { text: run[0].clone().map(text), rows: run.len() })
     }
+}
+
+pub(super) struct Run<'a> {
+    pub(super) text: Option<&'a [u8]>,
+    pub(super) rows: usize,
 }

@@ -4,7 +4,7 @@
 //! crate has a dictionary too, but it fixes zstd's window at 2 MiB, and copies a 64 MiB text twice
 //! over for its statistics.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, ops::Range};
 
 use arrow_buffer::BooleanBufferBuilder;
 use bytes::Bytes;
@@ -25,9 +25,13 @@ use parquet::{
 };
 use zstd::{bulk::Compressor, zstd_safe::CParameter};
 
+use super::batch::Texts;
+
 /// The most that a statistic keeps of a text.
 pub(super) const STATISTIC_BYTES: usize = 128;
 const LENGTH: usize = size_of::<u32>();
+/// What a distinct text takes in memory, besides its place in the page.
+const ENTRY: usize = 32;
 
 pub(super) struct Dictionary {
     entries: Entries,
@@ -47,10 +51,12 @@ struct Entries {
 }
 
 impl Entries {
+    #[inline]
     fn get(&self, key: u32) -> &[u8] {
         &self.with_length(key)[LENGTH..]
     }
 
+    #[inline]
     fn with_length(&self, key: u32) -> &[u8] {
         let start = key.checked_sub(1).map_or(0, |previous| self.ends[previous as usize]);
         &self.page[start..self.ends[key as usize]]
@@ -90,27 +96,34 @@ pub(super) fn compressor() -> std::io::Result<Compressor<'static>> {
 
 impl Dictionary {
     /// Gives roughly how many bytes of memory this took.
-    pub(super) fn push(&mut self, text: Option<&[u8]>) -> usize {
-        const ENTRY: usize = 32;
-        self.present.append(text.is_some());
-        let Some(text) = text else { return 0 };
-        let hash = self.hasher.hash_one(text);
-        let is_it = |&(theirs, key): &(u64, u32)| theirs == hash && self.entries.get(key) == text;
-        let (key, grown) = match self.table.entry(hash, is_it, |entry| entry.0) {
-            Entry::Occupied(entry) => (entry.get().1, 0),
-            Entry::Vacant(entry) => {
-                (entry.insert((hash, self.entries.push(text))).get().1, ENTRY + text.len())
+    pub(super) fn extend(&mut self, texts: &Texts, rows: Range<usize>) -> usize {
+        let before = self.weight();
+        for run in texts.runs(rows) {
+            self.present.append_n(run.rows, run.text.is_some());
+            if let Some(text) = run.text {
+                let key = self.key_of(text);
+                self.keys.extend(std::iter::repeat_n(key, run.rows));
             }
-        };
-        self.keys.push(key);
-        LENGTH + grown
+        }
+        self.weight() - before
     }
 
-    /// As `push` of the text that was pushed last.
-    pub(super) fn repeat(&mut self) -> usize {
-        self.present.append(true);
-        self.keys.push(self.keys[self.keys.len() - 1]);
-        LENGTH
+    /// The most that `extend` could give for all of these.
+    pub(super) fn most_taken_by(texts: &Texts) -> usize {
+        texts.bytes.len() + (ENTRY + 2 * LENGTH) * texts.len()
+    }
+
+    fn weight(&self) -> usize {
+        self.entries.page.len() + ENTRY * self.table.len() + LENGTH * self.keys.len()
+    }
+
+    fn key_of(&mut self, text: &[u8]) -> u32 {
+        let hash = self.hasher.hash_one(text);
+        let is_it = |&(theirs, key): &(u64, u32)| theirs == hash && self.entries.get(key) == text;
+        match self.table.entry(hash, is_it, |entry| entry.0) {
+            Entry::Occupied(entry) => entry.get().1,
+            Entry::Vacant(entry) => entry.insert((hash, self.entries.push(text))).get().1,
+        }
     }
 
     /// The column chunk: one page of data, after the dictionary if there is one.
@@ -176,7 +189,8 @@ impl Dictionary {
     /// which cost them nothing and spare a copy.
     fn is_better_plain(&self) -> bool {
         let (entries, keys) = (self.entries.page.len(), self.keys.len() * self.key_width());
-        let plain = || self.keys.iter().map(|&key| self.entries.with_length(key).len()).sum::<usize>();
+        let plain =
+            || self.keys.iter().map(|&key| self.entries.with_length(key).len()).sum::<usize>();
         entries <= 100 * keys && plain() <= entries + keys
     }
 

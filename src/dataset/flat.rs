@@ -8,7 +8,8 @@ use crate::documents::{Column, ColumnType};
 
 pub(super) fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Vec<Texts>> {
     let field = |column: &Column| {
-        let key = serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)?;
+        let key =
+            serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)?;
         Some(Field { key, texts: Texts::with_capacity(chunk.rows().len()), last: None })
     };
     let mut fields: Vec<_> = columns.iter().map(field).collect::<Option<_>>()?;

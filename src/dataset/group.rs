@@ -46,21 +46,30 @@ impl Group {
         self.bytes >= MAX_BYTES || self.rows >= MAX_ROWS
     }
 
+    fn has_room_for(&self, batch: &Batch) -> bool {
+        let texts = batch.columns.iter().map(|values| match values {
+            Values::Text(texts) => Dictionary::most_taken_by(texts),
+            Values::Typed(_) => 0,
+        });
+        let most = texts.sum::<usize>() + TYPED_COPIES * batch.typed_bytes.iter().sum::<usize>();
+        self.bytes + most <= MAX_BYTES && self.rows + batch.len() <= MAX_ROWS
+    }
+
     /// Takes rows from `start` until the batch ends or the group is full. Gives where it stopped.
     fn take(&mut self, batch: &Batch, start: usize) -> usize {
+        // Whole columns are quicker, but only single rows find the very row at which it fills.
+        let step = if start == 0 && self.has_room_for(batch) { batch.len() } else { 1 };
         let mut end = start;
         while end < batch.len() && !self.is_full() {
+            let rows = end..end + step;
             for pair in self.columns.iter_mut().zip(&batch.columns) {
                 if let (Gathered::Text(dictionary), Values::Text(texts)) = pair {
-                    self.bytes += match end > start && texts.is_repeat(end) {
-                        true => dictionary.repeat(),
-                        false => dictionary.push(texts.get(end)),
-                    };
+                    self.bytes += dictionary.extend(texts, rows.clone());
                 }
             }
-            self.bytes += TYPED_COPIES * batch.typed_bytes[end];
-            self.rows += 1;
-            end += 1;
+            self.bytes += TYPED_COPIES * batch.typed_bytes[rows].iter().sum::<usize>();
+            self.rows += step;
+            end += step;
         }
         for pair in self.columns.iter_mut().zip(&batch.columns) {
             if let (Gathered::Typed(pieces), Values::Typed(array)) = pair {

@@ -11,7 +11,10 @@ const NAMES: [&str; 4] = ["id", "text", "te", "é\"x"];
 fn options() -> Options {
     let columns = NAMES.map(|name| serde_json::json!({ "name": name, "type": "string" }));
     let schema = serde_json::json!({ "schema": "lexops-dataset-schema/1", "columns": columns });
-    Options { schema: DatasetSchema::parse(schema.to_string().as_bytes()).unwrap(), ..Options::default() }
+    Options {
+        schema: DatasetSchema::parse(schema.to_string().as_bytes()).unwrap(),
+        ..Options::default()
+    }
 }
 
 /// A JSON string in any of its spellings.
@@ -24,8 +27,14 @@ fn string(rng: &mut Rng) -> String {
             _ => rng.alphanumeric(),
         };
         match rng.u8(..6) {
-            0 => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| write!(out, "\\u{unit:04X}").unwrap()),
-            1 => character.encode_utf16(&mut [0; 2]).iter().for_each(|unit| write!(out, "\\u{unit:04x}").unwrap()),
+            0 => character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| write!(out, "\\u{unit:04X}").unwrap()),
+            1 => character
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| write!(out, "\\u{unit:04x}").unwrap()),
             2 if character == '/' => out.push_str("\\/"),
             _ => {
                 let quoted = Value::from(character.to_string()).to_string();
@@ -50,8 +59,24 @@ fn row(rng: &mut Rng) -> String {
 /// Most of these are no longer JSON, and some still are.
 fn damage(rng: &mut Rng, row: &str) -> String {
     const PIECES: [&str; 18] = [
-        "", "\"", "\\", "\\u", "\\ud800", "\\udc00", "\\u+123", "\\x", ",", ":", "}", "{", "null", "1", "\t",
-        "\u{C}", " ", "\"id\":null,",
+        "",
+        "\"",
+        "\\",
+        "\\u",
+        "\\ud800",
+        "\\udc00",
+        "\\u+123",
+        "\\x",
+        ",",
+        ":",
+        "}",
+        "{",
+        "null",
+        "1",
+        "\t",
+        "\u{C}",
+        " ",
+        "\"id\":null,",
     ];
     let from = row.floor_char_boundary(rng.usize(..=row.len()));
     let to = row.ceil_char_boundary((from + rng.usize(..3)).min(row.len()));
@@ -61,7 +86,9 @@ fn damage(rng: &mut Rng, row: &str) -> String {
 type Row = Vec<Option<Vec<u8>>>;
 
 fn by_serde_json(row: &str) -> Option<Row> {
-    let Value::Object(mut object) = json::strict(row.trim_ascii().as_bytes(), json::Numbers::Any).ok()? else {
+    let Value::Object(mut object) =
+        json::strict(row.trim_ascii().as_bytes(), json::Numbers::Any).ok()?
+    else {
         return None;
     };
     let text = |name| match object.remove(name).unwrap_or_default() {
@@ -94,8 +121,10 @@ fn the_fast_path_agrees_with_serde_json() {
             rows[1] = damage(rng, &rows[1]);
         }
         rows.retain(|row| !row.trim_ascii().is_empty());
-        let (text, expected) = (rows.join("\n") + "\n", rows.iter().map(|row| by_serde_json(row)).collect());
-        let chunk = lines::read(text.as_bytes(), &options, |mut chunks| chunks.next().unwrap()).unwrap();
+        let (text, expected) =
+            (rows.join("\n") + "\n", rows.iter().map(|row| by_serde_json(row)).collect());
+        let chunk =
+            lines::read(text.as_bytes(), &options, |mut chunks| chunks.next().unwrap()).unwrap();
 
         let fast = Batch::parse_flat(&chunk, &options).as_ref().map(rows_of);
         let general = columns::parse(&chunk, &options).ok().as_ref().map(rows_of);
@@ -147,7 +176,9 @@ fn the_bytes_do_not_depend_on_how_reads_are_cut() {
 /// uploaded will get a new draft, and an earlier one can no longer be reproduced byte for byte.
 #[test]
 fn the_bytes_are_the_same_on_every_machine() {
-    let jsonl = Vec::from_iter((0..2_000).map(|n| format!("{{\"id\":\"{n}\",\"text\":\"{}\"}}\n", n * n % 97)));
+    let jsonl = Vec::from_iter(
+        (0..2_000).map(|n| format!("{{\"id\":\"{n}\",\"text\":\"{}\"}}\n", n * n % 97)),
+    );
     let digest = Sha256::of(&parquet(jsonl.concat().as_bytes(), 2).0).to_string();
     expect_test::expect![].assert_eq(&digest);
 }

@@ -107,7 +107,9 @@ impl Formatter for Strict {
 mod tests {
     #[test]
     fn relaxed_escapes_exactly_what_dotnet_does() {
-        let Some(path) = lexops_peers::shared::data("lex/dataset/escaped-ranges.txt") else { return };
+        let Some(path) = lexops_peers::shared::data("lex/dataset/escaped-ranges.txt") else {
+            return;
+        };
         let number = |hex| u32::from_str_radix(hex, 16).unwrap();
         let ranges = fs_err::read_to_string(path).unwrap();
         let ranges = ranges.lines().filter_map(|line| line.split_once('-'));

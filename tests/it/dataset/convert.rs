@@ -15,11 +15,18 @@ fn each_output_is_named_after_its_input() {
     sandbox.write("b.v2.jsonl.gz", gzip(ROWS));
     sandbox.write("deep/c.JSONL.ZST", zstd(ROWS));
 
-    sandbox.run("dataset convert a.jsonl b.v2.jsonl.gz deep/c.JSONL.ZST").exits(0).prints(expect![]);
+    sandbox
+        .run("dataset convert a.jsonl b.v2.jsonl.gz deep/c.JSONL.ZST")
+        .exits(0)
+        .prints(expect![]);
     let moved = sandbox.ok("dataset convert deep/c.JSONL.ZST --out-dir new/out");
 
     let bytes = sandbox.read("a.parquet");
-    assert!(["b.v2", "deep/c", "new/out/c"].iter().all(|it| sandbox.read(&format!("{it}.parquet")) == bytes));
+    assert!(
+        ["b.v2", "deep/c", "new/out/c"]
+            .iter()
+            .all(|it| sandbox.read(&format!("{it}.parquet")) == bytes)
+    );
     let file = json!({
         "jsonl": "deep/c.JSONL.ZST", "parquet": "new/out/c.parquet", "rows": 3, "row_groups": 1, "bytes": bytes.len(),
     });
@@ -57,7 +64,8 @@ fn files_as_people_bring_them_give_the_clean_files_bytes() {
     let sandbox = Sandbox::new();
     let clean = sandbox.parquet_of(ROWS, "");
     let (start, end) = ROWS.as_bytes().split_at(ROWS.find('è').unwrap() + 1);
-    let big_endian = Vec::from_iter(format!("\u{FEFF}{ROWS}").encode_utf16().flat_map(u16::to_be_bytes));
+    let big_endian =
+        Vec::from_iter(format!("\u{FEFF}{ROWS}").encode_utf16().flat_map(u16::to_be_bytes));
 
     for (name, bytes) in [
         ("byte-order mark", format!("\u{FEFF}{ROWS}").into_bytes()),
@@ -70,7 +78,10 @@ fn files_as_people_bring_them_give_the_clean_files_bytes() {
         ("no final newline", ROWS.trim_end().into()),
         ("spaces and tabs", ROWS.replace("\":", "\" :\t").replace("}\n", " } \n ").into()),
         ("a missing key", ROWS.replace("\"num\":null,", "").into()),
-        ("other order", ROWS.replace(r#""lex_id":"a","num":"1""#, r#""num":"1","lex_id":"a""#).into()),
+        (
+            "other order",
+            ROWS.replace(r#""lex_id":"a","num":"1""#, r#""num":"1","lex_id":"a""#).into(),
+        ),
         ("escapes", ROWS.replace('𝄞', r"\ud834\uDD1E").replace("lex_id", r"lex\u005fid").into()),
         ("gzip members that split a character", [gzip(start), gzip(""), gzip(end)].concat()),
         ("zstd frames", [zstd(start), zstd(end)].concat()),
@@ -115,7 +126,11 @@ fn a_row_of_exactly_64_mib_converts_and_one_byte_more_does_not() {
 #[test]
 fn a_row_that_never_ends_is_refused() {
     let sandbox = Sandbox::new();
-    let mut child = sandbox.command("dataset convert - --max-row-bytes 1000").stdin(Stdio::piped()).spawn().unwrap();
+    let mut child = sandbox
+        .command("dataset convert - --max-row-bytes 1000")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut pipe = child.stdin.take().unwrap();
 
     let taken = (0..10_000).take_while(|_| pipe.write_all(&[b'x'; 1 << 16]).is_ok()).count();
@@ -166,7 +181,8 @@ fn check_names_the_first_difference() {
     let mut report = String::new();
     let mut differs = |jsonl: String| {
         sandbox.write("other.jsonl", jsonl);
-        report += &sandbox.fails("dataset check other.jsonl in.parquet", 1, "DATASET_DIFFERS").stderr;
+        report +=
+            &sandbox.fails("dataset check other.jsonl in.parquet", 1, "DATASET_DIFFERS").stderr;
     };
 
     sandbox.parquet_of(ROWS, "");

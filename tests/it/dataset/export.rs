@@ -25,7 +25,10 @@ fn lexs_vectors_match_byte_for_byte() {
         let exported = ran.exits(0).json();
         for (index, (file, rows)) in expected.iter().enumerate() {
             let plain = vectors.join(format!("{name}.{}", file.trim_end_matches(".gz")));
-            assert_eq!(gunzip(&sandbox.read(&format!("out/{file}"))), fs_err::read_to_string(plain).unwrap());
+            assert_eq!(
+                gunzip(&sandbox.read(&format!("out/{file}"))),
+                fs_err::read_to_string(plain).unwrap()
+            );
             assert_eq!(&exported["files"][index]["rows"], rows);
         }
     }
@@ -36,7 +39,10 @@ fn the_gzip_is_one_member_and_does_not_depend_on_threads_or_times() {
     let sandbox = Sandbox::new();
     for work in 0..40 {
         let long = String::from_iter((0..9_000).map(|number| format!("{} ", number * work)));
-        sandbox.write(&format!("articles/p/works/{work}/versions/1/en.json"), VERSION.replace("TEXT", &long));
+        sandbox.write(
+            &format!("articles/p/works/{work}/versions/1/en.json"),
+            VERSION.replace("TEXT", &long),
+        );
     }
 
     sandbox.ok("dataset export --articles articles --out one --threads 1");
@@ -60,8 +66,13 @@ fn a_broken_file_stops_every_publishers_export() {
     sandbox.write("articles/b/works/w/versions/1/en.json", &VERSION[..30]);
     sandbox.write("out/a-provisions.jsonl.gz", "older");
 
-    sandbox.fails(line, 1, "DOCUMENT_INVALID").says("b/works/w/versions/1/en.json").says("truncated");
-    sandbox.sh("ln -sf $PWD/articles/a/works/w/versions/1/en.json articles/b/works/w/versions/1/en.json");
+    sandbox
+        .fails(line, 1, "DOCUMENT_INVALID")
+        .says("b/works/w/versions/1/en.json")
+        .says("truncated");
+    sandbox.sh(
+        "ln -sf $PWD/articles/a/works/w/versions/1/en.json articles/b/works/w/versions/1/en.json",
+    );
     sandbox.fails(line, 1, "ARTICLE_INVALID").says("is a link");
 
     assert_eq!(sandbox.file_names("out"), "a-provisions.jsonl.gz");

@@ -33,10 +33,19 @@ fn a_dataset_needs_no_key_and_no_blob_store() {
     example.run(PUBLISH).exits(0).prints(expect![]);
 
     assert_eq!(example.host_column::<String>("SELECT title FROM releases"), ["dataset 2026-01-02"]);
-    assert!(example.host_column::<String>("SELECT notes FROM releases")[0].contains(&example.articles_head()));
+    assert!(
+        example.host_column::<String>("SELECT notes FROM releases")[0]
+            .contains(&example.articles_head())
+    );
     assert_eq!(example.blob_names(""), [""; 0]);
-    assert_eq!(example.ok(&format!("fetch {} --out got", example.dataset_tag()))["assets"], json!(ASSETS));
-    assert_eq!(example.ok("dataset check got/beta-provisions.jsonl.gz got/beta-provisions.parquet")["rows"], 4);
+    assert_eq!(
+        example.ok(&format!("fetch {} --out got", example.dataset_tag()))["assets"],
+        json!(ASSETS)
+    );
+    assert_eq!(
+        example.ok("dataset check got/beta-provisions.jsonl.gz got/beta-provisions.parquet")["rows"],
+        4
+    );
 }
 
 #[test]
@@ -48,7 +57,9 @@ fn a_dry_run_converts_and_changes_nothing() {
     assert_eq!(example.remote_state(), [""; 0]);
     example.commit("articles", "main", "echo '{}' > beta/works/act-1/versions/2026-01-01/fr.json");
     for line in ["publish dataset --dry-run", PUBLISH] {
-        example.fails(line, 1, "ARTICLE_INVALID").says("beta/works/act-1/versions/2026-01-01/fr.json");
+        example
+            .fails(line, 1, "ARTICLE_INVALID")
+            .says("beta/works/act-1/versions/2026-01-01/fr.json");
     }
     assert_eq!(example.remote_state(), [""; 0]);
 }
@@ -63,8 +74,14 @@ fn a_run_that_stopped_is_finished_by_one_with_no_local_state() {
 
         assert_eq!(example.ok(PUBLISH)["skipped"], false);
 
-        assert_eq!((example.public_tags(), example.drafts()), (vec![example.dataset_tag()], vec![]));
-        assert!(example.host_column::<u32>("SELECT id FROM assets").starts_with(&uploaded), "{stop}");
+        assert_eq!(
+            (example.public_tags(), example.drafts()),
+            (vec![example.dataset_tag()], vec![])
+        );
+        assert!(
+            example.host_column::<u32>("SELECT id FROM assets").starts_with(&uploaded),
+            "{stop}"
+        );
     }
 }
 
@@ -89,7 +106,11 @@ fn only_committed_and_pushed_articles_are_published() {
     example.ok(&format!("fetch {tag} --out got"));
     assert!(gunzip(&example.read("got/alpha-provisions.jsonl.gz")).contains("Bees"));
     let local = example.sh("cd clone; git commit -qam wasps; git rev-parse HEAD");
-    example.fails(&format!("publish dataset --articles clone --commit {local}"), 1, "COMMIT_NOT_ON_BRANCH");
+    example.fails(
+        &format!("publish dataset --articles clone --commit {local}"),
+        1,
+        "COMMIT_NOT_ON_BRANCH",
+    );
 }
 
 #[test]
@@ -126,7 +147,8 @@ fn a_publisher_with_no_articles_yet_is_named_and_blocks_nothing() {
     let example = Example::new();
     example.commit("articles", "main", "git rm -qr beta");
 
-    let published = example.run("publish dataset --json").exits(0).says("the dataset lacks beta").json();
+    let published =
+        example.run("publish dataset --json").exits(0).says("the dataset lacks beta").json();
 
     assert_eq!(published["assets"], json!(ASSETS[..2]));
     assert_eq!(example.ok(PUBLISH)["skipped"], true);
@@ -152,9 +174,14 @@ fn on_github_a_failed_upload_is_retried_and_a_complete_release_is_a_cheap_skip()
     fleet.forget_local_state();
     let skipped = fleet.ok(PUBLISH);
 
-    assert_eq!([&skipped["skipped"], &skipped["attested"], &skipped["changed"]], [&json!(true), &json!(true), &json!([])]);
+    assert_eq!(
+        [&skipped["skipped"], &skipped["attested"], &skipped["changed"]],
+        [&json!(true), &json!(true), &json!([])]
+    );
     assert!(github.api.log().iter().all(|request| request.method == "GET"));
-    assert!(github.uploads.log().is_empty() && github.downloads.requests("GET provisions").is_empty());
+    assert!(
+        github.uploads.log().is_empty() && github.downloads.requests("GET provisions").is_empty()
+    );
     assert!(!fleet.path(".lexops/state/work").exists());
 }
 

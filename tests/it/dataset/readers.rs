@@ -19,7 +19,8 @@ impl Python {
     fn run(&self, line: &str) -> Value {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/parquet.py");
         let Self(sandbox, python) = self;
-        let ran = sandbox.output(sandbox.program(python).arg(script).args(line.split(' '))).exits(0);
+        let ran =
+            sandbox.output(sandbox.program(python).arg(script).args(line.split(' '))).exits(0);
         serde_json::from_str(&ran.stdout).unwrap()
     }
 
@@ -39,7 +40,9 @@ fn each_peer_reads_back_every_shape_of_string_column() {
         let title = (!number.is_multiple_of(3)).then(|| format!("é{}", number % 257));
         format!("{}\n", json!({ "num": number.to_string(), "title": title, "language": "fr" }))
     };
-    for (jsonl, rows) in [(String::new(), 0), (ROWS.to_owned(), 3), ((0..140_001).map(row).collect(), 140_001)] {
+    for (jsonl, rows) in
+        [(String::new(), 0), (ROWS.to_owned(), 3), ((0..140_001).map(row).collect(), 140_001)]
+    {
         sandbox.write("in.jsonl", jsonl);
         sandbox.ok("dataset convert in.jsonl");
         python.reads_back("in.jsonl", "in.parquet", rows);
@@ -59,7 +62,8 @@ fn each_peer_reads_back_every_type() {
 fn each_peer_reads_back_real_provisions() {
     let Some(python) = Python::new() else { return };
     let Some(real) = shared::data("provisions/eu-eurlex-provisions.jsonl.zst") else { return };
-    let rows = std::io::BufReader::new(zstd::Decoder::new(fs_err::File::open(real).unwrap()).unwrap());
+    let rows =
+        std::io::BufReader::new(zstd::Decoder::new(fs_err::File::open(real).unwrap()).unwrap());
     let rows = std::io::BufRead::lines(rows).take(20_000).map(|row| row.unwrap() + "\n");
     python.0.write("in.jsonl", String::from_iter(rows));
 
@@ -82,7 +86,12 @@ fn check_reads_each_peers_file() {
 fn duckdb_filters_by_lex_id_without_the_other_row_groups_texts() {
     let Some(python) = Python::new() else { return };
     let sandbox = &python.0;
-    let annex = |work: u8| format!("{}\n", json!({ "lex_id": format!("act-{work}"), "text_md": sha256([work]).repeat(200_000) }));
+    let annex = |work: u8| {
+        format!(
+            "{}\n",
+            json!({ "lex_id": format!("act-{work}"), "text_md": sha256([work]).repeat(200_000) })
+        )
+    };
     sandbox.write("in.jsonl", String::from_iter((1..=6).map(annex)));
     sandbox.ok("dataset convert in.jsonl");
 

@@ -44,7 +44,8 @@ fn a_broken_row() {
 fn a_file_that_is_not_json_lines() {
     let array = format!("[{}]", ROWS.trim_end().replace('\n', ","));
     let lone_surrogate = [utf16(ROWS), vec![0x34, 0xD8, b'{', 0]].concat();
-    let inputs = [array.into_bytes(), "[\n  {}\n]\n".into(), utf16(ROWS)[2..].to_vec(), lone_surrogate];
+    let inputs =
+        [array.into_bytes(), "[\n  {}\n]\n".into(), utf16(ROWS)[2..].to_vec(), lone_surrogate];
     expect![].assert_eq(&refusals("", inputs));
 }
 
@@ -102,7 +103,8 @@ fn a_value_that_its_column_could_not_hold_exactly() {
 fn rows_that_no_schema_fits() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
     let wide = Vec::from_iter((0..1_001).map(|number| format!("{{\"k{number}\":1}}\n"))).concat();
-    expect![].assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
+    expect![]
+        .assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
 }
 
 #[test]
@@ -112,10 +114,16 @@ fn a_mistaken_schema_is_bad_usage() {
     for (from, to, words) in [
         ("\"date\"", "\"day\"", "columns[4].type: unknown variant `day`"),
         ("\"note\"", "\"id\"", "has `id` twice"),
-        ("lexops-dataset-schema/1", "lexops-dataset-schema/2", "expected schema lexops-dataset-schema/1"),
+        (
+            "lexops-dataset-schema/1",
+            "lexops-dataset-schema/2",
+            "expected schema lexops-dataset-schema/1",
+        ),
     ] {
         sandbox.write("typed.json", TYPED_SCHEMA.replace(from, to));
-        sandbox.fails("dataset convert in.jsonl --schema typed.json", 2, "SCHEMA_INVALID").says(words);
+        sandbox
+            .fails("dataset convert in.jsonl --schema typed.json", 2, "SCHEMA_INVALID")
+            .says(words);
     }
 }
 
@@ -133,10 +141,18 @@ fn the_earliest_broken_row_is_the_one_named() {
 fn a_write_that_fails_midway_keeps_the_older_output() {
     let sandbox = Sandbox::new();
     let older = sandbox.parquet_of(ROWS, "");
-    let rows = (0..50_000).map(|number| format!("{{\"title\":\"{}\"}}\n", crate::support::sha256([number as u8, (number >> 8) as u8])));
+    let rows = (0..50_000).map(|number| {
+        format!(
+            "{{\"title\":\"{}\"}}\n",
+            crate::support::sha256([number as u8, (number >> 8) as u8])
+        )
+    });
     sandbox.write("in.jsonl", String::from_iter(rows));
 
-    let script = format!("trap '' XFSZ; ulimit -f 100; exec {} dataset convert in.jsonl", env!("CARGO_BIN_EXE_lexops"));
+    let script = format!(
+        "trap '' XFSZ; ulimit -f 100; exec {} dataset convert in.jsonl",
+        env!("CARGO_BIN_EXE_lexops")
+    );
     sandbox.output(sandbox.program("sh").args(["-c", &script])).exits(5).says("writing in.parquet");
 
     assert_eq!(sandbox.file_names("."), "in.jsonl in.parquet");
