@@ -90,6 +90,8 @@ impl Default for Dictionary {
 pub(super) fn compressor() -> std::io::Result<Compressor<'static>> {
     let mut compressor = Compressor::new(3)?;
     compressor.set_parameter(CParameter::WindowLog(23))?;
+    // In prose, shorter matches cost more than they save.
+    compressor.set_parameter(CParameter::MinMatch(6))?;
     compressor.set_parameter(CParameter::ChecksumFlag(true))?;
     Ok(compressor)
 }

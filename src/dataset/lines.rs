@@ -14,8 +14,10 @@ use super::{
 };
 use crate::error::Result;
 
-/// Small enough to stay in a core's cache from inflating to parsing.
-const STEP: usize = 256 << 10;
+/// Large enough that threads seldom have to wake each other.
+const STEP: usize = 1 << 20;
+/// Small enough to stay in a core's cache from inflating to decoding.
+const BUFFER: usize = 256 << 10;
 /// A short row still takes a place in every column, so a chunk is limited in those too.
 const MAX_CELLS: usize = 128 << 10;
 /// Files that are joined keep their byte-order marks.
@@ -59,7 +61,7 @@ pub(super) fn read<T>(
     let mut source = Source::open(jsonl)?;
     let decoder = encoding_rs::UTF_8.new_decoder();
     let result = work(Chunks {
-        text: DecodingReader::new(BufReader::with_capacity(STEP, &mut source), decoder),
+        text: DecodingReader::new(BufReader::with_capacity(BUFFER, &mut source), decoder),
         rest: Vec::new(),
         end: None,
         next: Position { row: 1, line: 1 },

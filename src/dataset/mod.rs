@@ -95,7 +95,7 @@ pub struct Converted {
     pub bytes: u64,
 }
 
-const CHUNKS_IN_FLIGHT: usize = 8 << 20;
+const CHUNKS_IN_FLIGHT: usize = 16 << 20;
 const GROUPS_IN_FLIGHT: usize = 64 << 20;
 
 /// Converts plain, gzip or zstd JSONL in one pass. The same rows always give the same bytes.

@@ -180,5 +180,6 @@ fn the_bytes_are_the_same_on_every_machine() {
         (0..2_000).map(|n| format!("{{\"id\":\"{n}\",\"text\":\"{}\"}}\n", n * n % 97)),
     );
     let digest = Sha256::of(&parquet(jsonl.concat().as_bytes(), 2).0).to_string();
-    expect_test::expect![].assert_eq(&digest);
+    expect_test::expect!["09ed368bd7ee1439eaff85d03ee6b721ab0acae849ef4a77b50a596979faf89c"]
+        .assert_eq(&digest);
 }

@@ -15,10 +15,13 @@ fn each_output_is_named_after_its_input() {
     sandbox.write("b.v2.jsonl.gz", gzip(ROWS));
     sandbox.write("deep/c.JSONL.ZST", zstd(ROWS));
 
-    sandbox
-        .run("dataset convert a.jsonl b.v2.jsonl.gz deep/c.JSONL.ZST")
-        .exits(0)
-        .prints(expect![]);
+    sandbox.run("dataset convert a.jsonl b.v2.jsonl.gz deep/c.JSONL.ZST").exits(0).prints(expect![
+        [r#"
+            parquet: a.parquet
+            parquet: b.v2.parquet
+            parquet: deep/c.parquet
+        "#]
+    ]);
     let moved = sandbox.ok("dataset convert deep/c.JSONL.ZST --out-dir new/out");
 
     let bytes = sandbox.read("a.parquet");
@@ -169,7 +172,17 @@ fn a_schema_is_inferred_from_every_row_and_can_be_kept() {
 
     let columns = schema.json()["columns"].as_array().unwrap().clone();
     let lines = columns.iter().map(|column| format!("{} {}\n", column["name"], column["type"]));
-    expect![].assert_eq(&String::from_iter(lines));
+    expect![[r#"
+        "score" "float64"
+        "id" "int64"
+        "name" "string"
+        "ok" "boolean"
+        "day" "string"
+        "at" "string"
+        "grid" {"list":{"list":"int64"}}
+        "author" {"struct":[{"name":"name","type":"string"},{"name":"tags","type":{"list":"string"}}]}
+        "note" "string"
+    "#]].assert_eq(&String::from_iter(lines));
     sandbox.write("columns.json", utf16(&schema.stdout));
     assert!(sandbox.parquet_of(&rows, "--schema columns.json") == inferred);
 }
@@ -201,7 +214,20 @@ fn check_names_the_first_difference() {
     differs(TYPED_ROWS.replace("[],null]", "null,null]"));
     differs(TYPED_ROWS.replace(r#"["a",null]"#, r#"["a"]"#));
 
-    expect![].assert_eq(&report);
+    expect![[r#"
+        error: other.jsonl: row 1: `text_md` differs at byte 14: "Règle \"une\"\n$ 𝄞" in the JSONL, and "Règle \"une\"\n€ 𝄞" in the Parquet file
+        error: other.jsonl: row 2: `text_md` is null in the JSONL, and "" in the Parquet file
+        error: other.jsonl: row 2 (line 3): `provision_id` differs at byte 1: "b#1" in the JSONL, and "a#2" in the Parquet file
+        error: other.jsonl: row 3: the JSONL ends before this row
+        error: other.jsonl: row 4: the Parquet file ends before this row
+        error: other.jsonl: row 2: the Parquet file has no column `extra`
+        error: other.jsonl: row 1: `id` is 9223372036854775806 in the JSONL, and 9223372036854775807 in the Parquet file
+        error: other.jsonl: row 1: `score` is 0.10000000000000002 in the JSONL, and 0.1 in the Parquet file
+        error: other.jsonl: row 1: `at` is "2026-08-22T06:30:00.25Z" in the JSONL, and the time 2026-08-22T04:30:00.25Z in the Parquet file
+        error: other.jsonl: row 1: `day` is "1804-03-22" in the JSONL, and the date 1804-03-21 in the Parquet file
+        error: other.jsonl: row 1: `grid[1]` is null in the JSONL, and a list of 0 in the Parquet file
+        error: other.jsonl: row 1: `author.tags` is an array of 1 in the JSONL, and a list of 2 in the Parquet file
+    "#]].assert_eq(&report);
 }
 
 #[test]

@@ -30,7 +30,11 @@ fn a_dataset_needs_no_key_and_no_blob_store() {
     let example = Example::new();
     example.sh("rm -r .lexops/keys trust-roots.json");
 
-    example.run(PUBLISH).exits(0).prints(expect![]);
+    example.run(PUBLISH).exits(0).prints(expect![[r#"
+        Published dataset-<1>
+          in        example/articles, with 4 assets
+          at        <root>/.lexops/store/releases/example/articles/1
+    "#]]);
 
     assert_eq!(example.host_column::<String>("SELECT title FROM releases"), ["dataset 2026-01-02"]);
     assert!(
@@ -52,7 +56,16 @@ fn a_dataset_needs_no_key_and_no_blob_store() {
 fn a_dry_run_converts_and_changes_nothing() {
     let example = Example::new();
 
-    example.run("publish dataset --dry-run").exits(0).prints(expect![]);
+    example.run("publish dataset --dry-run").exits(0).prints(expect![[r#"
+        Would publish dataset-<1> in example/articles
+          G1 host       passed
+          G4 sources    passed
+          G6 staging    passed
+          G9 bundle     unchecked; a dry run stops before it
+          G10 draft     unchecked; a dry run stops before it
+          G11 public    unchecked; a dry run stops before it
+        Nothing was signed or changed.
+    "#]]);
 
     assert_eq!(example.remote_state(), [""; 0]);
     example.commit("articles", "main", "echo '{}' > beta/works/act-1/versions/2026-01-01/fr.json");

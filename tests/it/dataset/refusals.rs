@@ -37,7 +37,21 @@ fn a_broken_row() {
         b"{'title': 'a'}",
         b"null",
     ];
-    expect![].assert_eq(&refusals("", rows.map(|row| [ROWS.as_bytes(), row, b"\n{}\n"].concat())));
+    expect![[r#"
+        error: in.jsonl: row 4: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
+        error: in.jsonl: row 4: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
+        error: in.jsonl: row 4: the \u escape before byte 17 is a lone surrogate, which is not text
+        error: in.jsonl: row 4: the \u escape before byte 16 is a lone surrogate, which is not text
+        error: in.jsonl: row 4: the key `num` is repeated
+        error: in.jsonl: row 4: the field `titel` is not in the schema; give another with --schema FILE, or derive one with --infer
+        error: in.jsonl: row 4: `num` must be a string, and is the number 7
+        error: in.jsonl: row 4: `title` must be a string, and is an array
+        error: in.jsonl: row 4: it is not valid JSON at byte 12: control character (\u0000-\u001F) found while parsing a string
+        error: in.jsonl: row 4 (line 5): it ends in the middle of its JSON; each row must be one whole object on one line
+        error: in.jsonl: row 4: it goes on after its object, at byte 4; each row must end with LF or CRLF
+        error: in.jsonl: row 4: it is not valid JSON at byte 2: key must be a string
+        error: in.jsonl: row 4: it is not valid JSON at byte 4: invalid type: null, expected an object
+    "#]].assert_eq(&refusals("", rows.map(|row| [ROWS.as_bytes(), row, b"\n{}\n"].concat())));
 }
 
 #[test]
@@ -46,7 +60,15 @@ fn a_file_that_is_not_json_lines() {
     let lone_surrogate = [utf16(ROWS), vec![0x34, 0xD8, b'{', 0]].concat();
     let inputs =
         [array.into_bytes(), "[\n  {}\n]\n".into(), utf16(ROWS)[2..].to_vec(), lone_surrogate];
-    expect![].assert_eq(&refusals("", inputs));
+    expect![[r#"
+        error: in.jsonl: row 1: it is a JSON array, and JSON Lines has one object on each line
+        hint: `jq -c '.[]'` turns an array into lines
+        error: in.jsonl: row 1: it is a JSON array, and JSON Lines has one object on each line
+        hint: `jq -c '.[]'` turns an array into lines
+        error: in.jsonl: row 1: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
+        error: in.jsonl: row 4: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
+    "#]]
+    .assert_eq(&refusals("", inputs));
 }
 
 #[test]
@@ -63,7 +85,22 @@ fn a_damaged_archive() {
     let key = stored.windows(6).position(|found| found == b"lex_id").unwrap();
     stored[key] = b'L';
 
-    expect![].assert_eq(&refusals(
+    expect![[r#"
+        error: in.jsonl: row 4: the gzip archive is truncated
+        hint: download or make the file again
+        error: in.jsonl: row 1: the gzip archive is truncated
+        hint: download or make the file again
+        error: in.jsonl: row 4: the gzip archive is corrupt (corrupt gzip stream does not have a matching checksum)
+        hint: download or make the file again
+        error: in.jsonl: row 4: the gzip archive is corrupt (invalid gzip header)
+        hint: download or make the file again
+        error: in.jsonl: the gzip archive is corrupt (corrupt gzip stream does not have a matching checksum), which shows at row 1: the field `Lex_id` is not in the schema; give another with --schema FILE, or derive one with --infer
+        hint: download or make the file again
+        error: in.jsonl: row 1: the zstd archive is truncated
+        hint: download or make the file again
+        error: in.jsonl: row 4: the zstd archive is corrupt (Unknown frame descriptor)
+        hint: download or make the file again
+    "#]].assert_eq(&refusals(
         "",
         [
             gzip[..gzip.len() - 1].to_vec(),
@@ -79,7 +116,21 @@ fn a_damaged_archive() {
 
 #[test]
 fn a_value_that_its_column_could_not_hold_exactly() {
-    expect![].assert_eq(&refusals(
+    expect![[r#"
+        error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 9223372036854775808
+        error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 1.5
+        error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the string "1"
+        error: in.jsonl: row 1: `score` must be a number that a float64 holds, and is the number 9007199254740993
+        error: in.jsonl: row 1: it is not valid JSON at byte 14: number out of range
+        error: in.jsonl: row 1: `ok` must be true or false, and is the number 1
+        error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-02-30"
+        error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-08-22T10:00:00Z"
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, in whole microseconds, and is the string "2026-08-22T06:30:00"
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, in whole microseconds, and is the string "2026-08-22T06:30:00.0000001Z"
+        error: in.jsonl: row 1: `grid[]` must be an array, and is the number 1
+        error: in.jsonl: row 1: the field `author.age` is not in the schema; give another with --schema FILE, or derive one with --infer
+        error: in.jsonl: row 1: the key `author.name` is repeated
+    "#]].assert_eq(&refusals(
         "--schema typed.json",
         [
             r#"{"id":9223372036854775808}"#,
@@ -103,8 +154,13 @@ fn a_value_that_its_column_could_not_hold_exactly() {
 fn rows_that_no_schema_fits() {
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
     let wide = Vec::from_iter((0..1_001).map(|number| format!("{{\"k{number}\":1}}\n"))).concat();
-    expect![]
-        .assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
+    expect![[r#"
+        error: in.jsonl: row 2: `a` is a string, and was a number before
+        error: the inferred schema: `a` has no field, which Parquet cannot store
+        error: in.jsonl: row 1: `a` is beyond a schema's limits of 1,000 columns and 16 levels
+        error: the inferred schema: the schema has more than 1000 columns
+    "#]]
+    .assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
 }
 
 #[test]
