@@ -271,7 +271,9 @@ impl Value<'_, '_> {
             Typed::Float64(_) => "a number that a float64 holds",
             Typed::Boolean(_) => "true or false",
             Typed::Date(_) => "a date such as 2026-08-22",
-            Typed::Timestamp(_) => "a time such as 2026-08-22T06:30:00Z, in whole microseconds",
+            Typed::Timestamp(_) => {
+                "a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds"
+            }
             Typed::List { .. } => "an array",
             Typed::Struct(..) => "an object",
         };

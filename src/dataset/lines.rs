@@ -104,7 +104,7 @@ impl Chunks<'_, '_> {
             }
             match self.end.take() {
                 None => self.read_more(&mut chunk.bytes),
-                Some(Err(error)) => return Err(self.explain(error)),
+                Some(Err(error)) => return Err(self.explain(error, &chunk.bytes)),
                 Some(Ok(())) => {
                     self.end = Some(Ok(()));
                     if chunk.bytes.is_empty() {
@@ -151,9 +151,9 @@ impl Chunks<'_, '_> {
         Problem::of_start(line).unwrap_or(Problem::TooLong(self.row_limit)).at(self.next)
     }
 
-    fn explain(&self, error: io::Error) -> crate::Error {
+    fn explain(&self, error: io::Error, line: &[u8]) -> crate::Error {
         let problem = match MalformedError::wrapped_in(&error) {
-            Some(_) => Some(Problem::NotText),
+            Some(_) => Problem::of_start(line).or(Some(Problem::NotText)),
             None => self.text.reader_ref().get_ref().damage(),
         };
         problem.map_or_else(|| error.into(), |problem| problem.at(self.next))

@@ -65,7 +65,7 @@ fn a_file_that_is_not_json_lines() {
         hint: `jq -c '.[]'` turns an array into lines
         error: in.jsonl: row 1: it is a JSON array, and JSON Lines has one object on each line
         hint: `jq -c '.[]'` turns an array into lines
-        error: in.jsonl: row 1: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
+        error: in.jsonl: row 1: it holds a zero byte, so the file is not text, or is UTF-16 with no byte-order mark
         error: in.jsonl: row 4: it holds invalid UTF-8, or invalid UTF-16 after that byte-order mark
     "#]]
     .assert_eq(&refusals("", inputs));
@@ -125,8 +125,8 @@ fn a_value_that_its_column_could_not_hold_exactly() {
         error: in.jsonl: row 1: `ok` must be true or false, and is the number 1
         error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-02-30"
         error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-08-22T10:00:00Z"
-        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, in whole microseconds, and is the string "2026-08-22T06:30:00"
-        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, in whole microseconds, and is the string "2026-08-22T06:30:00.0000001Z"
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "2026-08-22T06:30:00"
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "2026-08-22T06:30:00.0000001Z"
         error: in.jsonl: row 1: `grid[]` must be an array, and is the number 1
         error: in.jsonl: row 1: the field `author.age` is not in the schema; give another with --schema FILE, or derive one with --infer
         error: in.jsonl: row 1: the key `author.name` is repeated
