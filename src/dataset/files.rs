@@ -88,12 +88,17 @@ impl Read for Metered<'_> {
     }
 }
 
-/// Refuses outputs that would replace each other, or an input.
+/// Refuses outputs that would replace each other, an input, or a device such as `/dev/null`.
 pub(crate) fn check_outputs(inputs: &[Input], outputs: &[PathBuf]) -> Result<()> {
     let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
     let mut taken =
         inputs.iter().map(|input| resolve(&input.path)).collect::<io::Result<BTreeSet<_>>>()?;
     for output in outputs {
+        if output == Path::new("-") || (output.exists() && !output.is_file()) {
+            let problem =
+                format!("{} is not a regular file, which an output must be", output.display());
+            return Err(DatasetError::Outputs(problem).into());
+        }
         if !taken.insert(resolve(output)?) {
             let problem =
                 format!("{} would replace an input, or the output of another", output.display());

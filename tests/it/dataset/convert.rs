@@ -44,6 +44,12 @@ fn no_output_replaces_an_input_or_another_output() {
 
     sandbox.fails("dataset convert a.jsonl a.jsonl.gz", 2, "USAGE").says("a.parquet would replace");
     sandbox.fails("dataset convert a.jsonl --out ./a.jsonl", 2, "USAGE");
+    sandbox.sh("mkfifo ../pipe");
+    for other in ["../pipe", ".", "-"] {
+        sandbox
+            .fails(&format!("dataset convert a.jsonl --out {other}"), 2, "USAGE")
+            .says("not a regular file");
+    }
 
     assert_eq!(sandbox.file_names("."), "a.jsonl a.jsonl.gz");
     assert_eq!(sandbox.text("a.jsonl"), ROWS);
