@@ -67,7 +67,8 @@ impl Input {
             }
             None if self.is_stdin() => (0, Box::new(io::stdin())),
             None => {
-                (fs_err::metadata(&self.path)?.len(), Box::new(fs_err::File::open(&self.path)?))
+                let file = fs_err::File::open(&self.path)?;
+                (file.metadata()?.len(), Box::new(file))
             }
         };
         let name = self.path.file_name().unwrap_or_default().display();
