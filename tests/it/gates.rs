@@ -312,17 +312,13 @@ fn g9_bundle() {
 #[test]
 fn g10_draft() {
     let example = Example::staged();
-    example.stop_before("signature", PUBLISH);
+    example.stop_before("patch", PUBLISH);
     example.host_sql(
         "INSERT INTO assets(release_id, name, state, size) VALUES (1, 'extra.exe', 'uploaded', 1)",
     );
     refuse(&example, "", "G10").complains(expect![[r#"
         error: G10 draft: what the draft 1 holds beside the sealed assets differs: expected none, found extra.exe
-        changed: took over publication-runs/alpha/<1>.json in the state `drafted`;
-                 uploaded index-alpha.manifest.sig;
-                 uploaded retrieval-benchmark-alpha.manifest.sig;
-                 uploaded staging-cleanup-alpha.manifest.sig;
-                 uploaded stop-words.txt
+        changed: took over publication-runs/alpha/<1>.json in the state `publishing`
         hint: give this attempt up with `lexops abandon --tag index-alpha-<1>`, then publish again
     "#]]);
     example.host_sql(
