@@ -312,13 +312,27 @@ fn g9_bundle() {
 #[test]
 fn g10_draft() {
     let example = Example::staged();
-    example.stop_before("patch", PUBLISH);
+    example.stop_before("signature", PUBLISH);
     example.host_sql(
         "INSERT INTO assets(release_id, name, state, size) VALUES (1, 'extra.exe', 'uploaded', 1)",
     );
+    // Uploads finish in any order, so the snapshot is of the next run, which has none left.
+    let first = refuse(&example, "", "G10").says("found extra.exe").json();
+    let changed = first["error"]["changed"].as_array().unwrap();
+    let mut uploaded: Vec<_> = changed[1..].iter().map(|change| change.as_str().unwrap()).collect();
+    uploaded.sort_unstable();
+    assert_eq!(
+        uploaded,
+        [
+            "uploaded index-alpha.manifest.sig",
+            "uploaded retrieval-benchmark-alpha.manifest.sig",
+            "uploaded staging-cleanup-alpha.manifest.sig",
+            "uploaded stop-words.txt",
+        ]
+    );
     refuse(&example, "", "G10").complains(expect![[r#"
         error: G10 draft: what the draft 1 holds beside the sealed assets differs: expected none, found extra.exe
-        changed: took over publication-runs/alpha/<1>.json in the state `publishing`
+        changed: took over publication-runs/alpha/<1>.json in the state `drafted`
         hint: give this attempt up with `lexops abandon --tag index-alpha-<1>`, then publish again
     "#]]);
     example.host_sql(

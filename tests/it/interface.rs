@@ -40,6 +40,12 @@ fn every_command_answers_with_one_json_object_when_misused_too() {
 }
 
 #[test]
+fn dataset_schema_with_no_file_answers_with_the_default_columns() {
+    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests/provisions.columns.json");
+    assert_eq!(Sandbox::new().ok("dataset schema"), read_json(&default));
+}
+
+#[test]
 fn rehearse_runs_the_main_job_whatever_the_environment_holds() {
     let mut sandbox = Sandbox::new();
     sandbox.env.extend(
