@@ -17,6 +17,7 @@ pub(super) async fn run(session: &Session) -> Result<Output> {
     }
     for publication in &status.publications {
         output = output.line(&publication.tag).fact("claim", describe_claim(publication));
+        output = why_stopped(output, publication);
         output = publication.next.iter().fold(output, |output, next| output.fact("next", next));
     }
     let is_empty = status.publishers.is_empty()
@@ -47,8 +48,14 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
     for publication in &status.publications {
         output = output
             .fact("claim", format_args!("{}: {}", publication.tag, describe_claim(publication)));
+        output = why_stopped(output, publication);
     }
     status.next.iter().fold(output, |output, next| output.fact("next", next))
+}
+
+fn why_stopped(output: Output, publication: &Publication) -> Output {
+    let stop = publication.stopped.iter();
+    stop.fold(output, |output, stop| output.fact("stopped", format_args!("{:.500}", stop.message)))
 }
 
 fn describe_claim(Publication { state, holder, .. }: &Publication) -> String {

@@ -30,7 +30,7 @@ pub(crate) struct Claim {
     pub(crate) seal_id: String,
     /// Null when nobody is working.
     pub(crate) holder: Option<Holder>,
-    /// The release's bytes and listing, from `sealed` on.
+    /// The release's bytes and listing, from `sealed` until it is done or its drafts are deleted.
     pub(crate) sealed: Option<Sealed>,
     /// The draft that will be published, from `drafted` on.
     pub(crate) draft_id: Option<u64>,
@@ -40,6 +40,18 @@ pub(crate) struct Claim {
     pub(crate) tag_spent: bool,
     /// The run of Lex's former scripts whose claim this one replaced.
     pub(crate) replaced_run: Option<String>,
+    /// Why the last run was refused, until another takes the claim.
+    #[serde(default)]
+    pub(crate) stopped: Option<Stop>,
+}
+
+/// An error, kept for `lexops status`. Nothing else depends on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Stop {
+    pub(crate) code: String,
+    /// Its first line, since the others may be a hook's output.
+    pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -77,6 +89,14 @@ pub(crate) struct Holder {
     /// How long one renewal lasts. A claim that stays unchanged for this long is free, whatever
     /// its holder's clock wrote as the expiry.
     pub(crate) lease_seconds: u32,
+}
+
+impl Holder {
+    /// An expiry far ahead was written by a clock that is wrong, or is read by one.
+    pub(crate) fn looks_alive(&self, now: Timestamp) -> bool {
+        let left = self.expires_at.duration_since(now);
+        left.is_positive() && left.as_secs() <= 2 * i64::from(self.lease_seconds)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

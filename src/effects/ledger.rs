@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params, types::FromSqlError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -53,6 +54,11 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) fn new(path: PathBuf, clock: Arc<dyn Clock>) -> Self {
         Self { database: Database::new(path, MIGRATIONS, Access::OwnerOnly), clock }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn in_memory(clock: Arc<dyn Clock>) -> Self {
+        Self { database: Database::in_memory(MIGRATIONS), clock }
     }
 
     /// Checks the policy, derives the identity and records the intent.
@@ -207,9 +213,11 @@ impl Ledger {
         Err(EffectError::NotLive(claim.operation_id.clone()).into())
     }
 
-    /// The instant of expiry counts as expired.
+    /// The instant of expiry counts as expired. A clock that is set back ends a claim as one that
+    /// goes forward does, or else a dead run's claim would last until the clock had caught up.
     pub(super) fn has_expired(&self, entry: &Entry) -> bool {
-        entry.claim_expires_at.is_none_or(|expires_at| self.clock.now() >= expires_at)
+        let since = |time: Timestamp| time.duration_since(entry.updated_at);
+        entry.claim_expires_at.is_none_or(|expiry| since(self.clock.now()).abs() >= since(expiry))
     }
 
     /// The only way to read a receipt, sensitive or not.

@@ -106,9 +106,10 @@ impl Datasets<'_> {
             }
             None => transaction.ensure_public(&kind, &options.overrides).await?,
         };
+        let id = release.id;
         let public = kind.read_back(release).await.gate(Gate::Public)?;
         if !options.dry_run {
-            transaction.delete_leftover_drafts(&kind.subject).await?;
+            transaction.delete_leftover_drafts(&kind.subject, id).await?;
         }
         Ok(DatasetOutcome::Public(public))
     }

@@ -74,8 +74,21 @@ pub(crate) async fn publish(
         return Err(PublishError::Notes("hold the marker of a lexops draft").into());
     }
     let (folder, reporter) = (request.folder.clone(), transaction.retry.reporter.clone());
+    let files = disk::blocking(move || read_folder(&folder, reporter)).await.gate(Gate::Staging)?;
+    publish_measured(transaction, signing, keys, request, files, options).await
+}
+
+/// `files` are those of the request's folder.
+pub(super) async fn publish_measured(
+    transaction: &Transaction<'_>,
+    signing: &Signing,
+    keys: &Keys,
+    request: &FilesRequest,
+    files: BTreeMap<AssetName, Measure>,
+    options: &Options,
+) -> Result<Outcome> {
     let release = FilesRelease {
-        files: disk::blocking(move || read_folder(&folder, reporter)).await.gate(Gate::Staging)?,
+        files,
         target: target(transaction, request).await?,
         subject: Subject::files(&request.repository, &request.tag),
         transaction,

@@ -5,6 +5,8 @@ pub(crate) mod files;
 pub(crate) mod index;
 mod pointers;
 mod signing;
+#[cfg(test)]
+mod simulation;
 
 pub(crate) use pointers::named_release;
 use serde::Serialize;
@@ -136,10 +138,17 @@ async fn run(
             },
         });
     }
-    let verified = transaction.publish(kind, &options.overrides).await?;
-    let pointer = match transaction.blobs {
-        Some(_) => Some(transaction.advance(&verified, lineage, Mandate::Predecessor).await?),
-        None => None,
+    let publish = async {
+        let verified = transaction.publish(kind, &options.overrides).await?;
+        let pointer = match transaction.blobs {
+            Some(_) => Some(transaction.advance(&verified, lineage, Mandate::Predecessor).await?),
+            None => None,
+        };
+        Ok(Outcome::Published(Published::new(&verified, pointer)))
     };
-    Ok(Outcome::Published(Published::new(&verified, pointer)))
+    let outcome = publish.await;
+    if let Err(error) = &outcome {
+        transaction.record_stop(kind.subject(), error).await;
+    }
+    outcome
 }

@@ -40,7 +40,7 @@ pub(crate) async fn named_release(
         .ok_or_else(|| Mismatch::new("what it names", "a release", "a blob prefix"))?;
     same("release_repository", repository, named)?;
     let attested =
-        read_back.attest(repository, read_back.reader.find(repository, tag).await?).await?;
+        read_back.attest(repository, read_back.reader.expect(repository, tag).await?).await?;
     let rebuilt = &attested.bundle.pointer;
     same("the name", &Pointer::blob_name(rebuilt.owner()), &current.name)?;
     let (expected, found) = (serde_json::json!(rebuilt), serde_json::json!(pointer));

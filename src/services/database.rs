@@ -120,6 +120,16 @@ impl Database {
     }
 }
 
+#[cfg(test)]
+impl Database {
+    pub(crate) fn in_memory(migrations: &'static [&'static str]) -> Self {
+        // The path only has to exist, since the connection is open already.
+        let database = Self::new(".".into(), migrations, Access::OwnerOnly);
+        *database.connection.lock().unwrap() = database.open(Path::new(":memory:")).ok();
+        database
+    }
+}
+
 /// Reads a text column as a checked type.
 pub(crate) fn parsed<T: std::str::FromStr<Err: std::error::Error + Send + Sync + 'static>>(
     row: &rusqlite::Row,

@@ -139,6 +139,10 @@ impl Effect for Stage<'_> {
         if whole.measure() != input.measure {
             return Err(StagingError::SourceChanged(self.path.display().to_string()).into());
         }
+        if self.replacing.is_some() {
+            // A publication may have begun during the upload.
+            self.staging.require_claim_in(&[State::Abandoned]).await?;
+        }
         let condition = Condition::as_seen(self.replacing.as_ref().map(|blob| &blob.etag));
         match blobs.commit_blocks(&input.name, &ids, &input.labels, &condition).await? {
             Conditional::Done(_) => Ok(Made {}),

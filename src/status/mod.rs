@@ -1,19 +1,19 @@
 //! What is going on, read from the remote, and the command that takes each thing further.
 
+mod publications;
+
+use publications::publish_command;
+pub(crate) use publications::{Publication, unfinished};
 use serde::Serialize;
 
 use crate::{
     config::Project,
-    documents::{
-        Pointer, Publisher, PublisherId, Sha256, Tag,
-        claim::{State, StoredClaim},
-        index_layout::IndexId,
-    },
+    documents::{Pointer, Publisher, PublisherId, Sha256, Tag, index_layout::IndexId},
     error::Result,
     services::blobs::BlobStore,
     staging,
     ticket::{Listed, Standing},
-    transaction::{CurrentPointer, Subject, read_claims},
+    transaction::{CurrentPointer, Subject},
 };
 
 #[derive(Serialize)]
@@ -88,17 +88,6 @@ impl PointerStatus {
     }
 }
 
-/// A publication that has begun and is neither done nor abandoned.
-#[derive(Serialize)]
-pub(crate) struct Publication {
-    pub(crate) tag: String,
-    /// The claim's state, or `legacy` or `damaged`.
-    pub(crate) state: String,
-    /// The run that is working on it now.
-    pub(crate) holder: Option<String>,
-    pub(crate) next: Option<String>,
-}
-
 pub(crate) async fn status(project: &Project) -> Result<Status> {
     let mut status =
         Status { publishers: Vec::new(), channels: Vec::new(), publications: Vec::new() };
@@ -159,42 +148,4 @@ async fn publisher_status(
         publications,
         next,
     })
-}
-
-fn publish_command(id: &IndexId) -> String {
-    format!("lexops publish index --publisher {} --ticket {:.12}", id.publisher, id.ticket)
-}
-
-/// The unfinished publications whose claims lie in `folder`: a publisher's id, or the one for files.
-pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Publication>> {
-    let mut publications = Vec::new();
-    for (tag, claim) in read_claims(&**project.store()?, folder).await? {
-        let resume = IndexId::from_tag(&tag).map_or_else(
-            || format!("lexops publish files DIR --tag {tag}"),
-            |id| publish_command(&id),
-        );
-        let abandon = format!("lexops abandon --tag {tag}");
-        let (state, holder, next) = match claim {
-            Err(_) => ("damaged".to_owned(), None, Some(abandon)),
-            Ok(StoredClaim::Legacy { run_id }) => {
-                ("legacy".to_owned(), None, Some(format!("{resume} --take-over {run_id:.40}")))
-            }
-            Ok(StoredClaim::Current(claim))
-                if matches!(claim.state, State::Done | State::Abandoned) =>
-            {
-                continue;
-            }
-            Ok(StoredClaim::Current(claim)) => {
-                let holder = claim
-                    .holder
-                    .filter(|holder| holder.expires_at > project.retry.clock.now())
-                    .map(|holder| holder.name);
-                let next =
-                    holder.is_none().then_some(if claim.tag_spent { abandon } else { resume });
-                (claim.state.to_string(), holder, next)
-            }
-        };
-        publications.push(Publication { tag, state, holder, next });
-    }
-    Ok(publications)
 }

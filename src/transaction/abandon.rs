@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Subject, Transaction, TransactionError, claim::Slot, drafts::is_marked};
+use super::{Subject, Transaction, TransactionError, claim::Slot};
 use crate::{
     documents::{
         Document, Pointer,
@@ -24,26 +24,26 @@ impl Transaction<'_> {
     /// Fences every holder first, and only then deletes the seal's drafts. It can be repeated.
     pub(crate) async fn abandon(&self, subject: &Subject) -> Result<Abandoned> {
         self.require_push_access(subject).await?;
-        let (found, mut doomed) = match self.slot(subject) {
-            Some(slot) => match self.fence(&slot, subject).await? {
-                Some(claim) => (true, self.drafts_of_seal(subject, &claim).await?),
-                None => (false, Vec::new()),
-            },
-            None => {
-                let marked: Vec<_> = self
-                    .drafts_of(subject)
-                    .await?
-                    .into_iter()
-                    .filter(is_marked)
-                    .map(|draft| draft.id)
-                    .collect();
-                (!marked.is_empty(), marked)
-            }
+        // What is listed before the fence belongs to its seal or to an earlier one, never to a later.
+        let mut doomed = self.marked_drafts(subject).await?;
+        let slot = self.slot(subject);
+        let fenced = match &slot {
+            Some(slot) => self.fence(slot, subject).await?,
+            None => None,
         };
+        if let Some(claim) = &fenced {
+            doomed.extend(self.drafts_of_seal(subject, claim).await?);
+        }
         doomed.sort();
         doomed.dedup();
         for &id in &doomed {
             self.delete_draft(subject, id).await?;
+        }
+        let found = fenced.is_some() || !doomed.is_empty();
+        if let Some((slot, fenced)) = slot.zip(fenced) {
+            // Until its seal is dropped, `status` and `abandon` count the claim as unfinished.
+            slot.amend(|claim| claim.seal_id == fenced.seal_id && claim.sealed.take().is_some())
+                .await?;
         }
         let tag_remains = self.host.tag(&subject.repository, &subject.tag).await?.is_some();
         Ok(Abandoned { found, deleted_drafts: doomed, tag_remains })
@@ -70,7 +70,7 @@ impl Transaction<'_> {
             if let Some(reason) = self.too_late(subject, &claim).await? {
                 return Err(TransactionError::TooLate { tag: subject.tag.clone(), reason }.into());
             }
-            (claim.state, claim.holder) = (State::Abandoned, None);
+            (claim.state, claim.holder, claim.stopped) = (State::Abandoned, None, None);
             if slot.swap(Some(&etag), &claim, &mut failures).await?.is_some() {
                 self.effects.note(format!("abandoned {}", subject.claim_blob));
                 return Ok(Some(claim));

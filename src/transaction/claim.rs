@@ -12,10 +12,10 @@ use super::{Overrides, Subject, Transaction, TransactionError};
 use crate::{
     documents::{
         Document, ETag,
-        claim::{self, Claim, Holder, State, StoredClaim},
+        claim::{self, Claim, Holder, State, Stop, StoredClaim},
         json,
     },
-    error::{Context, Error, Result},
+    error::{Context, Error, Result, Status},
     services::{
         Conditional,
         blobs::{BlobStore, Condition},
@@ -122,6 +122,11 @@ impl Holding {
         self.latest.lock().await.1.clone()
     }
 
+    async fn is_deposed(&self) -> bool {
+        let Some(slot) = &self.slot else { return false };
+        matches!(slot.read().await, Ok(Some((_, StoredClaim::Current(claim)))) if !is_held_by(&claim, &self.holder))
+    }
+
     /// Changes the claim and renews it. A lost reply is settled by reading back and applying
     /// `change` again, so it must be safe to repeat.
     pub(super) async fn update(&self, change: impl Fn(&mut Claim) + Send) -> Result<()> {
@@ -184,7 +189,30 @@ impl Transaction<'_> {
             doomed_assets: Vec::new(),
             tag_spent: false,
             replaced_run: None,
+            stopped: None,
         }
+    }
+
+    pub(super) async fn current_claim(&self, subject: &Subject) -> Result<Option<Claim>> {
+        let Some(slot) = self.slot(subject) else { return Ok(None) };
+        Ok(match slot.read().await? {
+            Some((_, StoredClaim::Current(claim))) => Some(*claim),
+            _ => None,
+        })
+    }
+
+    /// Leaves a refusal or a conflict in an unfinished claim that nobody holds, for `status`.
+    pub(crate) async fn record_stop(&self, subject: &Subject, error: &Error) {
+        let is_lasting = matches!(error.status(), Status::Refused | Status::Conflict);
+        let Some(slot) = self.slot(subject).filter(|_| is_lasting) else { return };
+        let message = format!("{:.500}", error.to_string().lines().next().unwrap_or_default());
+        let stop = Some(Stop { code: error.code().to_owned(), message });
+        let record = |claim: &mut Claim| {
+            claim.holder.is_none()
+                && !matches!(claim.state, State::Done | State::Abandoned)
+                && std::mem::replace(&mut claim.stopped, stop.clone()) != stop
+        };
+        let _ = slot.amend(record).await;
     }
 
     /// Runs `work` under the claim, stops it when a renewal loses, and gives the claim up after.
@@ -229,11 +257,19 @@ impl Transaction<'_> {
                     }
                 }
             };
-            tokio::select! {
+            let result = tokio::select! {
                 biased;
                 result = work(&holding) => result,
                 error = renew, if is_ours => Err(error),
+            };
+            // What a deposed run objects to may be only the work of the run that replaced it.
+            if is_ours
+                && result.as_ref().is_err_and(Error::is_refusal)
+                && holding.is_deposed().await
+            {
+                return Err(TransactionError::ClaimLost(subject.tag.clone()).into());
             }
+            result
         };
         let result = held.await;
         give_up().await;
@@ -276,7 +312,7 @@ impl Transaction<'_> {
                 }
                 _ => self.new_claim(subject),
             };
-            next.holder = Some(renewed(holder, self.retry));
+            (next.holder, next.stopped) = (Some(renewed(holder, self.retry)), None);
             if let Some(etag) = slot.swap(etag.as_ref(), &next, &mut failures).await? {
                 self.effects.note(match next.state {
                     State::Claimed => format!("claimed {}", subject.claim_blob),

@@ -74,7 +74,7 @@ impl Transaction<'_> {
     }
 
     /// Asks by id too, since a release can be public before it is found by its tag.
-    async fn already_public(
+    pub(super) async fn already_public(
         &self,
         subject: &Subject,
         pinned: Option<u64>,
@@ -200,6 +200,10 @@ impl Attempt<'_> {
         let (host, Subject { repository, tag, .. }) = (self.transaction.host, self.subject);
         let gone = || TransactionError::DraftGone { tag: tag.clone(), id };
         let draft = host.release(repository, id).await?.ok_or_else(gone)?;
+        if !draft.draft {
+            // An earlier run's patch has arrived late, so it is for G11 to decide.
+            return Ok(());
+        }
         let listing = self.marked_listing().await?;
         same("the tag", tag.as_str(), &draft.tag)
             .and(same("the target", listing.target.as_str(), &draft.target))

@@ -102,7 +102,7 @@ impl Attempt<'_> {
 
 const DRAFT: &str = "draft";
 
-pub(super) fn is_marked(draft: &Release) -> bool {
+fn is_marked(draft: &Release) -> bool {
     draft.notes.contains(OperationId::MARKER_START)
 }
 
@@ -129,16 +129,27 @@ impl Transaction<'_> {
         Ok(identity.operation_id.marker())
     }
 
-    pub(super) async fn drafts_of(&self, subject: &Subject) -> Result<Vec<Release>> {
+    async fn drafts_of(&self, subject: &Subject) -> Result<Vec<Release>> {
         let mut releases = self.host.releases(&subject.repository).await?;
         releases.retain(|release| release.draft && release.tag == subject.tag.as_str());
         Ok(releases)
     }
 
+    /// The drafts of this tag that any seal has made.
+    pub(super) async fn marked_drafts(&self, subject: &Subject) -> Result<Vec<u64>> {
+        let drafts = self.drafts_of(subject).await?;
+        Ok(drafts.into_iter().filter(is_marked).map(|draft| draft.id).collect())
+    }
+
     /// Once the tag has a public release, no draft of any seal can ever be published.
-    pub(crate) async fn delete_leftover_drafts(&self, subject: &Subject) -> Result<()> {
-        for draft in self.drafts_of(subject).await?.iter().filter(|draft| is_marked(draft)) {
-            self.delete_draft(subject, draft.id).await?;
+    pub(crate) async fn delete_leftover_drafts(
+        &self,
+        subject: &Subject,
+        public: u64,
+    ) -> Result<()> {
+        // A list that lags still shows the public release as the draft that it was.
+        for id in self.marked_drafts(subject).await?.into_iter().filter(|&id| id != public) {
+            self.delete_draft(subject, id).await?;
         }
         Ok(())
     }

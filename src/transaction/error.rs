@@ -90,7 +90,7 @@ impl Diagnostic for TransactionError {
             }
             Self::NotVisible(_) => unavailable("NOT_VISIBLE"),
             Self::TooLate { .. } => conflict("TOO_LATE_TO_ABANDON")
-                .hint("run the same `lexops publish` command again to finish it"),
+                .hint("run the same `lexops publish` command again; if that cannot finish it, delete the draft or release at its host first"),
             Self::NoPushAccess(_) => unavailable("SERVICE_DENIED")
                 .hint("use a token that may write the repository's contents"),
             Self::NoLongerADraft(_) => {

@@ -41,10 +41,14 @@ pub(crate) struct Reader<'a> {
 
 impl Reader<'_> {
     pub(crate) async fn find(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
-        let missing = || {
-            TransactionError::NotPublic { repository: repository.clone(), tag: tag.clone() }.into()
-        };
-        self.host.public_release(repository, tag).await?.ok_or_else(missing)
+        self.host.public_release(repository, tag).await?.ok_or_else(|| missing(repository, tag))
+    }
+
+    /// As [`Self::find`], for a release that is said to be public, and so may only be slow to show.
+    pub(crate) async fn expect(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
+        let read = || self.host.public_release(repository, tag);
+        let found = self.retry.until_visible(&format!("the release {tag}"), read).await?;
+        found.ok_or_else(|| missing(repository, tag))
     }
 
     pub(crate) async fn assets(
@@ -174,4 +178,8 @@ impl Reader<'_> {
         same("the attested tag object", &tagged.object, &attested.tag_object)?;
         Ok((bytes, attested))
     }
+}
+
+fn missing(repository: &Repository, tag: &Tag) -> crate::Error {
+    TransactionError::NotPublic { repository: repository.clone(), tag: tag.clone() }.into()
 }

@@ -163,6 +163,13 @@ impl Subject {
         }
     }
 
+    fn named(repository: &Repository, tag: &Tag) -> Self {
+        match IndexId::from_tag(tag.as_str()) {
+            Some(id) => Self::index(repository, &id),
+            None => Self::files(repository, tag),
+        }
+    }
+
     fn of(bundle: &Bundle) -> Self {
         match &bundle.detail {
             Detail::Index(index) => Self::index(&bundle.repository, &index.receipt.id()),
@@ -212,7 +219,7 @@ impl Transaction<'_> {
         overrides: &Overrides,
     ) -> Result<VerifiedRelease> {
         let verified = self.verify_ours(kind, self.ensure_public(kind, overrides).await?).await?;
-        self.delete_leftover_drafts(kind.subject()).await?;
+        self.delete_leftover_drafts(kind.subject(), verified.release.id).await?;
         Ok(verified)
     }
 
@@ -266,8 +273,13 @@ impl Transaction<'_> {
         match self.make_public(kind, overrides).await {
             Ok(release) => Ok(release),
             // Whatever stopped this run, another may have finished the work meanwhile.
-            Err(error) => self.public(kind.subject()).await.ok().flatten().ok_or(error),
+            Err(error) => self.finished_elsewhere(kind.subject()).await.ok().flatten().ok_or(error),
         }
+    }
+
+    async fn finished_elsewhere(&self, subject: &Subject) -> Result<Option<Release>> {
+        let claim = self.current_claim(subject).await.ok().flatten();
+        self.already_public(subject, claim.and_then(|claim| claim.draft_id)).await
     }
 
     async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
@@ -295,7 +307,11 @@ impl Transaction<'_> {
         let verified = match self.read_back(kind.keys()).verify(&subject.repository, release).await
         {
             Err(error) if error.code() == "NOT_A_RELEASE" => Err(error.recast(taken())),
-            verified => verified,
+            verified => verified.or_hint(format!(
+                "if the fault is in the release, it cannot be mended: delete it at its host, run \
+                 `lexops abandon --tag {}`, and publish under a new tag or ticket",
+                subject.tag
+            )),
         }?;
         match kind
             .compare(&verified.bundle)

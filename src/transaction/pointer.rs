@@ -5,10 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Subject, Transaction, TransactionError, VerifiedRelease};
 use crate::{
-    documents::{
-        Document, ETag, Pointer, PublisherId, Sha256,
-        claim::{State, StoredClaim},
-    },
+    documents::{Document, ETag, Pointer, PublisherId, Sha256, claim::State},
     effects::{Effect, Made},
     error::{Context, Gate, Result, Status, conflict},
     services::{
@@ -98,6 +95,9 @@ impl Transaction<'_> {
             if let Some(settled) = self.decide(bundle, current.as_ref(), lineage, mandate).await? {
                 break settled;
             }
+            if let Some(current) = &current {
+                self.retire(current).await?;
+            }
             let input = PointerInput {
                 store: self.store()?.location(),
                 pointer: bundle.pointer.clone(),
@@ -110,15 +110,35 @@ impl Transaction<'_> {
                 Err(error) => return Err(error),
             }
         };
-        if let Some(slot) = self.slot(&subject) {
-            // The documents are public now, so the claim need not keep them.
-            slot.amend(|claim| {
-                (claim.holder, claim.sealed) = (None, None);
-                std::mem::replace(&mut claim.state, State::Done) != State::Done
-            })
-            .await?;
+        self.mark_done(&subject).await.map(|()| advanced)
+    }
+
+    async fn mark_done(&self, subject: &Subject) -> Result<()> {
+        let Some(slot) = self.slot(subject) else { return Ok(()) };
+        // The documents are public now, so the claim need not keep them.
+        slot.amend(|claim| {
+            (claim.holder, claim.sealed, claim.stopped) = (None, None, None);
+            std::mem::replace(&mut claim.state, State::Done) != State::Done
+        })
+        .await
+    }
+
+    /// Once a pointer is replaced, only its release's claim shows that it has been named. The run
+    /// that moved it may have died before it could say so there.
+    async fn retire(&self, current: &CurrentPointer) -> Result<()> {
+        let Ok(pointer) = current.parse() else { return Ok(()) };
+        let Some((repository, tag)) = pointer.release() else { return Ok(()) };
+        let subject = Subject::named(repository, tag);
+        let claim = match self.current_claim(&subject).await {
+            Err(error) if error.is_refusal() => None,
+            claim => claim?,
+        };
+        match claim.filter(|claim| claim.state == State::Publishing) {
+            Some(claim) if self.already_public(&subject, claim.draft_id).await?.is_some() => {
+                self.mark_done(&subject).await
+            }
+            _ => Ok(()),
         }
-        Ok(advanced)
     }
 
     /// Nothing when the pointer is to be swapped.
@@ -178,10 +198,7 @@ impl Transaction<'_> {
     }
 
     async fn is_done(&self, subject: &Subject) -> Result<bool> {
-        let Some(slot) = self.slot(subject) else { return Ok(false) };
-        Ok(
-            matches!(slot.read().await?, Some((_, StoredClaim::Current(claim))) if claim.state == State::Done),
-        )
+        Ok(self.current_claim(subject).await?.is_some_and(|claim| claim.state == State::Done))
     }
 
     /// Rule 6: a release is not made public once the pointer that it follows is gone.

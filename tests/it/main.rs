@@ -9,6 +9,7 @@ mod gates;
 mod interface;
 mod lex_release;
 mod lineage;
+mod recovery;
 mod review;
 mod rules;
 mod staging;

@@ -4,6 +4,7 @@ mod benchmark;
 mod builder;
 mod choose;
 mod companions;
+pub(super) mod documents;
 mod lineage;
 mod release;
 mod run_identity;

@@ -1,18 +1,21 @@
-//! One index release, as the transaction sees it: gates G2 and G4 to G8, and the bundle.
+//! One index release, as the transaction sees it: gates G2 and G4 to G8.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::{Indexes, companions::Companions, lineage::Position};
+use super::{
+    Indexes,
+    companions::Companions,
+    documents::{self, Facts},
+    lineage::Position,
+};
 use crate::{
     disk::Scratch,
     documents::{
-        AssetName, Commit, Measure, PreviousPointer, PublicAsset, Receipt, ReceiptSchema, Sha256,
-        StagedPair,
+        AssetName, Commit, Measure, PreviousPointer, StagedPair,
         claim::{Contents, Listing},
-        index_layout::Provenance,
     },
     error::{Context, Gate, Result, same},
     publish::{Options, pointers::is_overruled, signing::CheckedKey},
@@ -20,7 +23,7 @@ use crate::{
     staging::Pins,
     ticket::{Order, Selector},
     transaction::{CurrentPointer, Kind, Opened, SignedKind, Subject},
-    verify::{Keys, VerifyError, bundle::Bundle, index_bundle::ReportSubject},
+    verify::{Keys, VerifyError, bundle::Bundle},
 };
 
 pub(super) struct IndexRelease<'a> {
@@ -160,50 +163,6 @@ impl<'a> IndexRelease<'a> {
             ("now", ticket.generated_at.to_string().into()),
         ])
     }
-
-    async fn receipt(
-        &self,
-        holder_id: &str,
-        cleared: &Cleared<'_>,
-        contents: &Contents,
-        manifests: [Sha256; 2],
-        semantic_activation: bool,
-    ) -> Result<Receipt> {
-        let Order { ticket, entry, queue_commit } = &self.order;
-        let (id, names) = (self.order.id(), self.order.id().names());
-        let companions = cleared.companions.iter().map(|(name, _)| name);
-        let listed = [&names.index, &names.vectors]
-            .into_iter()
-            .chain(companions)
-            .chain(names.listed_documents());
-        let public_assets = listed.map(|name| {
-            let Measure { size, sha256 } = contents.assets[name];
-            PublicAsset { name: name.clone(), sha256, size }
-        });
-        Ok(Receipt {
-            public_assets: public_assets.collect(),
-            schema: ReceiptSchema::V3,
-            purpose: Default::default(),
-            generated_at: ticket.generated_at,
-            publisher: entry.collection.clone(),
-            queue_ticket_id: ticket.ticket_id,
-            queue_commit: queue_commit.clone(),
-            workflow_commit: self.workflow_commit().await?.clone(),
-            run_id: self.indexes.identity.run_id.clone().unwrap_or_else(|| holder_id.to_owned()),
-            corpus_commit: entry.corpus_commit.clone(),
-            build_code_commit: ticket.build_code_commit.clone(),
-            articles_commit: ticket.articles_commit.clone(),
-            staging_prefix: id.staging_prefix(),
-            release_tag: id.tag(),
-            release_repository: entry.corpus_repo.clone(),
-            index_manifest_sha256: manifests[0],
-            benchmark_manifest_sha256: manifests[1],
-            runtime_guard_commit: Some(self.indexes.settings.runtime_guard.clone()),
-            semantic_activation,
-            staging: cleared.staging.clone(),
-            previous_pointer: cleared.previous_pointer.clone(),
-        })
-    }
 }
 
 #[async_trait]
@@ -228,65 +187,24 @@ impl Kind for IndexRelease<'_> {
     }
 
     async fn assemble(&self, holder_id: &str) -> Result<Contents> {
-        let cleared = self.clear().await?;
-        let Cleared { key, staging, .. } = &cleared;
-        let Order { ticket, entry, .. } = &self.order;
-        let (id, names) = (self.order.id(), self.order.id().names());
-        let origin = (ticket.generated_at, &ticket.build_code_commit);
-        let provenance = Provenance {
-            id: &id,
-            corpus_commit: &entry.corpus_commit,
-            build_code_commit: &ticket.build_code_commit,
-            articles_commit: &ticket.articles_commit,
-            runtime_guard: Some(&self.indexes.settings.runtime_guard),
+        let Self { indexes, order, .. } = self;
+        let Cleared { key, previous_pointer, staging, companions, hook_values } =
+            self.clear().await?;
+        let facts = Facts {
+            order,
+            staging,
+            companions,
+            previous_pointer,
+            runtime_guard: &indexes.settings.runtime_guard,
+            workflow_commit: self.workflow_commit().await?,
+            run_id: indexes.identity.run_id.as_deref().unwrap_or(holder_id),
         };
-        let mut contents = Contents::default();
-
-        let mut files = BTreeMap::from([
-            (names.index.clone(), staging.index.measure()),
-            (names.vectors.clone(), staging.vectors.measure()),
-        ]);
-        files.extend(cleared.companions.iter().cloned());
-        let sources = provenance.index_sources(staging.index.sha256, staging.vectors.sha256);
-        let index =
-            key.sign_into(&mut contents, &names.signed_index, origin, sources, files).await?;
-
-        let subject = ReportSubject {
-            manifest: index,
-            code_commit: &ticket.build_code_commit,
-            corpus_commit: &entry.corpus_commit,
-            index_bytes: staging.index.size,
-            vector_bytes: staging.vectors.size,
+        let path = self.scratch().await?.join(order.id().names().report.as_str());
+        let benchmark = |subject| async move {
+            let report = indexes.benchmark(&order.entry.collection, &subject, hook_values, &path);
+            report.await.gate(Gate::Benchmark)
         };
-        let path = self.scratch().await?.join(names.report.as_str());
-        let (report, passed) = self
-            .indexes
-            .benchmark(&id.publisher, &subject, cleared.hook_values.clone(), &path)
-            .await
-            .gate(Gate::Benchmark)?;
-        let files = BTreeMap::from([(
-            names.report.clone(),
-            contents.add_document(names.report.clone(), report),
-        )]);
-        let sources = provenance.report_sources(index, passed);
-        let benchmark =
-            key.sign_into(&mut contents, &names.signed_report, origin, sources, files).await?;
-
-        let receipt =
-            self.receipt(holder_id, &cleared, &contents, [index, benchmark], passed).await?;
-        let files = BTreeMap::from([(
-            names.receipt.clone(),
-            contents.add_document(names.receipt.clone(), receipt.to_bytes()),
-        )]);
-        key.sign_into(
-            &mut contents,
-            &names.signed_receipt,
-            origin,
-            receipt.manifest_sources(),
-            files,
-        )
-        .await?;
-        Ok(contents)
+        facts.sign(&key, benchmark).await
     }
 
     async fn open(&self, contents: &Contents) -> Result<Opened> {
@@ -347,22 +265,7 @@ impl SignedKind for IndexRelease<'_> {
         Ok(())
     }
 
-    // A draft's marker is derived from this text, so changing it would strand publications in progress.
     fn listing(&self, bundle: &Bundle) -> Result<Listing> {
-        let receipt = &bundle.index()?.receipt;
-        let origin = [
-            format!("Ticket: {}", receipt.queue_ticket_id),
-            format!("Corpus commit: {}", receipt.corpus_commit),
-            format!("Build commit: {}", receipt.build_code_commit),
-            format!("Index manifest: {}", receipt.index_manifest_sha256),
-        ];
-        let notes = [&origin[..], &receipt.note_lines()].concat().join("\n");
-        Ok(Listing {
-            target: bundle.commit.clone(),
-            title: receipt.id().title(),
-            notes,
-            prerelease: false,
-            latest: false,
-        })
+        documents::listing(bundle)
     }
 }

@@ -179,7 +179,7 @@ pub(crate) enum Source {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0} changed on disk after it was hashed")]
-struct SourceChanged(AssetName);
+pub(crate) struct SourceChanged(pub(crate) AssetName);
 
 impl Diagnostic for SourceChanged {
     fn diagnose(&self) -> Diagnosis {

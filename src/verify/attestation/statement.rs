@@ -102,7 +102,7 @@ impl Attested {
         })
     }
 
-    pub(super) fn to_payload(&self) -> Vec<u8> {
+    pub(crate) fn to_payload(&self) -> Vec<u8> {
         let purl = format!("pkg:github/{}@{}", self.repository, self.tag);
         let digest =
             |algorithm: &str, value: String| BTreeMap::from([(algorithm.to_owned(), value)]);

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use lexops_peers::{Entra, GitHub, Server, Storage, Vault, github::Quirks};
 use serde_json::{Value, json};
 
-use super::{Example, Sandbox, read_json, text};
+use super::{Example, Sandbox, read_json, sha256, text};
 
 const QUICK: &str = "{ attempts = 3, first_pause_ms = 1, patience_seconds = 3 }";
 
@@ -108,11 +108,35 @@ impl CloudFleet {
     }
 
     pub fn with(flags: &str) -> Option<Self> {
-        let (cloud, mut example) = (Cloud::start(Quirks::default())?, Example::with(flags));
+        let cloud = Cloud::start(Quirks::default())?;
+        Some(Self::on(cloud, Example::with(flags)))
+    }
+
+    /// The same project and repositories, with empty services and nothing left by any run.
+    pub fn afresh(self, quirks: Quirks) -> Self {
+        self.forget_all();
+        Self::on(Cloud::start(quirks).unwrap(), self.example)
+    }
+
+    /// Leaves what a new hosted runner would have: no ledger, no downloads and no hand-off.
+    pub fn forget_all(&self) {
+        self.forget_local_state();
+        let _ = std::fs::remove_dir_all(self.path(".lexops/store"));
+    }
+
+    /// The flags by which a person vouches for alpha's index.
+    pub fn pins(&self) -> String {
+        let [index, vectors] =
+            ["db", "vectors"].map(|it| sha256(self.read(&format!("build/index-alpha.{it}"))));
+        format!("--index-sha256 {index} --vectors-sha256 {vectors}")
+    }
+
+    fn on(cloud: Cloud, mut example: Example) -> Self {
+        example.env.clear();
         cloud.attach(&mut example);
         let key_id = text(&read_json(example.path("trust-roots.json"))[0]["key_id"]).to_owned();
         example.write("trust-roots.json", cloud.trust_roots(&key_id));
-        Some(Self { example, cloud })
+        Self { example, cloud }
     }
 
     /// With alpha's index staged, and nothing in the servers' logs.

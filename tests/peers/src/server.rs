@@ -79,6 +79,8 @@ pub enum Fault {
     Refuse { status: u16, headers: Vec<(&'static str, String)>, body: String },
     /// Does the work, and closes the connection without a word.
     LoseReply,
+    /// Does the work, says so on this channel, and keeps the client waiting until it is killed.
+    Withhold(std::sync::mpsc::Sender<()>),
     /// Closes the connection after this many bytes of the answer's body.
     CutAfter(u64),
     /// Falls silent after this many bytes of the answer's body.
@@ -245,6 +247,11 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
     entry.lock().unwrap().json = response.extensions().get::<Value>().cloned();
     let (mut left, stalls) = match fault {
         Some(Fault::LoseReply) => return Err(io::Error::other("the reply is lost")),
+        Some(Fault::Withhold(done)) => {
+            let _ = done.send(());
+            tokio::time::sleep(std::time::Duration::from_secs(30)).await;
+            return Err(io::Error::other("the reply is withheld"));
+        }
         Some(Fault::CutAfter(limit)) => (limit, false),
         Some(Fault::StallAfter(limit)) => (limit, true),
         _ => (u64::MAX, false),

@@ -99,6 +99,11 @@ impl Storage {
         })
     }
 
+    pub fn put(&self, name: &str, text: &str) {
+        let block_blob = [("x-ms-blob-type", "BlockBlob")];
+        assert_eq!(self.direct("PUT", &format!("/{name}"), &block_blob, text).0, 201);
+    }
+
     /// A small blob's JSON, or null.
     pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_str(&self.direct("GET", &format!("/{name}"), &[], "").1)

@@ -1,0 +1,133 @@
+//! The commands that runs carry out. Each makes the same calls as the command line does.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    fixture::{Build, Fixture, Flavour},
+    index::{ByQueueCommit, Index},
+    network::{LEASE, Link},
+    signer::{KEY_ID, KEYS},
+};
+use crate::{
+    clock::Clock,
+    effects::{Effects, Ledger},
+    error::Result,
+    progress::Silent,
+    publish::{
+        self, Options, Signing,
+        files::{self, FilesLineage, FilesRequest},
+    },
+    services::{
+        blobs::BlobStore,
+        retry::{Retry, RetrySettings},
+        retrying::Retrying,
+    },
+    shutdown::Shutdown,
+    transaction::{Lineage, Mandate, Subject, Transaction, TransactionSettings},
+};
+
+const RETRY: RetrySettings = RetrySettings {
+    attempts: 3,
+    first_pause: Duration::from_millis(100),
+    patience: Duration::from_secs(12),
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Job {
+    Publish(Build),
+    Abandon(usize),
+    Cleanup(usize),
+    /// `pointer advance`.
+    Advance(usize),
+}
+
+impl Job {
+    pub(super) fn release(self) -> usize {
+        match self {
+            Self::Publish(Build { release, .. })
+            | Self::Abandon(release)
+            | Self::Cleanup(release)
+            | Self::Advance(release) => release,
+        }
+    }
+}
+
+pub(super) struct Process<'a> {
+    pub(super) fixture: &'a Fixture,
+    pub(super) flavour: Flavour,
+    pub(super) link: Link,
+    pub(super) ledger: Ledger,
+    pub(super) shutdown: Arc<Shutdown>,
+}
+
+impl Process<'_> {
+    pub(super) async fn run(self, job: Job) -> Result<()> {
+        let clock: Arc<dyn Clock> = Arc::new(self.link.clone());
+        let retry = Retry { settings: RETRY, clock, reporter: Arc::new(Silent) };
+        let service = || Retrying { inner: self.link.clone(), retry: retry.clone() };
+        let transaction = Transaction {
+            host: &service(),
+            blobs: (self.flavour != Flavour::Unclaimed)
+                .then(|| Arc::new(service()) as Arc<dyn BlobStore>),
+            effects: &Effects::new(self.ledger.clone(), retry.clone(), LEASE),
+            retry: &retry,
+            shutdown: &self.shutdown,
+            settings: TransactionSettings {
+                lease: LEASE,
+                run_name: format!("run {}", self.link.run),
+            },
+        };
+        let signing =
+            Signing { signer: Arc::new(service()), key_id: KEY_ID.to_owned(), fingerprint: None };
+        let subject = self.fixture.subject(self.flavour, job.release());
+
+        let read_back = transaction.read_back(&KEYS);
+        let lineage: &dyn Lineage = match self.flavour {
+            Flavour::Index => &ByQueueCommit(read_back),
+            _ => &FilesLineage(read_back),
+        };
+        let Subject { repository, tag, .. } = &subject;
+        let verified = async || {
+            read_back.verify(repository, read_back.reader.find(repository, tag).await?).await
+        };
+        match job {
+            Job::Publish(build) if self.flavour == Flavour::Index => {
+                let benchmark_takes =
+                    LEASE.mul_f64(self.link.network.lock().chance.f64().powi(3) * 2.0);
+                let index = Index {
+                    transaction: &transaction,
+                    signing: &signing,
+                    fixture: self.fixture,
+                    run: self.link.run,
+                    staged: Default::default(),
+                    build,
+                    subject,
+                    benchmark_takes,
+                };
+                publish::run(&transaction, &index, lineage, &Options::default()).await.map(drop)
+            }
+            Job::Publish(build) => {
+                let request = FilesRequest {
+                    folder: self.fixture.folder(build),
+                    repository: subject.repository,
+                    tag: subject.tag,
+                    channel: "stable".parse()?,
+                    notes: String::new(),
+                    prerelease: false,
+                    checkout: None,
+                    may_lack_commit: true,
+                };
+                let (files, options) = (self.fixture.pins(build).into(), Options::default());
+                files::publish_measured(&transaction, &signing, &KEYS, &request, files, &options)
+                    .await
+                    .map(drop)
+            }
+            Job::Abandon(_) => transaction.abandon(&subject).await.map(drop),
+            Job::Cleanup(_) => transaction.cleanup(&verified().await?, lineage).await.map(drop),
+            Job::Advance(_) => {
+                let mandate = Mandate::Operator { replace: None };
+                transaction.advance(&verified().await?, lineage, mandate).await.map(drop)
+            }
+        }
+    }
+}
