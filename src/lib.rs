@@ -6,6 +6,9 @@
 // A module imports only from those below it.
 #[doc(hidden)]
 pub mod cli;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 
 mod doctor;
 mod setup;

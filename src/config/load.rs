@@ -19,7 +19,7 @@ pub(super) fn find(start: &Path) -> Option<PathBuf> {
 
 pub(super) fn read(path: &Path) -> Result<ConfigFile> {
     let bytes = disk::read(path, LIMIT).map_err(as_configuration)?;
-    parse(&bytes).about(path.display()).map_err(as_configuration)
+    ConfigFile::parse(&bytes).about(path.display()).map_err(as_configuration)
 }
 
 /// A file that the configuration consists of is bad usage when it is wrong, and never a refusal.
@@ -27,14 +27,18 @@ pub(super) fn as_configuration(error: Error) -> Error {
     if error.is_refusal() { error.recast(usage("CONFIG_INVALID")) } else { error }
 }
 
-fn parse(bytes: &[u8]) -> Result<ConfigFile> {
-    let file: ConfigFile = toml::from_str(&text::decode(bytes)?)
-        .map_err(|error| ConfigError::Invalid(error.to_string().trim_end().to_owned()))?;
-    file.validate().map_err(ConfigError::Invalid)?;
-    Ok(file)
-}
-
 impl ConfigFile {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        let file: Self = toml::from_str(&text::decode(bytes)?).map_err(|error| {
+            // It quotes the line at fault, however long that is.
+            let lines =
+                Vec::from_iter(error.to_string().lines().map(|line| format!("{line:.600}")));
+            ConfigError::Invalid(lines.join("\n"))
+        })?;
+        file.validate().map_err(ConfigError::Invalid)?;
+        Ok(file)
+    }
+
     fn validate(&self) -> Result<(), String> {
         if self.version != 1 {
             return Err(format!(

@@ -44,15 +44,16 @@ pub(crate) fn export(
 
         let jsonl = out.join(dataset_layout::jsonl(&publisher));
         let (mut file, rows) = (Pending::new(&jsonl)?, AtomicU64::new(0));
-        let render = |version: VersionFile| {
-            let (text, count) = version.render().about(&version.name)?;
+        let work = |version: VersionFile| {
+            let rendered = disk::read(&version.path, VERSION_FILE_LIMIT).and_then(render);
+            let (text, count) = rendered.about(&version.name)?;
             rows.fetch_add(count, Ordering::Relaxed);
             meter.advance(version.size);
             Ok(text)
         };
         std::thread::scope(|scope| {
             let (stage, files) = (options.stage(IN_FLIGHT), files.into_iter().map(Ok));
-            let texts = stage.map(scope, files, |version| version.size as usize, render);
+            let texts = stage.map(scope, files, |version| version.size as usize, work);
             gzip::write(scope, stage, texts, &mut file)
         })?;
         written.push((file, Exported { publisher, jsonl, rows: rows.into_inner() }));
@@ -101,29 +102,25 @@ fn find_versions(
     Ok(())
 }
 
-impl VersionFile {
-    /// Its rows, and their number.
-    fn render(&self) -> Result<(Vec<u8>, u64)> {
-        let bytes = disk::read(&self.path, VERSION_FILE_LIMIT)?;
-        let file = json::value(text::decode(&bytes)?.as_bytes(), json::Numbers::Any)?;
-        drop(bytes);
-        let lacks = |what: &str| DatasetError::Article(format!("it has no {what}"));
-        let provisions =
-            file["provisions"].as_array().ok_or_else(|| lacks("`provisions` array"))?;
-        let mut rows = Vec::with_capacity(self.size as usize);
-        for (number, provision) in (1..).zip(provisions) {
-            if let Some(member) =
-                ["derived_from", "generator"].iter().find(|it| !file[it].is_object())
-            {
-                return Err(lacks(&format!("`{member}` object")).into());
-            }
-            if !provision.is_object() {
-                return Err(lacks(&format!("object as its provision {number}")).into());
-            }
-            write_row(&mut rows, &file, provision);
+/// The rows of a version file, and their number.
+pub(super) fn render(bytes: Vec<u8>) -> Result<(Vec<u8>, u64)> {
+    let (file, size) =
+        (json::value(text::decode(&bytes)?.as_bytes(), json::Numbers::Any)?, bytes.len());
+    drop(bytes);
+    let lacks = |what: &str| DatasetError::Article(format!("it has no {what}"));
+    let provisions = file["provisions"].as_array().ok_or_else(|| lacks("`provisions` array"))?;
+    let mut rows = Vec::with_capacity(size);
+    for (number, provision) in (1..).zip(provisions) {
+        if let Some(member) = ["derived_from", "generator"].iter().find(|it| !file[it].is_object())
+        {
+            return Err(lacks(&format!("`{member}` object")).into());
         }
-        Ok((rows, provisions.len() as u64))
+        if !provision.is_object() {
+            return Err(lacks(&format!("object as its provision {number}")).into());
+        }
+        write_row(&mut rows, &file, provision);
     }
+    Ok((rows, provisions.len() as u64))
 }
 
 /// Whatever is missing, or is not a string, becomes null.

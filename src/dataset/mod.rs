@@ -20,6 +20,8 @@ mod error;
 pub(crate) mod export;
 pub(crate) mod files;
 mod flat;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod group;
 mod gzip;
 mod infer;

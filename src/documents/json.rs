@@ -1,6 +1,6 @@
 //! The one JSON reader. It bounds size and depth, and refuses a repeated key at any depth.
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use serde::{
     Serialize,
@@ -12,6 +12,8 @@ use super::{DocumentError, text};
 use crate::error::{Result, listed};
 
 const MAX_DEPTH: usize = 64;
+/// In a [`Document`]. Each takes up to 700 bytes of memory, for as few as 5 bytes of text.
+const MAX_CONTAINERS: usize = 100_000;
 
 /// A JSON format that lexops reads.
 pub trait Document: DeserializeOwned {
@@ -35,9 +37,9 @@ pub trait Document: DeserializeOwned {
             return Err(DocumentError::TooLarge { limit: Self::LIMIT }.into());
         }
         let value = if Self::EDITED {
-            value(text::decode(bytes)?.as_bytes(), Numbers::Any)?
+            explained(text::decode(bytes)?.as_bytes(), Numbers::Any, MAX_CONTAINERS)?
         } else {
-            value(bytes, Numbers::Any)?
+            explained(bytes, Numbers::Any, MAX_CONTAINERS)?
         };
         let schema = value.get("schema").and_then(Value::as_str);
         if !Self::SCHEMAS.is_empty() && !schema.is_some_and(|found| Self::SCHEMAS.contains(&found))
@@ -80,13 +82,17 @@ pub(crate) enum Numbers {
 }
 
 pub(crate) fn value(bytes: &[u8], numbers: Numbers) -> Result<Value, DocumentError> {
+    explained(bytes, numbers, usize::MAX)
+}
+
+fn explained(bytes: &[u8], numbers: Numbers, containers: usize) -> Result<Value, DocumentError> {
     if bytes.trim_ascii().is_empty() {
         return Err(DocumentError::Empty);
     }
     if encoding_rs::Encoding::for_bom(bytes).is_some() {
         return Err(DocumentError::ByteOrderMark);
     }
-    strict(bytes, numbers).map_err(|error| match error.is_eof() {
+    read(bytes, numbers, containers).map_err(|error| match error.is_eof() {
         true => DocumentError::Truncated { line: error.line() },
         false => DocumentError::Syntax(error),
     })
@@ -94,28 +100,36 @@ pub(crate) fn value(bytes: &[u8], numbers: Numbers) -> Result<Value, DocumentErr
 
 /// As [`value`], for a caller that explains errors itself.
 pub(crate) fn strict(bytes: &[u8], numbers: Numbers) -> serde_json::Result<Value> {
+    read(bytes, numbers, usize::MAX)
+}
+
+fn read(bytes: &[u8], numbers: Numbers, containers: usize) -> serde_json::Result<Value> {
     let mut parser = serde_json::Deserializer::from_slice(bytes);
-    let value = Strict { numbers, depth: 0 }.deserialize(&mut parser)?;
+    let value = Strict { numbers, depth: 0, containers_left: &containers.into() }
+        .deserialize(&mut parser)?;
     parser.end().map(|()| value)
 }
 
 /// Builds a [`Value`] while repeated keys can still be seen; in a finished map they are gone.
 #[derive(Clone, Copy)]
-struct Strict {
+struct Strict<'a> {
     numbers: Numbers,
     depth: usize,
+    containers_left: &'a Cell<usize>,
 }
 
-impl Strict {
+impl Strict<'_> {
     fn deeper<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format!("nested more than {MAX_DEPTH} levels deep")));
         }
+        let too_many = || E::custom(format!("it has over {MAX_CONTAINERS} objects and arrays"));
+        self.containers_left.set(self.containers_left.get().checked_sub(1).ok_or_else(too_many)?);
         Ok(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Strict {
+impl<'de> DeserializeSeed<'de> for Strict<'_> {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
@@ -123,7 +137,7 @@ impl<'de> DeserializeSeed<'de> for Strict {
     }
 }
 
-impl<'de> Visitor<'de> for Strict {
+impl<'de> Visitor<'de> for Strict<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

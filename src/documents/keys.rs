@@ -2,15 +2,16 @@
 
 use std::fmt;
 
+use aws_lc_rs::{
+    digest::{Digest, SHA256},
+    signature::{ECDSA_P256_SHA256_FIXED, UnparsedPublicKey},
+};
 use base64::{
     Engine,
     engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT},
 };
 use p256::{
-    ecdsa::{
-        self,
-        signature::hazmat::{PrehashSigner, PrehashVerifier},
-    },
+    ecdsa::{self, signature::hazmat::PrehashSigner},
     pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding},
 };
 use schemars::JsonSchema;
@@ -54,7 +55,11 @@ impl PublicKey {
 
     /// Whether this key made `signature` over bytes with this digest. Low and high `s` both count.
     pub fn verifies(&self, digest: &Sha256, signature: &Signature) -> bool {
-        self.0.verify_prehash(digest.as_bytes(), &signature.0).is_ok()
+        // AWS-LC verifies many times faster than `p256`, which is kept for its deterministic signing.
+        let key = UnparsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, self.0.to_sec1_bytes());
+        Digest::import_less_safe(digest.as_bytes(), &SHA256)
+            .and_then(|digest| key.verify_digest(&digest, &signature.0.to_bytes()))
+            .is_ok()
     }
 }
 

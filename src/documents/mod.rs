@@ -40,6 +40,8 @@ pub(crate) mod lex_json;
 mod manifest;
 mod model;
 mod pointer;
+#[cfg(test)]
+mod properties;
 mod receipt;
 mod registry;
 pub(crate) mod text;

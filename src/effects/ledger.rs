@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, params, types::FromSqlError};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params, types::FromSqlError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -87,7 +87,8 @@ impl Ledger {
             return Err(mismatch());
         }
         self.database.write(|db| {
-            db.execute(
+            execute(
+                db,
                 "INSERT OR IGNORE INTO effect_intents(
                      operation_id, workflow_id, effect_key, adapter_id, input_hash, input_json, policy,
                      unsafe_authorized, created_at, updated_at)
@@ -115,7 +116,8 @@ impl Ledger {
                 return Ok(None);
             }
             let token = self.issue_token(db, id)?;
-            db.execute(
+            execute(
+                db,
                 "UPDATE effect_intents SET state = 'claimed', attempts = attempts + 1, claim_token = ?,
                      claim_expires_at = ?, updated_at = ? WHERE operation_id = ?",
                 [&token, &expires_at, &self.now(), &id.0],
@@ -128,7 +130,8 @@ impl Ledger {
     fn issue_token(&self, db: &Connection, id: &OperationId) -> Result<String> {
         for _ in 0..TOKEN_DRAWS {
             let token = self.clock.random_hex(TOKEN_BYTES);
-            if db.execute(
+            if execute(
+                db,
                 "INSERT OR IGNORE INTO effect_claim_tokens VALUES (?, ?, ?)",
                 [&token, &id.0, &self.now()],
             )? == 1
@@ -143,7 +146,7 @@ impl Ledger {
         self.database.write(|db| {
             self.live(db, claim)?;
             let update = "UPDATE effect_intents SET claim_expires_at = ?, updated_at = ? WHERE operation_id = ?";
-            Ok(db.execute(update, [&self.expiry(ttl)?, &self.now(), &claim.operation_id.0]).map(drop)?)
+            Ok(execute(db, update, [&self.expiry(ttl)?, &self.now(), &claim.operation_id.0]).map(drop)?)
         })
     }
 
@@ -174,7 +177,7 @@ impl Ledger {
                 self.now(),
                 claim.token.expose()
             ];
-            db.execute("INSERT INTO effect_receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+            execute(db, "INSERT INTO effect_receipts VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
             self.finish(db, id, State::Completed, None)
         })
     }
@@ -196,7 +199,7 @@ impl Ledger {
     ) -> Result<()> {
         let update = "UPDATE effect_intents SET state = ?, error_json = ?, claim_expires_at = NULL, updated_at = ?
                       WHERE operation_id = ?";
-        Ok(db.execute(update, params![state.to_string(), error, self.now(), id.0]).map(drop)?)
+        Ok(execute(db, update, params![state.to_string(), error, self.now(), id.0]).map(drop)?)
     }
 
     /// The stored row, if `claim` is live on it.
@@ -273,9 +276,16 @@ pub(super) fn require_runnable(intent: &Intent) -> Result<(), EffectError> {
     }
 }
 
+/// Every effect repeats the same few statements, which cost more to compile than to run.
+fn execute(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
+    db.prepare_cached(sql)?.execute(values)
+}
+
 fn find(db: &Connection, id: &OperationId) -> Result<Entry> {
-    let found =
-        db.query_row(&format!("{ENTRIES} WHERE operation_id = ?"), [&id.0], entry).optional()?;
+    let found = db
+        .prepare_cached(&format!("{ENTRIES} WHERE operation_id = ?"))?
+        .query_row([&id.0], entry)
+        .optional()?;
     Ok(found.ok_or_else(|| EffectError::Unknown(id.to_string()))?)
 }
 

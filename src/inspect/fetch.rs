@@ -8,7 +8,10 @@ use crate::{
     documents::{Commit, Repository, Tag, dataset_layout},
     error::{Context, Gate, Result, same},
     transaction::{AttestedRelease, LockedRelease, ReadBack, Reader},
-    verify::folder::ATTESTATION,
+    verify::{
+        VerifyError,
+        folder::{ATTESTATION, EVIDENCE},
+    },
 };
 
 /// Where downloads wait, inside the destination so that the last step is a rename.
@@ -43,7 +46,13 @@ async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Resu
     let contents = &locked.contents;
     fs_err::create_dir_all(folder)?;
     for entry in fs_err::read_dir(folder)? {
-        let entry = entry?.file_name().to_string_lossy().into_owned();
+        let entry = entry?;
+        let is_link = entry.file_type()?.is_symlink();
+        let entry = entry.file_name().to_string_lossy().into_owned();
+        // A link in an asset's place is replaced, but these two would be written through.
+        if is_link && [PARTIAL, EVIDENCE].contains(&entry.as_str()) {
+            return Err(VerifyError::Escapes(entry).into());
+        }
         if !entry.starts_with('.') && !contents.assets.keys().any(|name| name.as_str() == entry) {
             return Err(
                 InspectError::FolderInUse { folder: folder.display().to_string(), entry }.into()

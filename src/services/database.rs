@@ -14,13 +14,18 @@ use crate::{
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const DAMAGE_HINT: &str = "a file under .lexops/state can be deleted safely; restore one under \
+    .lexops/store from a backup";
 
 impl Diagnostic for rusqlite::Error {
     fn diagnose(&self) -> Diagnosis {
         match self.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => std::io::Error::from(std::io::ErrorKind::StorageFull).diagnose(),
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => unavailable("DATABASE_DAMAGED")
-                .hint("a file under .lexops/state can be deleted safely; restore one under .lexops/store from a backup"),
+            Some(ErrorCode::DiskFull) => {
+                std::io::Error::from(std::io::ErrorKind::StorageFull).diagnose()
+            }
+            // Our statements fit our tables, so an unknown name, or a value of another type, is damage too.
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)
+            | None => unavailable("DATABASE_DAMAGED").hint(DAMAGE_HINT),
             _ => unavailable("DATABASE_FAILED"),
         }
     }

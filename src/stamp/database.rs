@@ -1,6 +1,10 @@
 //! Opens a SQLite file that nobody vouches for, so that it can neither run code nor run for ever.
 
-use std::{io::Read, path::Path};
+use std::{
+    io::Read,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use rusqlite::{Connection, OpenFlags, config::DbConfig, limits::Limit};
 
@@ -11,7 +15,11 @@ use crate::error::{Context, Result};
 pub(super) const MAX_VALUE_BYTES: i32 = 256 << 20;
 /// An honest index needs under one step of SQLite's machine for each of its bytes.
 const STEPS_PER_BYTE: u64 = 50;
-const STEPS_PER_TICK: u64 = 10_000;
+const STEPS_PER_TICK: u64 = 1000;
+/// Rows can share one huge value, and then few steps take for ever. An honest index is read
+/// hundreds of times faster than this.
+const BYTES_PER_SECOND: u64 = 1_000_000;
+const LEAST_SECONDS: u64 = 5;
 
 pub(super) fn label(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).display().to_string()
@@ -42,12 +50,13 @@ fn restricted(uri: &str, size: u64) -> rusqlite::Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     db.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
-    let mut ticks_left = size * STEPS_PER_BYTE / STEPS_PER_TICK + 100;
+    let mut ticks_left = size * STEPS_PER_BYTE / STEPS_PER_TICK + 1000;
+    let deadline = Instant::now() + Duration::from_secs(LEAST_SECONDS + size / BYTES_PER_SECOND);
     db.progress_handler(
         STEPS_PER_TICK as i32,
         Some(move || {
             ticks_left = ticks_left.saturating_sub(1);
-            ticks_left == 0
+            ticks_left == 0 || Instant::now() > deadline
         }),
     )?;
     db.pragma_update(None, "cell_size_check", true)?;

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 pub(crate) use expected::Expected;
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 
 use crate::{
     disk,
@@ -25,7 +25,11 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StampError {
     #[error("it cannot be read as an index: {0}")]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
+    #[error("reading it takes far longer than any index of its size would")]
+    Endless,
+    #[error("the folder for temporary files has no room to sort its rows")]
+    NoRoom,
     #[error("{0}")]
     Malformed(String),
     #[error("{0}")]
@@ -38,12 +42,24 @@ pub(crate) enum StampError {
     Provenance { key: &'static str, expected: String, found: String },
 }
 
+impl From<rusqlite::Error> for StampError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::OperationInterrupted) => Self::Endless,
+            // Sorting needs temporary files, and a lack of room says nothing against the index.
+            Some(ErrorCode::DiskFull) => Self::NoRoom,
+            _ => Self::Database(error),
+        }
+    }
+}
+
 impl Diagnostic for StampError {
     fn diagnose(&self) -> Diagnosis {
         let rebuild =
             "the file was changed or cut short after it was built; build or copy it again";
         match self {
-            Self::Database(_) | Self::Malformed(_) => refused("STAMP_MALFORMED"),
+            Self::Database(_) | Self::Endless | Self::Malformed(_) => refused("STAMP_MALFORMED"),
+            Self::NoRoom => std::io::Error::from(std::io::ErrorKind::StorageFull).diagnose(),
             Self::Evidence(_) => refused("STAMP_EVIDENCE"),
             Self::Signature(_) => refused("STAMP_SIGNATURE").hint(rebuild),
             Self::Content { .. } => refused("STAMP_CONTENT").hint(rebuild),

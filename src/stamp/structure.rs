@@ -206,8 +206,9 @@ fn check_catalog_keys(db: &Connection, stamp: &Stamp, catalog: Catalog) -> Resul
         if catalog < needed {
             require(key, None)?;
         } else if key != "weak_discovery_records" || stamp.get(key).is_some() {
+            // `count(*)` is a single step, which no limit could stop in a tree that shares its pages.
             let count: i64 =
-                db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?;
+                db.query_row(&format!("SELECT count(1) FROM {table}"), [], |row| row.get(0))?;
             require(key, Some(&count.to_string()))?;
         }
     }

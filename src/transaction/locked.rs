@@ -47,7 +47,7 @@ impl Reader<'_> {
     /// As [`Self::find`], for a release that is said to be public, and so may only be slow to show.
     pub(crate) async fn expect(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
         let read = || self.host.public_release(repository, tag);
-        let found = self.retry.until_visible(&format!("the release {tag}"), read).await?;
+        let found = self.retry.briefly().until_visible(&format!("the release {tag}"), read).await?;
         found.ok_or_else(|| missing(repository, tag))
     }
 

@@ -40,7 +40,7 @@ use crate::{
         index_layout::IndexId,
     },
     effects::{Effects, Job},
-    error::{Context, Gate, Result, conflict, same},
+    error::{Context, Error, Gate, Result, conflict, same},
     services::{
         ServiceError,
         blobs::BlobStore,
@@ -273,13 +273,26 @@ impl Transaction<'_> {
         match self.make_public(kind, overrides).await {
             Ok(release) => Ok(release),
             // Whatever stopped this run, another may have finished the work meanwhile.
-            Err(error) => self.finished_elsewhere(kind.subject()).await.ok().flatten().ok_or(error),
+            Err(error) => {
+                self.finished_elsewhere(kind.subject(), &error).await.ok().flatten().ok_or(error)
+            }
         }
     }
 
-    async fn finished_elsewhere(&self, subject: &Subject) -> Result<Option<Release>> {
-        let claim = self.current_claim(subject).await.ok().flatten();
-        self.already_public(subject, claim.and_then(|claim| claim.draft_id)).await
+    async fn finished_elsewhere(
+        &self,
+        subject: &Subject,
+        error: &Error,
+    ) -> Result<Option<Release>> {
+        let pinned = self.current_claim(subject).await.ok().flatten().and_then(|it| it.draft_id);
+        let find = || self.already_public(subject, pinned);
+        match error.code() {
+            // The host may know of a public release that it does not show by its tag yet.
+            "PUBLICATION_REJECTED" | "RELEASE_PUBLIC" => {
+                self.retry.briefly().until_visible("another public release of the tag", find).await
+            }
+            _ => find().await,
+        }
     }
 
     async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {

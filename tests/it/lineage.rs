@@ -146,7 +146,7 @@ fn rule_8_only_the_named_pointer_may_be_replaced() {
 }
 
 #[test]
-fn a_version_1_pointer_is_authenticated_by_its_digest_manifest_and_files() {
+fn a_version_1_pointer_is_authenticated_by_its_digest_manifest_and_files_and_then_replaced() {
     let example = Example::staged();
     let corpus = example.sh("git -C repos/corpus-alpha.git rev-parse main");
     let made = example.ok(&format!(

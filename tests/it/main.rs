@@ -6,6 +6,7 @@ mod cloud;
 mod dataset;
 mod files;
 mod gates;
+mod hostile;
 mod interface;
 mod lex_release;
 mod lineage;

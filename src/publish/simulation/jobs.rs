@@ -29,7 +29,7 @@ use crate::{
 const RETRY: RetrySettings = RetrySettings {
     attempts: 3,
     first_pause: Duration::from_millis(100),
-    patience: Duration::from_secs(12),
+    patience: Duration::from_secs(48),
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

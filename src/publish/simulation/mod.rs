@@ -21,7 +21,8 @@ mod world;
 use std::{
     collections::BTreeSet,
     ops::Range,
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use fixture::{Fixture, Flavour};
@@ -32,7 +33,9 @@ use world::World;
 use crate::{disk, services};
 
 fn seeds() -> Range<u64> {
-    let text = std::env::var("LEXOPS_SEEDS").unwrap_or("0..2000".to_owned());
+    let Ok(text) = std::env::var("LEXOPS_SEEDS") else {
+        return 0..if lexops_peers::shared::is_ci() { 2000 } else { 100 };
+    };
     let number =
         |text: &str| text.parse().expect("LEXOPS_SEEDS is a number, or a range as in 0..2000");
     match text.split_once("..") {
@@ -71,8 +74,16 @@ fn narrated<'a, T>(seed: u64, world: &mut World<'a>, work: impl FnOnce(&mut Worl
 #[test]
 fn no_schedule_breaks_a_promise() {
     let (fixture, seeds) = (Fixture::new(), Vec::from_iter(seeds()));
+    let has_failed = AtomicBool::new(false);
     let outcomes = disk::parallel(&seeds, |&seed| {
-        let world = simulate(&fixture, seed);
+        if has_failed.load(Ordering::Relaxed) {
+            return Ok(Default::default());
+        }
+        let world =
+            catch_unwind(AssertUnwindSafe(|| simulate(&fixture, seed))).unwrap_or_else(|panic| {
+                has_failed.store(true, Ordering::Relaxed);
+                resume_unwind(panic)
+            });
         if seeds.len() == 1 {
             println!("{}", world.story.lock().unwrap().join("\n"));
         }

@@ -64,9 +64,9 @@ impl World<'_> {
                 Job::Publish(_) => self.draw(|it| it.u64(..spread)),
                 _ => self.draw(|it| it.u64(..spread + 3 * SPAN)),
             };
-            let run = self.start(job, &machines[self.draw(|it| it.usize(..4))], delay);
-            // With no claim, a run begins only when the one before it has ended.
-            while self.flavour == Flavour::Unclaimed && !self.has_ended(run) && step(self) {}
+            self.start(job, &machines[self.draw(|it| it.usize(..4))], delay);
+            // With no claim, a run must be the only writer, and a request in flight is a writer too.
+            while self.flavour == Flavour::Unclaimed && step(self) {}
         }
         while step(self) {}
 
@@ -87,12 +87,10 @@ impl World<'_> {
             jobs.extend([1, 1, 2].map(Job::Advance).into_iter().filter(|_| self.happens(0.4)));
             jobs.extend(Some(Job::Cleanup(2)).filter(|_| is_index && self.happens(0.3)));
         }
-        // With no claim, nothing can fence a request that a dead run has already sent.
-        if has_claim {
-            jobs.extend(Some(build(1, true)).filter(|_| self.happens(0.25)));
-            jobs.extend([Job::Abandon(1); 2].into_iter().filter(|_| self.happens(0.3)));
-        }
+        jobs.extend(Some(build(1, true)).filter(|_| self.happens(0.25)));
+        jobs.extend([Job::Abandon(1); 2].into_iter().filter(|_| self.happens(0.3)));
         jobs.extend([Job::Cleanup(1); 2].into_iter().filter(|_| is_index && self.happens(0.4)));
+        self.draw(|it| it.shuffle(jobs));
     }
 
     /// A builder stages the other bytes, at a moment when `stage upload --replace` may.

@@ -53,6 +53,22 @@ pub(crate) struct TreeEntry {
     pub(crate) path: String,
 }
 
+impl TreeEntry {
+    /// One record of `git ls-tree -l -z`.
+    pub(crate) fn parse(record: &str) -> Option<Self> {
+        let (facts, path) = record.split_once('\t')?;
+        let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            mode: mode.to_owned(),
+            id: id.parse().ok()?,
+            size: size.parse().unwrap_or(0),
+            path: path.to_owned(),
+        })
+    }
+}
+
 impl fmt::Display for Branch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the branch {} of {}", self.name, self.repository)
@@ -214,19 +230,7 @@ impl Branch {
     async fn list(&self, args: &[&str]) -> Result<Vec<TreeEntry>> {
         let list = || self.git().args(["ls-tree", "-l", "-z"]).args(args).text();
         let listing = self.retry.run(list).await?;
-        let entry = |line: &str| {
-            let (facts, path) = line.split_once('\t')?;
-            let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            Some(TreeEntry {
-                mode: mode.to_owned(),
-                id: id.parse().ok()?,
-                size: size.parse().unwrap_or(0),
-                path: path.to_owned(),
-            })
-        };
-        Ok(listing.split('\0').filter_map(entry).collect())
+        Ok(listing.split('\0').filter_map(TreeEntry::parse).collect())
     }
 
     /// Each version of a file with the commit that brought it, newest first. Versions over `limit`

@@ -133,6 +133,9 @@ impl GitCommand {
                 Err(if DENIALS.iter().any(|denial| said.contains(denial)) {
                     let hint = "check `git.url`, and that GH_TOKEN has access to the repository";
                     ServiceError::denied(self.action, problem, hint).into()
+                } else if said.contains("No space left on device") {
+                    let problem = format!("{} failed: {problem}", self.action);
+                    std::io::Error::new(std::io::ErrorKind::StorageFull, problem).into()
                 } else {
                     ServiceError::transient(self.action, problem).into()
                 })

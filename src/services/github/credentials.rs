@@ -14,8 +14,8 @@ use crate::{
 
 /// An installation's token lasts an hour. One that a request starts with has at least this left.
 const MARGIN: SignedDuration = SignedDuration::from_mins(10);
-const APP_HINT: &str =
-    "check LEXOPS_APP_ID and LEXOPS_APP_KEY, and that the App is installed on the repository";
+const APP_HINT: &str = "check LEXOPS_APP_ID and LEXOPS_APP_KEY, that the App is installed on the \
+    repository, and that this machine's clock is right";
 
 #[derive(Default)]
 pub(crate) enum Credential {

@@ -30,13 +30,16 @@ impl Reply {
         let headers = response.headers().clone();
         let reply = Self {
             status: response.status().as_u16(),
-            next_page: text(&headers, "link").and_then(next_page),
+            next_page: text(&headers, "link").and_then(Self::next_link),
             action: action.to_owned(),
             body: github.http.body(action, response, LIMIT).await?,
             is_anonymous: github.credentials.is_anonymous(),
         };
         let strikes = github.strikes.load(Ordering::Relaxed);
-        let Some(wait) = reply.rate_limit(&headers, Timestamp::now(), strikes) else {
+        // The reset is a time on GitHub's clock, which ours may be far from.
+        let date = text(&headers, "date").and_then(|date| jiff::fmt::rfc2822::parse(date).ok());
+        let now = date.map_or_else(Timestamp::now, |date| date.timestamp());
+        let Some(wait) = reply.rate_limit(&headers, now, strikes) else {
             github.strikes.store(0, Ordering::Relaxed);
             return Ok(reply);
         };
@@ -44,6 +47,12 @@ impl Reply {
         let more = if reply.is_anonymous { "; a token in GH_TOKEN raises it" } else { "" };
         let problem = format!("GitHub's rate limit asks for a wait of {} s{more}", wait.as_secs());
         Err(ServiceError::transient(action, problem).not_before(Some(wait)).into())
+    }
+
+    /// From `<https://…>; rel="next", <https://…>; rel="last"`.
+    pub(crate) fn next_link(links: &str) -> Option<Url> {
+        let mut links = links.split('<').filter_map(|link| link.split_once('>'));
+        links.find(|(_, relation)| relation.contains(r#"rel="next""#))?.0.parse().ok()
     }
 
     /// How long to wait, if this is either of the two rate limits.
@@ -119,12 +128,6 @@ impl Reply {
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
-}
-
-/// From `<https://…>; rel="next", <https://…>; rel="last"`.
-fn next_page(links: &str) -> Option<Url> {
-    let mut links = links.split('<').filter_map(|link| link.split_once('>'));
-    links.find(|(_, relation)| relation.contains(r#"rel="next""#))?.0.parse().ok()
 }
 
 #[cfg(test)]

@@ -50,7 +50,11 @@ pub(crate) fn sign(attested: &Attested, key: &PrivateKey) -> Vec<u8> {
 
 /// Whether this is meant to be a statement of the embedded host, and not a Sigstore bundle.
 pub(crate) fn is_statement(attestation: &[u8]) -> bool {
-    serde_json::from_slice::<serde_json::Value>(attestation).is_ok_and(|it| !it["schema"].is_null())
+    #[derive(Deserialize)]
+    struct Peek {
+        schema: Option<serde::de::IgnoredAny>,
+    }
+    serde_json::from_slice::<Peek>(attestation).is_ok_and(|it| it.schema.is_some())
 }
 
 /// The key that a statement says signed it. Nothing vouches for that key.

@@ -64,7 +64,7 @@ impl Document for Statement {
 }
 
 impl Attested {
-    pub(super) fn parse(payload: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(payload: &[u8]) -> Result<Self> {
         let statement = Statement::parse(payload)?;
         same("_type", STATEMENT_TYPE, &statement.kind)?;
         if !PREDICATE_TYPES.contains(&statement.predicate_type.as_str()) {

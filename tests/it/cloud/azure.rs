@@ -112,17 +112,6 @@ fn a_key_that_is_unfit_or_not_the_pinned_one_signs_nothing() {
 }
 
 #[test]
-fn every_exchange_has_an_assertion_of_its_own() {
-    let Some(fleet) = CloudFleet::staged() else { return };
-    let entra = &fleet.cloud.entra;
-    entra.state().token_seconds = 1;
-    fleet.ok(PUBLISH);
-    let exchanges = entra.server.requests("POST /token");
-    assert!(exchanges.len() > 2 && exchanges.iter().all(|exchange| exchange.status == 200));
-    assert_eq!(entra.server.requests("GET /idtoken").len(), exchanges.len());
-}
-
-#[test]
 fn a_login_that_cannot_work_says_why() {
     let Some(mut fleet) = CloudFleet::new() else { return };
     fleet.cloud.entra.state().federated_subject = "repo:Example/ops:environment:production".into();

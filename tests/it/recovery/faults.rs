@@ -13,7 +13,7 @@ use std::{
 use lexops_peers::{Fault, Logged, github::Quirks};
 use regex::Regex;
 
-use crate::support::{CloudFleet, Ran};
+use crate::support::{CloudFleet, Ran, shared};
 
 /// In the order of [`crate::support::Cloud::servers`].
 const SERVERS: [&str; 6] = ["api", "uploads", "downloads", "storage", "vault", "entra"];
@@ -53,10 +53,13 @@ impl Sweep {
         let spoils = [Spoil::Fail, Spoil::LoseReply, Spoil::Kill];
         let points = Vec::from_iter(requests.iter().flat_map(|it| spoils.map(|spoil| (it, spoil))));
 
-        let next = AtomicUsize::new(0);
+        // Ten and three have no common factor, so the sample has every kind of point.
+        let (next, stride) = (AtomicUsize::new(0), if shared::is_ci() { 1 } else { 10 });
         let work = || {
             let mut fleet = CloudFleet::new().unwrap();
-            while let Some(&(request, spoil)) = points.get(next.fetch_add(1, Ordering::Relaxed)) {
+            while let Some(&(request, spoil)) =
+                points.get(next.fetch_add(stride, Ordering::Relaxed))
+            {
                 let _point = Named(format!("{spoil:?} at {} {request:?}", SERVERS[request.server]));
                 fleet = self.try_point(fleet, request, spoil);
             }
@@ -65,7 +68,7 @@ impl Sweep {
 
         let row = format!("| {} | {} | {} |", self.name, requests.len(), points.len());
         let page = include_str!("../../../docs/guarantees.md");
-        assert!(page.contains(&row), "every point passed, but docs/guarantees.md lacks:\n{row}");
+        assert!(page.contains(&row), "no point failed, but docs/guarantees.md lacks:\n{row}");
     }
 
     fn start(&self, fleet: CloudFleet) -> (CloudFleet, String) {
@@ -108,7 +111,7 @@ impl Sweep {
 
         fleet.cloud.heal();
         fleet.forget_all();
-        expire_claims(&fleet);
+        fleet.expire_claims();
         fleet.ok(&line);
         (self.check)(&fleet);
         fleet
@@ -143,18 +146,6 @@ fn shape(request: &Logged) -> String {
     static IDS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("(blockid|marker)=[^&]*|[0-9a-f]{10,}").unwrap());
     format!("{} {}", request.method, IDS.replace_all(&request.target, "$1*"))
-}
-
-/// Stands for the wait until a dead run's claim lapses.
-fn expire_claims(fleet: &CloudFleet) {
-    let storage = &fleet.cloud.storage;
-    for name in storage.names("publication-runs/") {
-        let mut claim = storage.json(&name);
-        if claim["holder"].is_object() {
-            claim["holder"]["expires_at"] = "2000-01-01T00:00:00Z".into();
-            storage.put(&name, &claim.to_string());
-        }
-    }
 }
 
 /// Says which point it was that failed.

@@ -43,6 +43,8 @@ impl Cloud {
         }
         for (name, value) in [
             ("AZURE_INDEX_STORAGE_ACCOUNT", Storage::ACCOUNT),
+            // Loading the system's certificates would take a tenth of each run.
+            ("SSL_CERT_FILE", &lexops_peers::ca_file().display().to_string()),
             ("AZURE_KEY_VAULT", "vault"),
             ("AZURE_KEY_NAME", Vault::KEY),
             ("AZURE_CLIENT_ID", Entra::CLIENT),
@@ -122,6 +124,18 @@ impl CloudFleet {
     pub fn forget_all(&self) {
         self.forget_local_state();
         let _ = std::fs::remove_dir_all(self.path(".lexops/store"));
+    }
+
+    /// Stands for the wait until a dead run's claim lapses.
+    pub fn expire_claims(&self) {
+        let storage = &self.cloud.storage;
+        for name in storage.names("publication-runs/") {
+            let mut claim = storage.json(&name);
+            if claim["holder"].is_object() {
+                claim["holder"]["expires_at"] = "2000-01-01T00:00:00Z".into();
+                storage.put(&name, &claim.to_string());
+            }
+        }
     }
 
     /// The flags by which a person vouches for alpha's index.

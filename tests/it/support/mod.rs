@@ -145,6 +145,12 @@ impl Sandbox {
         self.finish(self.spawn(line))
     }
 
+    /// Runs a command under these flags of `ulimit`, such as `-d 1024 -t 1`.
+    pub fn run_within(&self, limits: &str, line: &str) -> Ran {
+        let script = format!("ulimit {limits}; exec \"$0\" {line}");
+        self.output(self.program("bash").args(["-ec", &script, env!("CARGO_BIN_EXE_lexops")]))
+    }
+
     /// Runs a command that must succeed, and gives its JSON.
     #[track_caller]
     pub fn ok(&self, line: &str) -> Value {

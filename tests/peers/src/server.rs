@@ -85,6 +85,8 @@ pub enum Fault {
     CutAfter(u64),
     /// Falls silent after this many bytes of the answer's body.
     StallAfter(u64),
+    /// Does the work only once this is true.
+    Until(tokio::sync::watch::Receiver<bool>),
     /// Neither reads nor answers.
     Hang,
 }
@@ -240,6 +242,10 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
         Some(Fault::Refuse { status, headers, body: text }) => {
             read(body).await;
             headers.into_iter().fold(bytes(status, text), |it, (name, value)| with(it, name, value))
+        }
+        Some(Fault::Until(mut gate)) => {
+            let _ = gate.wait_for(|&is_open| is_open).await;
+            (shared.handler)(head, body).await
         }
         _ => (shared.handler)(head, body).await,
     };

@@ -21,10 +21,15 @@ pub fn installed(path: &str) -> Option<PathBuf> {
     found.ok().or_else(|| skip(&format!("scripts/test has not installed {path}")))
 }
 
-/// Names the skipped test where it can be seen. Under `CI=true` nothing may be skipped.
+/// Under `CI=true` nothing is skipped, and the long tests run in full.
+pub fn is_ci() -> bool {
+    std::env::var("CI").as_deref() == Ok("true")
+}
+
+/// Names the skipped test where it can be seen.
 pub fn skip<T>(reason: &str) -> Option<T> {
     use std::io::Write;
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}, and CI skips nothing");
+    assert!(!is_ci(), "{reason}, and CI skips nothing");
     let thread = std::thread::current();
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
     None

@@ -258,6 +258,16 @@ impl State {
         self.repositories.entry(name.to_owned()).or_insert_with(new)
     }
 
+    /// Under any name, even one that the upload host would rewrite.
+    pub fn add_asset(&mut self, release: u64, name: &str, bytes: &[u8]) {
+        let id = self.new_id();
+        let file = self.folder.path().join(id.to_string());
+        std::fs::write(&file, bytes).unwrap();
+        let sha256 = Some(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes)));
+        let (name, size) = (name.to_owned(), bytes.len() as u64);
+        self.assets.push(Asset { id, release, name, size, sha256, file });
+    }
+
     fn new_id(&mut self) -> u64 {
         self.next_id += 1;
         self.next_id

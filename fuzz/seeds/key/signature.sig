@@ -1,0 +1,1 @@
+dI0xMj8hY3fmjQvnp4HGXxKOMWox/U801ZuBs0j8kMfWwbwySYxpGItsy1eM6onhkGoSdZsev9ntFTko0VHNOQ==
