@@ -122,7 +122,7 @@ impl Ledger {
                      claim_expires_at = ?, updated_at = ? WHERE operation_id = ?",
                 [&token, &expires_at, &self.now(), &id.0],
             )?;
-            Ok(Some(EffectClaim { operation_id: id.clone(), token: Secret::new(token) }))
+            Ok(Some(EffectClaim { operation_id: id.clone(), token: Secret::local(token) }))
         })
     }
 

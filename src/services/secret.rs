@@ -29,6 +29,11 @@ impl Secret {
         Self(text)
     }
 
+    /// One that is sent nowhere, so that [`redact`] need not search for it ever after.
+    pub(crate) fn local(text: String) -> Self {
+        Self(text)
+    }
+
     pub(crate) fn expose(&self) -> &str {
         &self.0
     }

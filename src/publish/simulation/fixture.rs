@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use serde_json::json;
 
 use super::{blobs::plain_labels, remote::Remote};
 use crate::{
-    documents::{AssetName, Commit, Document, Measure, Repository, Sha256, TicketDraft},
+    documents::{AssetName, Commit, Document, Measure, Sha256, TicketDraft},
     ticket::Order,
     transaction::Subject,
 };
@@ -31,71 +32,91 @@ pub(super) struct Build {
 
 pub(super) struct Fixture {
     pub(super) orders: [Order; RELEASES],
+    /// Of each release as an index, and as files.
+    subjects: [[Subject; 2]; RELEASES],
+    files: Vec<File>,
     root: tempfile::TempDir,
+}
+
+struct File {
+    build: Build,
+    name: AssetName,
+    blob: String,
+    bytes: Bytes,
+    measure: Measure,
 }
 
 impl Fixture {
     pub(super) fn new() -> Self {
-        let fixture =
-            Self { orders: std::array::from_fn(order), root: tempfile::tempdir().unwrap() };
-        for build in Self::builds() {
-            fs_err::create_dir(fixture.folder(build)).unwrap();
-            for (name, text) in fixture.files(build) {
-                fs_err::write(fixture.folder(build).join(name.as_str()), text).unwrap();
-            }
+        let orders: [Order; RELEASES] = std::array::from_fn(order);
+        let subjects = std::array::from_fn(|release| {
+            let (repository, tag) = (&orders[release].entry.corpus_repo, format!("v{release}"));
+            [
+                Subject::index(repository, &orders[release].id()),
+                Subject::files(repository, &tag.parse().unwrap()),
+            ]
+        });
+        let mut fixture =
+            Self { orders, subjects, files: Vec::new(), root: tempfile::tempdir().unwrap() };
+        for release in 0..RELEASES {
+            [false, true]
+                .into_iter()
+                .for_each(|is_rebuilt| fixture.build(Build { release, is_rebuilt }));
         }
         fixture
     }
 
-    fn builds() -> impl Iterator<Item = Build> {
-        (0..RELEASES)
-            .flat_map(|release| [false, true].map(|is_rebuilt| Build { release, is_rebuilt }))
-    }
-
-    pub(super) fn repository(&self) -> &Repository {
-        &self.orders[0].entry.corpus_repo
-    }
-
-    pub(super) fn subject(&self, flavour: Flavour, release: usize) -> Subject {
-        match flavour {
-            Flavour::Index => Subject::index(self.repository(), &self.orders[release].id()),
-            _ => Subject::files(self.repository(), &format!("v{release}").parse().unwrap()),
+    fn build(&mut self, build: Build) {
+        let id = self.orders[build.release].id();
+        fs_err::create_dir(self.folder(build)).unwrap();
+        for name in [id.names().index, id.names().vectors] {
+            let bytes = Bytes::from(format!("{name} of {build:?}"));
+            fs_err::write(self.folder(build).join(name.as_str()), &bytes).unwrap();
+            self.files.push(File {
+                build,
+                blob: id.staged(&name),
+                measure: Measure::of(&bytes),
+                name,
+                bytes,
+            });
         }
+    }
+
+    pub(super) fn subject(&self, flavour: Flavour, release: usize) -> &Subject {
+        &self.subjects[release][usize::from(flavour != Flavour::Index)]
     }
 
     pub(super) fn folder(&self, build: Build) -> PathBuf {
         self.root.path().join(format!("{}-{}", build.release, build.is_rebuilt))
     }
 
-    fn files(&self, build: Build) -> [(AssetName, String); 2] {
-        let names = self.orders[build.release].id().names();
-        [names.index, names.vectors].map(|name| (name.clone(), format!("{name} of {build:?}")))
+    fn files(&self, build: Build) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(move |file| file.build == build)
     }
 
     pub(super) fn pins(&self, build: Build) -> [(AssetName, Measure); 2] {
-        self.files(build).map(|(name, text)| (name, Measure::of(text.as_bytes())))
+        let pins = self.files(build).map(|file| (file.name.clone(), file.measure));
+        Vec::from_iter(pins).try_into().unwrap()
     }
 
     /// The build that has a file with these bytes.
     pub(super) fn build_with(&self, measure: &Measure) -> Option<Build> {
-        Self::builds().find(|&build| self.pins(build).iter().any(|(_, pin)| pin == measure))
+        self.files.iter().find(|file| file.measure == *measure).map(|file| file.build)
     }
 
     pub(super) fn stage(&self, remote: &mut Remote, build: Build) {
-        for (name, text) in self.files(build) {
-            remote.store(
-                &self.orders[build.release].id().staged(&name),
-                text.into(),
-                plain_labels(),
-            );
+        for file in self.files(build) {
+            remote.store(&file.blob, file.bytes.clone(), plain_labels());
         }
     }
 
     /// What each of a release's staged blobs holds.
     pub(super) fn staged(&self, remote: &Remote, release: usize) -> Vec<Build> {
-        let prefix = self.orders[release].id().staging_prefix();
-        let blobs = remote.blobs.iter().filter(|(name, _)| name.starts_with(&prefix));
-        blobs.filter_map(|(_, (_, bytes))| self.build_with(&Measure::of(bytes))).collect()
+        let is_staged = |file: &&File| {
+            file.build.release == release
+                && remote.blobs.get(&file.blob).is_some_and(|(_, bytes)| *bytes == file.bytes)
+        };
+        self.files.iter().filter(is_staged).map(|file| file.build).collect()
     }
 }
 

@@ -36,7 +36,7 @@ pub(super) struct Index<'a> {
     pub(super) signing: &'a Signing,
     pub(super) fixture: &'a Fixture,
     pub(super) build: Build,
-    pub(super) subject: Subject,
+    pub(super) subject: &'a Subject,
     /// It goes into the report and the receipt, so that no two runs make the same bytes.
     pub(super) run: usize,
     pub(super) benchmark_takes: Duration,
@@ -117,7 +117,7 @@ impl Index<'_> {
 #[async_trait]
 impl Kind for Index<'_> {
     fn subject(&self) -> &Subject {
-        &self.subject
+        self.subject
     }
 
     fn target(&self) -> &Commit {

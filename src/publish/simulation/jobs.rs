@@ -86,7 +86,7 @@ impl Process<'_> {
             Flavour::Index => &ByQueueCommit(read_back),
             _ => &FilesLineage(read_back),
         };
-        let Subject { repository, tag, .. } = &subject;
+        let Subject { repository, tag, .. } = subject;
         let verified = async || {
             read_back.verify(repository, read_back.reader.find(repository, tag).await?).await
         };
@@ -109,8 +109,8 @@ impl Process<'_> {
             Job::Publish(build) => {
                 let request = FilesRequest {
                     folder: self.fixture.folder(build),
-                    repository: subject.repository,
-                    tag: subject.tag,
+                    repository: repository.clone(),
+                    tag: tag.clone(),
                     channel: "stable".parse()?,
                     notes: String::new(),
                     prerelease: false,
@@ -122,7 +122,7 @@ impl Process<'_> {
                     .await
                     .map(drop)
             }
-            Job::Abandon(_) => transaction.abandon(&subject).await.map(drop),
+            Job::Abandon(_) => transaction.abandon(subject).await.map(drop),
             Job::Cleanup(_) => transaction.cleanup(&verified().await?, lineage).await.map(drop),
             Job::Advance(_) => {
                 let mandate = Mandate::Operator { replace: None };

@@ -48,8 +48,8 @@ fn seeds() -> Range<u64> {
 fn simulate(fixture: &Fixture, seed: u64) -> World<'_> {
     let mut chance = fastrand::Rng::with_seed(seed);
     let flavour = match chance.u8(..10) {
-        0..4 => Flavour::Index,
-        4..9 => Flavour::Files,
+        0..3 => Flavour::Index,
+        3..9 => Flavour::Files,
         _ => Flavour::Unclaimed,
     };
     let mut world = World::new(fixture, flavour, chance);

@@ -38,7 +38,7 @@ impl Witness {
         let (fixture, flavour) = setting;
         let pointed = remote.pointed();
         for release in 0..RELEASES {
-            let tag = fixture.subject(flavour, release).tag.to_string();
+            let tag = fixture.subject(flavour, release).tag.as_str();
             let public =
                 Vec::from_iter(remote.releases().iter().filter(|it| !it.draft && it.tag == tag));
             match (&public[..], self.public.get(&release)) {
@@ -50,13 +50,17 @@ impl Witness {
                 ([same], Some((id, _))) if same.id == *id => {}
                 _ => panic!("promise 4: {tag} was public once, and now has {public:?}"),
             }
-            let has_read_back = public.first().is_some_and(|public| {
-                remote.assets_of(public.id).all(|it| remote.read_back.contains(&(run, it.asset.id)))
-            });
+            let has_read_back = || {
+                public.first().is_some_and(|public| {
+                    remote
+                        .assets_of(public.id)
+                        .all(|it| remote.read_back.contains(&(run, it.asset.id)))
+                })
+            };
 
-            if pointed.as_ref() == Some(&tag) && self.pointed.last() != Some(&release) {
+            if pointed.as_deref() == Some(tag) && self.pointed.last() != Some(&release) {
                 assert!(
-                    has_read_back,
+                    has_read_back(),
                     "promise 2: the pointer names {tag}, which has not passed G11"
                 );
                 let is_older = flavour == Flavour::Index && self.pointed.last() > Some(&release);
@@ -71,7 +75,7 @@ impl Witness {
             if staged < std::mem::replace(&mut self.staged[release], staged) {
                 let is_reached = self.pointed.last() >= Some(&release);
                 assert!(
-                    job == Job::Cleanup(release) && has_read_back && is_reached,
+                    job == Job::Cleanup(release) && has_read_back() && is_reached,
                     "promise 5: staging of {tag} was deleted with no G11 of its own, or before the pointer"
                 );
             }

@@ -8,7 +8,10 @@ use super::{
     network::{Instant, LEASE, Weather},
     world::World,
 };
-use crate::{documents::claim::State, error::Result};
+use crate::{
+    documents::claim::{Claim, State},
+    error::Result,
+};
 
 /// How long a publication takes when nothing is in its way, roughly.
 const SPAN: Instant = 3000;
@@ -99,13 +102,16 @@ impl World<'_> {
         let is_wanted = self.flavour == Flavour::Index
             && self.runs.iter().any(|run| run.job == Job::Publish(rebuilt));
         if is_wanted && self.happens(0.02) && self.staged(1) != Some(rebuilt) {
-            let tag = self.fixture.subject(self.flavour, 1).tag;
-            let claim = self.network.lock().remote.claim(tag.as_str());
+            let claim = self.claim(1);
             if claim.is_none_or(|claim| claim.state == State::Abandoned) {
                 self.tell("the other bytes are staged");
                 self.fixture.stage(&mut self.network.lock().remote, rebuilt);
             }
         }
+    }
+
+    fn claim(&self, release: usize) -> Option<Claim> {
+        self.network.lock().remote.claim(self.fixture.subject(self.flavour, release).tag.as_str())
     }
 
     fn staged(&self, release: usize) -> Option<Build> {
@@ -130,13 +136,12 @@ impl World<'_> {
             self.finish_release(release, begun.len() > 1);
         }
 
-        let network = self.network.lock();
-        let drafts =
-            Vec::from_iter(network.remote.releases().iter().filter(|it| it.draft).map(|it| it.id));
+        let drafts = Vec::from_iter(
+            self.network.lock().remote.releases().iter().filter(|it| it.draft).map(|it| it.id),
+        );
         assert_eq!(drafts, [0; 0], "promise 3: a stray draft has survived");
         for &release in begun {
-            let claim =
-                network.remote.claim(self.fixture.subject(self.flavour, release).tag.as_str());
+            let claim = self.claim(release);
             let expected = if self.witness.public.contains_key(&release) {
                 State::Done
             } else {
@@ -183,8 +188,7 @@ impl World<'_> {
 
     /// The bytes that are public, or else sealed, or else staged.
     fn vouched_for(&self, release: usize) -> Build {
-        let tag = self.fixture.subject(self.flavour, release).tag;
-        let claim = self.network.lock().remote.claim(tag.as_str());
+        let claim = self.claim(release);
         let sealed = claim.filter(|claim| claim.state != State::Abandoned).and_then(|claim| {
             claim
                 .sealed?
