@@ -379,6 +379,7 @@ fn g11_public() {
     refuse(&example, "", "G11").complains(expect![[r#"
         error: G11 public: index-alpha.vectors: sha256 differs: expected <1>, found <2>
         changed: nothing
+        hint: if the fault is in the release, it cannot be mended: delete it at its host, run `lexops abandon --tag index-alpha-<3>`, and publish under a new tag or ticket
     "#]]);
     example.fails(&format!("pointer advance {}", example.tag()), 1, "MISMATCH");
     example.write(asset, genuine);

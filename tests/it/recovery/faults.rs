@@ -48,7 +48,7 @@ enum Spoil {
 
 impl Sweep {
     pub fn run(&self) {
-        let Some(fleet) = CloudFleet::new() else { return };
+        let Some(fleet) = CloudFleet::quick() else { return };
         let requests = self.record(fleet);
         let spoils = [Spoil::Fail, Spoil::LoseReply, Spoil::Kill];
         let points = Vec::from_iter(requests.iter().flat_map(|it| spoils.map(|spoil| (it, spoil))));
@@ -56,7 +56,7 @@ impl Sweep {
         // Ten and three have no common factor, so the sample has every kind of point.
         let (next, stride) = (AtomicUsize::new(0), if shared::is_ci() { 1 } else { 10 });
         let work = || {
-            let mut fleet = CloudFleet::new().unwrap();
+            let mut fleet = CloudFleet::quick().unwrap();
             while let Some(&(request, spoil)) =
                 points.get(next.fetch_add(stride, Ordering::Relaxed))
             {

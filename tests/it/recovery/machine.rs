@@ -61,9 +61,10 @@ fn a_disk_that_fills_at_any_point_is_named_and_the_same_command_finishes_with_mo
                 assert!(kib > 0, "{line} needs no room");
                 break;
             }
-            // What a hook makes of a full disk is its own to say.
+            // A hook has its own words for a full disk, and git does not always give the cause.
             match ran.json()["error"]["code"].as_str().unwrap() {
                 "HOOK_FAILED" => drop(ran.says("No space left")),
+                "SERVICE_UNAVAILABLE" => drop(ran.says("git said")),
                 _ => drop(ran.fails(5, "DISK_FULL").says("free some space")),
             }
         }

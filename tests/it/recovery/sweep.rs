@@ -11,6 +11,7 @@ fn staged(fleet: &CloudFleet) -> String {
 }
 
 fn files(fleet: &CloudFleet, tag: &str) -> String {
+    fleet.sh("[ -d .git ] || { git init -q; git commit -q --allow-empty -m start; }");
     fleet.write("dist/tool.txt", tag);
     format!("publish files dist --tag {tag}")
 }
@@ -91,7 +92,6 @@ fn publish_files_with_no_blob_store() {
             fleet.configure("signing", r#"{ key_id = "release-1" }"#);
             let key = "artifact trust-root --keyfile .lexops/keys/release.pem --key-id release-1";
             fleet.write("trust-roots.json", fleet.ok(key)["trust_roots"].to_string());
-            fleet.sh("[ -d .git ] || { git init -q; git commit -q --allow-empty -m start; }");
             files(fleet, "v1")
         },
         check: |fleet| assert_public(fleet, &["v1"], 3),

@@ -114,6 +114,10 @@ impl CloudFleet {
         Some(Self::on(cloud, Example::with(flags)))
     }
 
+    pub fn quick() -> Option<Self> {
+        Some(Self::on(Cloud::start(Quirks::default())?, Example::within(Sandbox::quick(), "")))
+    }
+
     /// The same project and repositories, with empty services and nothing left by any run.
     pub fn afresh(self, quirks: Quirks) -> Self {
         self.forget_all();

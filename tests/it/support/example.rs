@@ -35,7 +35,10 @@ impl Example {
     }
 
     pub fn with(flags: &str) -> Self {
-        let sandbox = Sandbox::new();
+        Self::within(Sandbox::new(), flags)
+    }
+
+    pub fn within(sandbox: Sandbox, flags: &str) -> Self {
         let made = sandbox.ok(&format!("init --example . {flags}"));
         sandbox.configure("network", "{ attempts = 3, first_pause_ms = 1, patience_seconds = 1 }");
         Self {
