@@ -2,7 +2,7 @@
 
 use super::{Output, Session};
 use crate::{
-    documents::Pointer,
+    documents::{Pointer, claim::Stop},
     error::{Result, listed},
     status::{self, PointerStatus, Publication, PublisherStatus},
 };
@@ -54,8 +54,8 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
 }
 
 fn why_stopped(output: Output, publication: &Publication) -> Output {
-    let stop = publication.stopped.iter();
-    stop.fold(output, |output, stop| output.fact("stopped", format_args!("{:.500}", stop.message)))
+    let Some(Stop { code, message }) = &publication.stopped else { return output };
+    output.fact("stopped", format_args!("{code:.40}: {message:.500}"))
 }
 
 fn describe_claim(Publication { state, holder, .. }: &Publication) -> String {

@@ -60,7 +60,7 @@ impl Transaction<'_> {
                         TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()
                     );
                 }
-                // No run can hold a damaged claim. Its drafts go once the tag is published.
+                // No run can hold a damaged claim, so none can go on to a patch.
                 Err(error) if error.code() == "DOCUMENT_INVALID" => self.new_claim(subject),
                 Err(error) => return Err(error),
             };

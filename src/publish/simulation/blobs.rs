@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{
-    network::{Link, Verb},
-    remote::Remote,
-};
+use super::{network::Link, remote::Remote, weather::Verb};
 use crate::{
     disk::{self, Sink},
     documents::{ETag, Sha256, claim},

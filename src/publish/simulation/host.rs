@@ -5,9 +5,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    network::{Link, Verb},
+    network::Link,
     remote::{Remote, StoredAsset},
     signer,
+    weather::Verb,
 };
 use crate::{
     disk::Sink,

@@ -16,6 +16,7 @@ mod promises;
 mod remote;
 mod schedule;
 mod signer;
+mod weather;
 mod world;
 
 use std::{
@@ -90,7 +91,7 @@ fn no_schedule_breaks_a_promise() {
         let codes =
             world.runs.iter().filter_map(|run| Some(run.result.as_ref()?.as_ref().err()?.code()));
         let codes = BTreeSet::from_iter(codes);
-        let faults = world.network.lock().faults.len();
+        let faults = world.network.lock().faults;
         Ok((world.runs.len(), faults, codes))
     });
 

@@ -11,7 +11,10 @@ use async_trait::async_trait;
 use futures::channel::oneshot;
 use jiff::{SignedDuration, Timestamp};
 
-use super::remote::Remote;
+use super::{
+    remote::Remote,
+    weather::{Fault, Verb, Weather},
+};
 use crate::{clock::Clock, error::Result, services::ServiceError};
 
 /// Milliseconds since the schedule began.
@@ -21,92 +24,6 @@ pub(super) type RunId = usize;
 pub(super) const LEASE: Duration = Duration::from_secs(3);
 /// Several leases, so that other runs can take over, and even finish, meanwhile.
 const LONGEST_DELAY: Instant = 20_000;
-
-/// What a request does, as far as the scheduler cares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Verb {
-    Read,
-    PutClaim,
-    PutPointer,
-    ChangeBlob,
-    CreateDraft,
-    CreateTag,
-    StartUpload,
-    FinishUpload,
-    DeleteAsset,
-    DeleteRelease,
-    Publish,
-}
-
-impl Verb {
-    const WRITES: [Self; 10] = [
-        Self::PutClaim,
-        Self::PutPointer,
-        Self::ChangeBlob,
-        Self::CreateDraft,
-        Self::CreateTag,
-        Self::StartUpload,
-        Self::FinishUpload,
-        Self::DeleteAsset,
-        Self::DeleteRelease,
-        Self::Publish,
-    ];
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fault {
-    /// It is not carried out.
-    Fail,
-    LoseReply,
-    /// The run gives up on it, and it is carried out much later all the same.
-    ArriveLate,
-    /// The whole run stands still, renewals too, just before it sends this.
-    Pause,
-    /// The run dies while this is on its way.
-    Kill,
-    /// The same by a signal, after which the run may still give its claim up.
-    Interrupt,
-}
-
-/// How unkind one schedule is. Each has its own few troubles, often, since a schedule with a
-/// little of everything seldom gets deep into any of them.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Weather {
-    /// The chance of each fault, for requests with each verb.
-    troubles: Vec<(Verb, Fault, f64)>,
-    /// How far behind a list of releases, a tag or an attestation may be.
-    pub(super) lag: Instant,
-}
-
-impl Weather {
-    pub(super) fn draw(chance: &mut fastrand::Rng) -> Self {
-        use Fault::*;
-        let mut troubles = Vec::new();
-        for verb in Verb::WRITES.into_iter().chain([Verb::Read]) {
-            // The more often a verb is used, the less often each use goes wrong.
-            let most = match verb {
-                Verb::Read => 0.01,
-                Verb::StartUpload | Verb::FinishUpload | Verb::PutClaim => 0.2,
-                _ => 0.9,
-            };
-            for fault in [Fail, LoseReply, ArriveLate, ArriveLate, Pause, Pause, Kill, Interrupt] {
-                if chance.f64() < 0.2 {
-                    troubles.push((verb, fault, most * chance.f64()));
-                }
-            }
-        }
-        chance.shuffle(&mut troubles);
-        Self { troubles, lag: chance.choice([0, 300, 3000]).unwrap() }
-    }
-
-    pub(super) fn is_fair(&self) -> bool {
-        self.troubles.is_empty()
-    }
-
-    pub(super) fn fair(lag: Instant) -> Self {
-        Self { troubles: Vec::new(), lag }
-    }
-}
 
 /// What a request does at the remote. It gives the action that delivers its answer.
 type Work = Box<dyn FnOnce(&mut Remote) -> Delivery + Send>;
@@ -125,17 +42,23 @@ pub(super) struct Network {
     pub(super) remote: Remote,
     pub(super) weather: Weather,
     pub(super) chance: fastrand::Rng,
-    /// Each fault that has been dealt, and to whom.
-    pub(super) faults: Vec<(RunId, Verb, Fault)>,
+    pub(super) faults: usize,
     pub(super) paused: Vec<RunId>,
     queue: BTreeMap<Place, (RunId, Event)>,
-    /// Delayed events, each of which is let go early when another run sends a certain verb. That
+    /// Delayed events, each of which is let go early when a certain verb is sent. That
     /// aims them at the narrow windows which a random delay would nearly always miss.
-    ambushes: Vec<(Verb, RunId, Place)>,
+    ambushes: Vec<Ambush>,
     sequence: u64,
 }
 
 type Place = (Instant, u64);
+
+struct Ambush {
+    target: Verb,
+    /// A run does not end its own pause.
+    paused: Option<RunId>,
+    place: Place,
+}
 
 impl Network {
     pub(super) fn new(remote: Remote, weather: Weather, chance: fastrand::Rng) -> Self {
@@ -162,10 +85,8 @@ impl Network {
     }
 
     fn send(&mut self, run: RunId, verb: Verb, about: String, work: Work) -> Result<(), Fault> {
-        let Self { weather, chance, .. } = self;
-        let trouble = weather.troubles.iter().find(|it| it.0 == verb && chance.f64() < it.2);
-        let fault = trouble.map(|&(_, fault, _)| fault);
-        self.faults.extend(fault.map(|fault| (run, verb, fault)));
+        let fault = self.weather.fault(verb, &mut self.chance);
+        self.faults += usize::from(fault.is_some());
         let is_answered = fault != Some(Fault::LoseReply);
         let arrive = Event::Arrive { verb, about, work, is_answered };
 
@@ -182,11 +103,8 @@ impl Network {
                 self.hold_back(run, [arrive, Event::Resume]);
             }
             Some(fault @ (Fault::Kill | Fault::Interrupt)) => {
-                self.schedule(
-                    0,
-                    run,
-                    if fault == Fault::Kill { Event::Kill } else { Event::Interrupt },
-                );
+                let end = if fault == Fault::Kill { Event::Kill } else { Event::Interrupt };
+                self.schedule(0, run, end);
                 match self.chance.bool() {
                     true => self.hold_back(run, [arrive]),
                     false => drop(self.schedule(delay, run, arrive)),
@@ -204,20 +122,17 @@ impl Network {
         let target = self.chance.choice(targets).unwrap();
         for event in events {
             let place = self.schedule(delay, run, event);
-            self.ambushes.push((
-                target,
-                if self.paused.contains(&run) { run } else { RunId::MAX },
-                place,
-            ));
+            let paused = self.paused.contains(&run).then_some(run);
+            self.ambushes.push(Ambush { target, paused, place });
         }
     }
 
     /// Gives how long the request that sprang them must wait, so that they may get ahead of it.
     fn spring_ambushes(&mut self, sender: RunId, verb: Verb) -> Instant {
-        let is_sprung = |it: &mut (Verb, RunId, Place)| it.0 == verb && it.1 != sender;
+        let is_sprung = |it: &mut Ambush| it.target == verb && it.paused != Some(sender);
         let sprung = Vec::from_iter(self.ambushes.extract_if(.., is_sprung));
         let mut wait = 0;
-        for (.., place) in sprung {
+        for Ambush { place, .. } in sprung {
             if let Some((run, event)) = self.queue.remove(&place) {
                 self.schedule(15, run, event);
                 wait = self.chance.choice([0, 30, 30, 300]).unwrap();

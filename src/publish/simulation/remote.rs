@@ -9,6 +9,7 @@ use crate::{
     documents::{
         Commit, Document, Pointer, Sha256,
         claim::{Claim, StoredClaim},
+        index_layout::IndexId,
     },
     services::{
         blobs::BlobInfo,
@@ -66,10 +67,9 @@ impl Remote {
     }
 
     pub(super) fn claim(&self, tag: &str) -> Option<Claim> {
-        let (_, (_, bytes)) = self.blobs.iter().find(|(name, _)| {
-            name.starts_with("publication-runs/")
-                && name.ends_with(&format!("{}.json", tag.rsplit('-').next().unwrap()))
-        })?;
+        let name =
+            IndexId::from_tag(tag).map_or_else(|| format!("/{tag}.json"), |id| id.claim_blob());
+        let (_, (_, bytes)) = self.blobs.iter().find(|(found, _)| found.ends_with(&name))?;
         match StoredClaim::parse(bytes).unwrap() {
             StoredClaim::Current(claim) => Some(*claim),
             StoredClaim::Legacy { .. } => None,

@@ -5,7 +5,8 @@ use jiff::SignedDuration;
 use super::{
     fixture::{Build, Flavour, RELEASES},
     jobs::Job,
-    network::{Instant, LEASE, Weather},
+    network::{Instant, LEASE},
+    weather::Weather,
     world::World,
 };
 use crate::{

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, sync::LazyLock};
 
 use async_trait::async_trait;
 
-use super::network::{Link, Verb};
+use super::{network::Link, weather::Verb};
 use crate::{
     documents::{PrivateKey, PublicKey, Sha256, Signature, TrustRoots},
     error::Result,

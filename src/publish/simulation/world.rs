@@ -15,9 +15,10 @@ use jiff::SignedDuration;
 use super::{
     fixture::{Fixture, Flavour},
     jobs::{Job, Process},
-    network::{Event, Instant, Link, Network, RunId, Shared, Verb, Weather},
+    network::{Event, Instant, Link, Network, RunId, Shared},
     promises::Witness,
     remote::Remote,
+    weather::{Verb, Weather},
 };
 use crate::{clock::Clock, effects::Ledger, error::Result, shutdown::Shutdown};
 

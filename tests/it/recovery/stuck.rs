@@ -32,7 +32,7 @@ fn a_refusal_is_shown_until_the_next_run_and_a_hooks_output_is_not_stored() {
           waiting   ticket <1>
           staged    index-alpha-<1>
           claim     index-alpha-<1>: claimed, held by nobody
-          stopped   G8 benchmark: the benchmark hook ended with exit status: 1
+          stopped   HOOK_FAILED: G8 benchmark: the benchmark hook ended with exit status: 1
           next      lexops publish index --publisher alpha --ticket <1>
         beta
           current   nothing yet
@@ -92,7 +92,7 @@ fn a_draft_that_cannot_pass_once_the_patch_may_be_sent_is_deleted_by_hand_and_th
     example.stop_before("patch", PUBLISH);
     example.host_sql("UPDATE releases SET title = 'edited'");
     example.fails(PUBLISH, 1, "MISMATCH");
-    example.run("status").exits(0).says("stopped   G10 draft");
+    example.run("status").exits(0).says("stopped   MISMATCH: G10 draft");
     example.fails("abandon", 4, "TOO_LATE_TO_ABANDON").says("delete the draft");
 
     example.host_sql("DELETE FROM releases");
@@ -107,7 +107,7 @@ fn a_public_release_that_fails_g11_is_deleted_by_hand_and_its_ticket_given_up() 
     example.stop_before("pointer", PUBLISH);
     example.host_sql("UPDATE releases SET target = 'main'");
     example.fails(PUBLISH, 1, "MISMATCH").says("delete it at its host");
-    example.run("status").exits(0).says("stopped   G11 public");
+    example.run("status").exits(0).says("stopped   MISMATCH: G11 public");
 
     example.host_sql("DELETE FROM releases");
     assert_eq!(follow_status(&example), ["publish", "abandon"]);

@@ -45,9 +45,7 @@ impl Storage {
         let program = shared::installed("azurite/node_modules/.bin/azurite-blob")?;
         let (_, url) = AZURITE.get_or_init(|| azurite(&program));
         let ca = reqwest::Certificate::from_pem(TLS.ca_pem.as_bytes()).unwrap();
-        // Node closes an idle connection after five seconds, perhaps just as it is used again.
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
-        let client = client.pool_idle_timeout(std::time::Duration::from_secs(1)).build().unwrap();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build().unwrap();
         let upstream = format!("{url}/{}/c{}", Self::ACCOUNT, crate::random_hex(8));
         let front = Arc::new(Front { upstream, client, entra: entra.shared() });
         let server = Port::open("https").serve(&front, handle);
@@ -131,6 +129,8 @@ fn azurite(program: &std::path::Path) -> (Child, String) {
         .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
         .arg(program)
         .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--inMemoryPersistence", "--silent"])
+        // Node would close an idle connection after five seconds, perhaps just as it is used again.
+        .args(["--blobKeepAliveTimeout", "3600"])
         .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
         .arg(keep("azurite.pem", &TLS.certificate.pem()))
         .arg("--key")
