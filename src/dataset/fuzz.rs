@@ -48,5 +48,6 @@ fn texts(batch: &Batch) -> Vec<Option<&[u8]>> {
 pub(crate) fn article(bytes: &[u8]) {
     let Ok((rows, count)) = export::render(bytes.to_vec()) else { return };
     let rows = rows.split_inclusive(|&byte| byte == b'\n');
-    assert_eq!(rows.map(|row| json::strict(row, Numbers::Any).unwrap()).count() as u64, count);
+    let objects = rows.filter(|row| json::strict(row, Numbers::Any).unwrap().is_object());
+    assert_eq!(objects.count() as u64, count);
 }

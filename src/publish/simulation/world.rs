@@ -10,6 +10,7 @@ use std::{
     task::{Context, Poll, Wake, Waker},
 };
 
+use futures::FutureExt;
 use jiff::SignedDuration;
 
 use super::{
@@ -167,7 +168,7 @@ impl<'a> World<'a> {
                 self.tell(format_args!("run {run} is interrupted"));
                 let Run { task, state, shutdown, woken, .. } = &mut self.runs[run];
                 let shutdown = shutdown.clone();
-                *task = Box::pin(async move { Ok(shutdown.run().await) });
+                *task = Box::pin(async move { shutdown.run().map(Ok).await });
                 *state = State::ShuttingDown;
                 woken.clone().wake();
             }

@@ -45,7 +45,9 @@ impl Storage {
         let program = shared::installed("azurite/node_modules/.bin/azurite-blob")?;
         let (_, url) = AZURITE.get_or_init(|| azurite(&program));
         let ca = reqwest::Certificate::from_pem(TLS.ca_pem.as_bytes()).unwrap();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build().unwrap();
+        // Node closes an idle connection after five seconds, perhaps just as it is used again.
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
+        let client = client.pool_idle_timeout(std::time::Duration::from_secs(1)).build().unwrap();
         let upstream = format!("{url}/{}/c{}", Self::ACCOUNT, crate::random_hex(8));
         let front = Arc::new(Front { upstream, client, entra: entra.shared() });
         let server = Port::open("https").serve(&front, handle);
@@ -92,7 +94,7 @@ impl Storage {
         let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
         let request = request.header("x-ms-version", "2023-11-03").body(body.to_owned());
         crate::block_on(async {
-            let response = request.send().await.unwrap();
+            let response = send(request).await.unwrap();
             (response.status().as_u16(), response.text().await.unwrap())
         })
     }
@@ -129,8 +131,6 @@ fn azurite(program: &std::path::Path) -> (Child, String) {
         .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
         .arg(program)
         .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--inMemoryPersistence", "--silent"])
-        // Node would close an idle connection after five seconds, perhaps just as it is used again.
-        .args(["--blobKeepAliveTimeout", "3600"])
         .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
         .arg(keep("azurite.pem", &TLS.certificate.pem()))
         .arg("--key")
@@ -145,6 +145,15 @@ fn azurite(program: &std::path::Path) -> (Child, String) {
     let mut lines = lines.take_while(|line| line != "failed");
     let url = lines.find_map(|line| Some(line.split_once("listens on ")?.1.to_owned()));
     (child, url.expect("Azurite did not start"))
+}
+
+/// On a busy machine Node may still close a connection with a request unread in it, and Azurite
+/// ignores its own flag for keeping them open.
+async fn send(request: reqwest::RequestBuilder) -> reqwest::Result<reqwest::Response> {
+    match request.try_clone().unwrap().send().await {
+        Err(_) => request.send().await,
+        answered => answered,
+    }
 }
 
 fn error(status: u16, code: &str) -> Response {
@@ -174,7 +183,7 @@ async fn handle(front: Arc<Front>, request: Logged, body: Body) -> Response {
     let mut headers = request.headers;
     headers.remove("host");
     let forward = front.client.request(request.method.parse().unwrap(), url).headers(headers);
-    let Ok(answer) = forward.body(body).send().await else { return error(500, "InternalError") };
+    let Ok(answer) = send(forward.body(body)).await else { return error(500, "InternalError") };
     let mut response = Response::default();
     (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
     for name in ["transfer-encoding", "connection", "keep-alive"] {
