@@ -140,7 +140,16 @@ impl Chunks<'_, '_> {
     }
 
     fn read_more(&mut self, bytes: &mut Vec<u8>) {
-        bytes.reserve(STEP);
+        // Doubling would take twice the row limit just to find that a row is over it.
+        let reserved = match bytes.len() > self.row_limit / 4 {
+            true => bytes.try_reserve_exact(self.row_limit + 1 + STEP - bytes.len()),
+            false => bytes.try_reserve(STEP),
+        };
+        if reserved.is_err() {
+            let problem = format!("there is no memory for row {}", self.next.row);
+            self.end = Some(Err(io::Error::new(io::ErrorKind::OutOfMemory, problem)));
+            return;
+        }
         match self.text.by_ref().take(STEP as u64).read_to_end(bytes) {
             Ok(STEP) => {}
             ended => self.end = Some(ended.map(drop)),
