@@ -38,8 +38,12 @@ impl Sandbox {
         if !self.path(&format!(".lexops/store/{store}/catalog.sqlite")).exists() {
             return Vec::new();
         }
-        self.catalog(store)
-            .prepare(query)
+        let db = self.catalog(store);
+        // A run that was killed as it made the store leaves a file with no tables.
+        if db.pragma_query_value(None, "user_version", |row| row.get(0)) == Ok(0) {
+            return Vec::new();
+        }
+        db.prepare(query)
             .unwrap()
             .query_map([], |row| row.get(0))
             .unwrap()

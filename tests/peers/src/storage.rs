@@ -4,7 +4,8 @@
 use std::{
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, Mutex},
+    time::{Duration, Instant},
 };
 
 use aws_lc_rs::hmac;
@@ -26,6 +27,7 @@ pub struct Storage {
     pub server: Server,
     front: Arc<Front>,
     token: String,
+    _azurite: Arc<Azurite>,
 }
 
 struct Front {
@@ -41,17 +43,15 @@ impl Storage {
 
     /// Nothing, and a skip, when Azurite is not installed.
     pub fn start(entra: &Entra) -> Option<Self> {
-        static AZURITE: OnceLock<(Child, String)> = OnceLock::new();
-        let program = shared::installed("azurite/node_modules/.bin/azurite-blob")?;
-        let (_, url) = AZURITE.get_or_init(|| azurite(&program));
+        let azurite = Azurite::shared()?;
         let ca = reqwest::Certificate::from_pem(TLS.ca_pem.as_bytes()).unwrap();
         // Node closes an idle connection after five seconds, perhaps just as it is used again.
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
-        let client = client.pool_idle_timeout(std::time::Duration::from_secs(1)).build().unwrap();
-        let upstream = format!("{url}/{}/c{}", Self::ACCOUNT, crate::random_hex(8));
+        let client = client.pool_idle_timeout(Duration::from_secs(1)).build().unwrap();
+        let upstream = format!("{}/{}/c{}", azurite.url, Self::ACCOUNT, crate::random_hex(8));
         let front = Arc::new(Front { upstream, client, entra: entra.shared() });
         let server = Port::open("https").serve(&front, handle);
-        let storage = Self { server, front, token: entra.token(RESOURCE) };
+        let storage = Self { server, front, token: entra.token(RESOURCE), _azurite: azurite };
         assert_eq!(storage.direct("PUT", "?restype=container", &[], "").0, 201);
         Some(storage)
     }
@@ -125,26 +125,67 @@ impl Drop for Storage {
     }
 }
 
-/// The shell kills it when its standard input closes, which is when this process ends.
-fn azurite(program: &std::path::Path) -> (Child, String) {
-    let mut child = Command::new("sh")
-        .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
-        .arg(program)
-        .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--inMemoryPersistence", "--silent"])
-        .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
-        .arg(keep("azurite.pem", &TLS.certificate.pem()))
-        .arg("--key")
-        .arg(keep("azurite.key", &TLS.key.serialize_pem()))
-        .env("AZURITE_ACCOUNTS", format!("{}:{}", Storage::ACCOUNT, STANDARD.encode(ACCOUNT_KEY)))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    let lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-    let mut lines = lines.take_while(|line| line != "failed");
-    let url = lines.find_map(|line| Some(line.split_once("listens on ")?.1.to_owned()));
-    (child, url.expect("Azurite did not start"))
+struct Azurite {
+    /// A shell, which kills it when its standard input closes: on a drop, or when this process ends.
+    shell: Child,
+    url: String,
+    started: Instant,
+}
+
+impl Azurite {
+    /// Ten minutes after its start Azurite collects its garbage, in quadratic time, and answers
+    /// nobody meanwhile. After a sweep that takes minutes. So none is kept until then.
+    const SERVES_FOR: Duration = Duration::from_secs(120);
+
+    fn shared() -> Option<Arc<Self>> {
+        static NEWEST: Mutex<Option<Arc<Azurite>>> = Mutex::new(None);
+        let program = shared::installed("azurite/node_modules/.bin/azurite-blob")?;
+        let mut newest = NEWEST.lock().unwrap();
+        newest.take_if(|azurite| azurite.started.elapsed() > Self::SERVES_FOR);
+        Some(newest.get_or_insert_with(|| Self::start(&program).into()).clone())
+    }
+
+    fn start(program: &std::path::Path) -> Self {
+        static FILES: LazyLock<[std::path::PathBuf; 2]> = LazyLock::new(|| {
+            [
+                keep("azurite.pem", &TLS.certificate.pem()),
+                keep("azurite.key", &TLS.key.serialize_pem()),
+            ]
+        });
+        let accounts = format!("{}:{}", Storage::ACCOUNT, STANDARD.encode(ACCOUNT_KEY));
+        let mut shell = Command::new("sh")
+            .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
+            .arg(program)
+            .args([
+                "--blobHost",
+                "127.0.0.1",
+                "--blobPort",
+                "0",
+                "--inMemoryPersistence",
+                "--silent",
+            ])
+            .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
+            .arg(&FILES[0])
+            .arg("--key")
+            .arg(&FILES[1])
+            .env("AZURITE_ACCOUNTS", accounts)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(shell.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let mut lines = lines.take_while(|line| line != "failed");
+        let url = lines.find_map(|line| Some(line.split_once("listens on ")?.1.to_owned()));
+        Self { shell, url: url.expect("Azurite did not start"), started: Instant::now() }
+    }
+}
+
+impl Drop for Azurite {
+    fn drop(&mut self) {
+        // Waiting closes its standard input first.
+        let _ = self.shell.wait();
+    }
 }
 
 /// On a busy machine Node may still close a connection with a request unread in it, and Azurite
