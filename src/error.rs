@@ -99,6 +99,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.diagnosis.hint = Some(hint.into());
+        self
+    }
+
     pub(crate) fn is_refusal(&self) -> bool {
         self.status() == Status::Refused
     }

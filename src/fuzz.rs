@@ -65,6 +65,8 @@ pub fn document(bytes: &[u8]) {
     survives::<BenchmarkReport>(bytes, json::pretty);
     survives::<DatasetSchema>(bytes, json::pretty);
     survives::<TrustRoots>(bytes, json::pretty);
+    survives::<dsse::Envelope>(bytes, json::pretty);
+    let _ = origins::Origins::from_notes(&String::from_utf8_lossy(bytes));
     let _ = (CorpusManifest::parse(bytes), Generation::parse(bytes), Registry::parse(bytes));
     let _ = (ModelManifest::parse(bytes), TicketDraft::parse(bytes), StoredClaim::parse(bytes));
 }

@@ -1,18 +1,16 @@
 //! Arguments that several commands share.
 
-use std::{path::PathBuf, str::FromStr};
+use std::str::FromStr;
 
 use clap::Args;
 
-use super::{CliError, Session};
+use super::CliError;
 use crate::{
     config::variable,
-    disk,
     documents::{Commit, ETag, PublisherId, Sha256, Time},
     error::Result,
     publish::index::PinRequest,
     ticket::Selector,
-    verify::{AttestationRoot, Keys},
 };
 
 /// A flag's value, or else its variable's. An empty variable is an input that was left out.
@@ -111,33 +109,5 @@ impl PinArgs {
             ],
             staging_prefix: self.staging_prefix.or_else(|| variable("STAGING_PREFIX")),
         })
-    }
-}
-
-#[derive(Args)]
-pub(super) struct TrustArgs {
-    /// The keys to trust; by default, the release keys of lexops.toml
-    #[arg(long, value_name = "FILE")]
-    trust_roots: Option<PathBuf>,
-    /// Accept only this key of the trust roots (repeatable)
-    #[arg(long = "key-id", value_name = "ID")]
-    key_ids: Vec<String>,
-}
-
-impl TrustArgs {
-    /// Whoever brings their own trust roots takes nothing from a lexops.toml that lies about.
-    pub(super) fn attestation_root(&self, session: &Session) -> Result<AttestationRoot> {
-        match self.trust_roots {
-            Some(_) => session.runtime.attestation_root.load(),
-            None => session.project()?.attestation_root.load(),
-        }
-    }
-
-    pub(super) async fn keys(self, session: &Session) -> Result<Keys> {
-        let keys = match &self.trust_roots {
-            Some(path) => Keys::new(disk::read_document(path)?),
-            None => session.project()?.keys().await?,
-        };
-        Ok(if self.key_ids.is_empty() { keys } else { keys.only(self.key_ids) })
     }
 }

@@ -9,6 +9,8 @@ mod doctor;
 mod effects;
 mod example;
 mod inspect;
+mod key;
+mod manual;
 mod output;
 mod publish;
 mod recover;
@@ -19,6 +21,8 @@ mod stamp;
 mod status;
 mod terminal;
 mod ticket;
+mod trust;
+mod workflows;
 
 use std::{
     io::Write,
@@ -109,12 +113,20 @@ enum Command {
     /// Show or move the pointers that name the current releases
     #[command(subcommand)]
     Pointer(recover::PointerCommand),
-    /// Download a release and verify it
+    /// Download a release and verify it; a cut download resumes
     Fetch(inspect::Fetch),
     /// Verify a downloaded release, offline
     Verify(inspect::Verify),
-    /// List the releases of a publisher or channel, newest first
+    /// Make a release's manifests again from its assets and sources, and compare the bytes
+    Reproduce(inspect::Reproduce),
+    /// Follow the releases of a publisher or channel, and report any gap, fork or rollback
     History(inspect::History),
+    /// Make, list, rotate and revoke signing keys
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Generate the GitHub Actions workflows, or detect drift in them
+    #[command(subcommand)]
+    Workflows(workflows::Command),
     /// Check GitHub's attestation of any release, offline
     #[command(subcommand)]
     Attestation(attestation::Command),
@@ -132,6 +144,13 @@ enum Command {
     Effects(effects::Command),
     /// Write the JSON Schema of every document
     Schemas(setup::Schemas),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages
+    Man(manual::Man),
+    /// Print the command reference, in Markdown
+    #[command(hide = true)]
+    Reference,
     /// The example fleet's application
     #[command(subcommand, hide = true)]
     Example(example::Command),
@@ -163,10 +182,30 @@ struct Session {
 
 impl Session {
     fn project(&self) -> Result<&Project> {
+        self.project_or(|| Project::find(Path::new("."), &self.runtime))
+    }
+
+    fn optional_project(&self) -> Result<Option<&Project>> {
+        match self.project() {
+            Err(error) if error.code() == Project::MISSING => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// For a command that was given all that it needs as flags.
+    fn project_or_github(&self) -> Result<&Project> {
+        self.optional_project()?.map_or_else(|| self.github_alone(), Ok)
+    }
+
+    fn github_alone(&self) -> Result<&Project> {
+        self.project_or(|| Project::github_alone(&self.runtime))
+    }
+
+    fn project_or(&self, make: impl FnOnce() -> Result<Project>) -> Result<&Project> {
         if let Some(project) = self.project.get() {
             return Ok(project);
         }
-        let project = Project::find(Path::new("."), &self.runtime)?;
+        let project = make()?;
         Ok(self.project.get_or_init(|| project))
     }
 
@@ -276,12 +315,18 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Pointer(command) => command.run(session).await,
         Command::Fetch(fetch) => fetch.run(session).await,
         Command::Verify(verify) => verify.run(session).await,
+        Command::Reproduce(reproduce) => reproduce.run(session).await,
         Command::History(history) => history.run(session).await,
         Command::Artifact(command) => command.run(session).await,
         Command::Dataset(command) => command.run(session).await,
         Command::Stamp(command) => command.run(session).await,
         Command::Effects(command) => command.run(session),
         Command::Schemas(schemas) => schemas.run(),
+        Command::Key(command) => command.run(session).await,
+        Command::Workflows(command) => command.run(session),
+        Command::Completions(completions) => Ok(completions.run()),
+        Command::Man(man) => man.run(),
+        Command::Reference => Ok(manual::reference()),
         Command::Example(command) => command.run(session).await,
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{CliError, Output, Session, args::PinArgs};
 use crate::{
-    disk,
+    config, disk,
     documents::{
         Commit, PublisherId, Repository, Sha256, Tag, dataset_layout, index_layout::IndexId, text,
     },
@@ -170,6 +170,7 @@ impl Files {
             prerelease: self.prerelease,
             checkout: Checkout::around(&project.root),
             may_lack_commit: project.has_embedded_host(),
+            builder: config::builder(),
         };
         let options = self.options.resolve(None);
         let outcome = files::publish(

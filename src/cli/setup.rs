@@ -5,22 +5,26 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::{Output, Session, output::command_line};
+use super::{Output, Session, output::command_line, workflows::NO_INSTALL};
 use crate::{
     disk,
     documents::{Repository, json::pretty},
     error::Result,
     setup::{
-        self,
+        self, OnGitHub,
         example::{self, ExampleOptions},
+        workflows::{self, Workflow},
     },
 };
 
 #[derive(Args)]
 pub(super) struct Init {
-    /// Publish to this repository's GitHub Releases
+    /// Publish to this repository's GitHub Releases, and write a workflow that does
     #[arg(long, value_name = "OWNER/REPO", conflicts_with = "example")]
     github: Option<Repository>,
+    /// The action with which that workflow installs lexops; a released program knows its own
+    #[arg(long, value_name = "OWNER/REPO@COMMIT", requires = "github", value_parser = action)]
+    action: Option<String>,
     /// Make a working fleet in this new folder: repositories, a ticket and two built indexes
     #[arg(long, value_name = "DIR")]
     example: Option<PathBuf>,
@@ -32,19 +36,19 @@ pub(super) struct Init {
     quarantine: bool,
 }
 
+fn action(text: &str) -> Result<String, &'static str> {
+    let expected = "expected OWNER/REPO@COMMIT, with all 40 digits";
+    workflows::is_pinned(text).then(|| text.to_owned()).ok_or(expected)
+}
+
 impl Init {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Some(folder) = self.example else {
-            let created = setup::init(Path::new("."), self.github.as_ref())?;
-            let output = Output::new(json!({ "created": created }));
-            if created.is_empty() {
-                return Ok(output.line("lexops.toml exists already, so nothing was changed."));
-            }
-            return Ok(output
-                .lines(created.iter().map(|file| format!("Created {file}")))
-                .line("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json.")
-                .lines(self.github.map(|_| "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`."))
-                .line("Next: lexops publish files DIR --tag v1.0.0"));
+            let action = self.action.as_deref().or(option_env!("LEXOPS_ACTION"));
+            return project(
+                session,
+                self.github.as_ref().map(|repository| OnGitHub { repository, action }),
+            );
         };
         let options =
             ExampleOptions { index_mib: self.index_mib.unwrap_or(0), quarantine: self.quarantine };
@@ -56,6 +60,40 @@ impl Init {
             .line("  lexops stage upload --publisher alpha --db build/index-alpha.db --vectors build/index-alpha.vectors")
             .line("  lexops publish index --publisher alpha"))
     }
+}
+
+fn project(session: &Session, github: Option<OnGitHub>) -> Result<Output> {
+    let mut created =
+        Vec::from_iter(setup::init(Path::new("."), github)?.into_iter().map(str::to_owned));
+    let (is_new, mut notes) = (!created.is_empty(), Vec::new());
+    // Also after a run that was cut short before this.
+    if github.is_some() && session.project()?.workflows()?.section.release.is_some() {
+        let project = session.project()?;
+        for workflow in workflows::plan(project)?.into_iter().filter(Workflow::is_wanted) {
+            if workflow.create()? {
+                created.push(workflow.file);
+            } else if workflow.is_foreign() {
+                notes.push(format!(
+                    "Kept your {}; `lexops workflows write --force` replaces it.",
+                    workflow.file
+                ));
+            }
+        }
+        notes.extend(
+            project.workflows()?.section.install.is_none().then(|| format!("{NO_INSTALL}.")),
+        );
+    }
+    let output = Output::new(json!({ "created": created }))
+        .lines(created.iter().map(|file| format!("Created {file}")));
+    if !is_new {
+        return Ok(output.line("lexops.toml exists already, and was left as it is."));
+    }
+    Ok(output
+        .line("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json.")
+        .lines(notes)
+        .lines(github.map(|_| "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`."))
+        .lines(github.map(|_| "For the workflow, put the key's text in the secret LEXOPS_SIGNING_KEY of the environment `release`."))
+        .line("Next: lexops publish files DIR --tag v1.0.0"))
 }
 
 #[derive(Args)]

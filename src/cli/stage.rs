@@ -2,68 +2,112 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    Output, Session,
+    CliError, Output, Session,
     args::{PinArgs, WhichTicket},
 };
-use crate::{documents::StagedPair, error::Result, publish::index::Staged, ticket::Order};
+use crate::{
+    config::Project,
+    documents::StagedPair,
+    error::Result,
+    publish::index::{Indexes, Staged},
+    ticket::Order,
+};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Check an index against its ticket and upload it; a cut upload resumes
-    Upload {
-        #[command(flatten)]
-        which: WhichTicket,
-        /// The index. Its stamp selects the ticket, unless one is named
-        #[arg(long, value_name = "FILE")]
-        db: PathBuf,
-        /// Its vectors
-        #[arg(long, value_name = "FILE")]
-        vectors: PathBuf,
-        /// Overwrite other staged bytes, provided that no publication has begun
-        #[arg(long)]
-        replace: bool,
-    },
+    Upload(Upload),
     /// Read the staged bytes back and compare them with the pins (gate G6)
     Verify(PinArgs),
     /// Mend the staged blobs' metadata and content type, with no new upload
     Repair(PinArgs),
 }
 
+#[derive(Args)]
+pub(super) struct Upload {
+    #[command(flatten)]
+    which: WhichTicket,
+    /// The index. Its stamp selects the ticket, unless one is named
+    #[arg(long, value_name = "FILE")]
+    db: PathBuf,
+    /// Its vectors
+    #[arg(long, value_name = "FILE")]
+    vectors: PathBuf,
+    /// Overwrite other staged bytes, provided that no publication has begun
+    #[arg(long)]
+    replace: bool,
+    /// Then start the workflow that publishes it, with every input filled in
+    #[arg(long)]
+    dispatch: bool,
+    /// Start it even if this machine has, or may have, done so already
+    #[arg(long, requires = "dispatch")]
+    again: bool,
+}
+
+impl Upload {
+    async fn run(self, project: &Project, indexes: &Indexes<'_>) -> Result<Output> {
+        if self.dispatch
+            && (project.has_embedded_host() || project.github.credentials.is_anonymous())
+        {
+            let problem =
+                "--dispatch needs releases on GitHub, and a token with Actions write in GH_TOKEN";
+            return Err(CliError::Usage(problem.to_owned()).into());
+        }
+        let (publisher, selector) = self.which.resolve()?;
+        let staged =
+            indexes.stage(&publisher, selector, [&self.db, &self.vectors], self.replace).await?;
+        let Staged { order, pair, is_published } = &staged;
+        let headline = match is_published {
+            true => format!(
+                "These bytes are published already, as {}; nothing was uploaded.",
+                order.id().tag()
+            ),
+            false => format!("Staged ticket {:.12} for {publisher}", order.ticket.ticket_id),
+        };
+        let output = describe(order, pair, &headline)
+            .with("published", is_published)
+            .with("dispatched", self.dispatch && !is_published);
+        if *is_published {
+            return Ok(output);
+        }
+
+        let call = indexes.workflow_call(&staged).await?;
+        let (workflow, output) =
+            (format!("{} in {}", call.file, call.repository), output.with("workflow", &call));
+        if !self.dispatch {
+            return Ok(output
+                .line(format_args!(
+                    "Next, on this machine: lexops publish index --publisher {publisher}"
+                ))
+                .line(match project.has_embedded_host() {
+                    true => format!("On GitHub, {workflow} would take:"),
+                    false => format!("Or add --dispatch, which starts {workflow} with:"),
+                })
+                .lines(call.inputs.iter().map(|(name, value)| format!("  {name}={value}"))));
+        }
+        let changes = project.effects.changes().len();
+        let run = indexes.dispatch(&project.github, &staged, &call, self.again).await?;
+        Ok(output
+            .with("run_url", &run.url)
+            .line(match project.effects.changes().len() > changes {
+                true => format!("Started {workflow}"),
+                false => format!(
+                    "This machine has started {workflow} already; --again starts another run"
+                ),
+            })
+            .lines(run.url.map(|url| format!("  {url}"))))
+    }
+}
+
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let indexes = session.project()?.indexes()?;
         match self {
-            Self::Upload { which, db, vectors, replace } => {
-                let (publisher, selector) = which.resolve()?;
-                let Staged { order, pair, is_published } =
-                    indexes.stage(&publisher, selector, [&db, &vectors], replace).await?;
-                if is_published {
-                    let headline = format!(
-                        "These bytes are published already, as {}; nothing was uploaded.",
-                        order.id().tag()
-                    );
-                    return Ok(describe(&order, &pair, &headline).with("published", true));
-                }
-                Ok(describe(
-                    &order,
-                    &pair,
-                    &format!("Staged ticket {:.12} for {publisher}", order.ticket.ticket_id),
-                )
-                .with("published", false)
-                .line(format_args!(
-                    "Next, on this machine: lexops publish index --publisher {publisher}"
-                ))
-                .line("Elsewhere, set these variables first:")
-                .lines(
-                    variables(&order, &pair)
-                        .into_iter()
-                        .map(|(name, value)| format!("  {name}={value}")),
-                ))
-            }
+            Self::Upload(upload) => upload.run(session.project()?, &indexes).await,
             Self::Verify(pins) => {
                 let (order, pins) = indexes.pinned_order(&pins.resolve()?).await?;
                 let staging = indexes.staging(&order);
@@ -104,14 +148,4 @@ fn describe(order: &Order, pair: &StagedPair, headline: &str) -> Output {
     .line(headline)
     .fact("index", blob(&pair.index))
     .fact("vectors", blob(&pair.vectors))
-}
-
-/// All that a publication on another machine needs.
-fn variables(order: &Order, pair: &StagedPair) -> [(&'static str, String); 4] {
-    [
-        ("PUBLISHER", order.entry.collection.to_string()),
-        ("QUEUE_COMMIT", order.queue_commit.to_string()),
-        ("EXPECTED_INDEX_SHA256", pair.index.sha256.to_string()),
-        ("EXPECTED_VECTORS_SHA256", pair.vectors.sha256.to_string()),
-    ]
 }

@@ -271,6 +271,8 @@ async fn checkout(session: &Session, which: WhichTicket, out: Option<PathBuf>) -
     let [folder, index, vectors] = [folder, index, vectors].map(|path| path.display().to_string());
     let build: Option<Vec<_>> = build_command
         .map(|command| command.iter().map(|part| part.display().to_string()).collect());
+    // PowerShell would only print a program's path that is in quotes.
+    let call = if cfg!(windows) { "& " } else { "" };
     let stage = [
         "lexops",
         "stage",
@@ -294,6 +296,6 @@ async fn checkout(session: &Session, which: WhichTicket, out: Option<PathBuf>) -
         "The sources of ticket {:.12} for {publisher} are in {folder}",
         order.ticket.ticket_id
     ))
-    .lines(build.map(|command| format!("Build:\n  {}", command_line(command))))
+    .lines(build.map(|command| format!("Build:\n  {call}{}", command_line(command))))
     .line(format_args!("Then stage:\n  {}", command_line(stage))))
 }

@@ -99,12 +99,12 @@ fn sas(given: &str, container: &Url) -> Result<Secret, ConfigError> {
     }
 }
 
-pub(super) fn key(section: &KeyVaultSection) -> Result<KeyAddress> {
+pub(super) fn key(section: &KeyVaultSection, version: &str) -> Result<KeyAddress> {
     let vault = name("AZURE_KEY_VAULT", "signing.key_vault.vault", &section.vault)?;
     Ok(KeyAddress {
         vault: endpoint("signing.key_vault.url", &section.url.replace("{vault}", &vault))?,
         name: name("AZURE_KEY_NAME", "signing.key_vault.name", &section.name)?,
-        version: section.version.clone(),
+        version: version.to_owned(),
     })
 }
 

@@ -75,15 +75,21 @@ impl Project {
 
     pub(crate) fn signing(&self) -> Signing {
         let section = &self.file.signing;
-        let signer = self.signer().unwrap_or_else(|error| Arc::new(Unusable(error)));
+        let signer = self.signer(None).unwrap_or_else(|error| Arc::new(Unusable(error)));
         Signing { signer, key_id: section.key_id.clone(), fingerprint: section.fingerprint }
     }
 
-    fn signer(&self) -> Result<Arc<dyn Signer>> {
+    pub(crate) fn signs_in_vault(&self) -> bool {
+        self.file.signing.key_vault.is_some()
+    }
+
+    /// `version` stands in for the pinned one of a key in a vault.
+    pub(crate) fn signer(&self, version: Option<&str>) -> Result<Arc<dyn Signer>> {
         let section = &self.file.signing;
         Ok(match (&section.key_vault, variable(KEY_VARIABLE)) {
             (Some(key), _) => {
-                let inner = KeyVaultSigner::new(azure::key(key)?, self.login.clone(), &self.http)?;
+                let address = azure::key(key, version.unwrap_or(&key.version))?;
+                let inner = KeyVaultSigner::new(address, self.login.clone(), &self.http)?;
                 Arc::new(Retrying { inner, retry: self.retry.clone() })
             }
             (None, Some(pem)) => Arc::new(FileSigner::Variable(KEY_VARIABLE, Secret::new(pem))),
@@ -103,7 +109,7 @@ impl Project {
         self.file.github.token_since
     }
 
-    pub(super) fn trust(&self) -> Trust {
+    pub(crate) fn trust(&self) -> Trust {
         let section = &self.file.trust;
         let source = match &section.code_path {
             Some(path) => TrustSource::Code(path.clone()),
@@ -123,13 +129,21 @@ impl Project {
         }
     }
 
+    /// Nothing when the trust roots lie in the code repository.
+    pub(crate) fn trust_file(&self) -> Option<std::path::PathBuf> {
+        match self.trust().source {
+            TrustSource::File(path) => Some(path),
+            TrustSource::Code(_) => None,
+        }
+    }
+
     /// The configured release keys, as they stand today.
     pub(crate) async fn keys(&self) -> Result<Keys> {
         let fleet = if self.file.trust.code_path.is_some() { self.optional_fleet()? } else { None };
         self.trust().keys(fleet, None).await
     }
 
-    pub(super) fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Git {
         let on_github = || format!("{}/{{owner}}/{{name}}.git", self.github.web_origin());
         Git {
             url: self.file.git.url.clone().unwrap_or_else(on_github),

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::workflows::WorkflowsSection;
 use crate::{
-    documents::{AssetName, Commit, PublisherId, Repository, Sha256},
+    documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
     services::hooks::Hook,
 };
 
@@ -43,6 +44,8 @@ pub(crate) struct ConfigFile {
     pub(super) network: NetworkSection,
     pub(super) fleet: Option<FleetSection>,
     pub(super) index: Option<IndexSection>,
+    #[serde(default)]
+    pub(super) workflows: WorkflowsSection,
     /// What is particular to a publisher. One with nothing particular needs no entry.
     #[serde(default)]
     pub(super) publishers: BTreeMap<PublisherId, PublisherSection>,
@@ -338,9 +341,9 @@ fn sixty() -> u32 {
 }
 
 fn main() -> String {
-    "main".to_owned()
+    Origin::MAIN_BRANCH.to_owned()
 }
 
 fn fleet_status() -> String {
-    "fleet-status".to_owned()
+    Origin::STATUS_BRANCH.to_owned()
 }

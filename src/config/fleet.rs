@@ -18,6 +18,7 @@ use crate::{
     ticket::{Fleet, FleetSettings},
 };
 
+pub(super) const ENVIRONMENT: &str = "production";
 const WORK: &str = ".lexops/state/work";
 
 impl Project {
@@ -129,16 +130,20 @@ impl Project {
         })
     }
 
+    /// The deployment environment in which a job must run to publish an index.
+    pub(super) fn environment(&self) -> Option<&str> {
+        let configured = self.file.fleet.as_ref().and_then(|fleet| fleet.environment.as_deref());
+        configured.or((!self.has_embedded_host()).then_some(ENVIRONMENT))
+    }
+
     fn run_identity(&self) -> Result<RunIdentity> {
-        let configured = self.file.fleet.as_ref().and_then(|fleet| fleet.environment.clone());
-        let environment =
-            configured.or_else(|| (!self.has_embedded_host()).then(|| "production".to_owned()));
-        let actions = environment
+        let actions = self
+            .environment()
             .filter(|_| variable("GITHUB_ACTIONS").as_deref() == Some("true"))
             .map(|environment| ActionsRun {
                 repository: variable("GITHUB_REPOSITORY").unwrap_or_default(),
                 sha: variable("GITHUB_SHA").unwrap_or_default(),
-                environment,
+                environment: environment.to_owned(),
                 checkout: self.root.clone(),
                 oidc: super::azure::oidc(&self.http),
             });

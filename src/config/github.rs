@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use super::{ConfigError, Runtime, endpoint, file::GitHubSection, variable};
 use crate::{
+    documents::files_layout::Builder,
     error::Result,
     services::{
         github::{Credential, Credentials, GitHub},
@@ -47,5 +48,15 @@ pub(super) fn attestation_root(
     RootSource {
         file: given.file.clone().or_else(|| Some(root.join(section.attestation_root.as_ref()?))),
         trust_domain: given.trust_domain.clone().or_else(|| section.trust_domain.clone()),
+    }
+}
+
+/// The workflow and the run that this process belongs to, as the runner names them.
+pub(crate) fn builder() -> Builder {
+    let url = |path: String| Some(format!("{}/{path}", variable("GITHUB_SERVER_URL")?));
+    let run = variable("GITHUB_REPOSITORY").zip(variable("GITHUB_RUN_ID"));
+    Builder {
+        workflow: variable("GITHUB_WORKFLOW_REF").and_then(url),
+        run: run.and_then(|(repository, id)| url(format!("{repository}/actions/runs/{id}"))),
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     services::secret,
 };
 
-const LIMIT: u64 = 1 << 20;
+pub(super) const LIMIT: u64 = 1 << 20;
 
 /// The nearest folder, from `start` upward, that has the file.
 pub(super) fn find(start: &Path) -> Option<PathBuf> {

@@ -2,10 +2,12 @@
 
 mod azure;
 mod backends;
+mod edit;
 mod file;
 mod fleet;
 mod github;
 mod load;
+mod workflows;
 
 use std::{
     path::{Path, PathBuf},
@@ -13,11 +15,14 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use edit::KeyHome;
 pub(crate) use file::ConfigFile;
+pub(crate) use github::builder;
+pub(crate) use workflows::{ReleaseWorkflow, Step, WorkflowSettings};
 
 use crate::{
     clock::Clock,
-    documents::{Repository, Tag, dataset_layout, index_layout::IndexId},
+    documents::{PublisherId, Repository, Sha256, Tag, dataset_layout, index_layout::IndexId},
     effects::{Effects, Ledger},
     error::{Diagnosis, Diagnostic, Result, usage},
     progress::Reporter,
@@ -58,7 +63,7 @@ pub(crate) enum ConfigError {
 impl Diagnostic for ConfigError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::NotFound(_) => usage("CONFIG_MISSING").hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
+            Self::NotFound(_) => usage(Project::MISSING).hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
             Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => usage("CONFIG_INVALID"),
             Self::NoLogin | Self::NoRunner => usage("LOGIN_MISSING").hint(
                 "a workflow needs `azure.login = \"oidc\"` and that permission; elsewhere run `az login` \
@@ -97,12 +102,22 @@ pub(crate) struct Project {
 }
 
 impl Project {
+    pub(crate) const MISSING: &str = "CONFIG_MISSING";
+
     /// The project in `start`, or in the nearest folder above it.
     pub(crate) fn find(start: &Path, runtime: &Runtime) -> Result<Self> {
         let start = std::path::absolute(start)?;
         let root = load::find(&start).ok_or(ConfigError::NotFound(start))?;
-        let file = load::read(&root.join(FILE_NAME))?;
+        Self::new(load::read(&root.join(FILE_NAME))?, root, runtime)
+    }
 
+    /// For a reviewer, who has no configuration: GitHub, and nothing else.
+    pub(crate) fn github_alone(runtime: &Runtime) -> Result<Self> {
+        let file = ConfigFile::parse(include_bytes!("../../manifests/reviewer.toml"))?;
+        Self::new(file, std::env::current_dir()?, runtime)
+    }
+
+    fn new(file: ConfigFile, root: PathBuf, runtime: &Runtime) -> Result<Self> {
         let lease = match variable("LEXOPS_CLAIM_SECONDS") {
             Some(text) => {
                 text.parse().ok().filter(|&seconds: &u32| seconds > 0).ok_or_else(|| {
@@ -178,6 +193,21 @@ impl Project {
             .or(self.file.repository.as_ref())
             .ok_or(ConfigError::Missing("--repo, or `repository`"))?
             .clone())
+    }
+
+    /// Whether this project's store is the one that points at the releases in `repository`.
+    pub(crate) fn keeps_pointer(
+        &self,
+        owner: &PublisherId,
+        repository: &Repository,
+    ) -> Result<bool> {
+        let publisher = self.optional_fleet()?.and_then(|fleet| fleet.publisher(owner).ok());
+        let ours = publisher.map(|it| &it.corpus_repo).or(self.file.repository.as_ref());
+        Ok(ours.is_none_or(|ours| ours.as_str().eq_ignore_ascii_case(repository.as_str())))
+    }
+
+    pub(crate) fn legacy_pointer(&self, publisher: &PublisherId) -> Option<Sha256> {
+        self.file.publishers.get(publisher)?.legacy_pointer_sha256
     }
 
     /// The release that a tag means. An index's tag names its publisher, and so its repository.

@@ -77,6 +77,16 @@ impl Sink {
         Ok(Self::new(Target::File(fs_err::File::create(path)?)))
     }
 
+    /// Goes on after what the file holds, which is hashed first.
+    pub(crate) fn append(path: &Path) -> Result<Self, SinkError> {
+        let mut file =
+            fs_err::OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        let sink = Self::discard();
+        sink.fill(&mut file)?;
+        sink.0.lock().unwrap().output.target = Target::File(file);
+        Ok(sink)
+    }
+
     pub(crate) fn limited(self, limit: u64) -> Self {
         self.0.lock().unwrap().output.limit = limit;
         self

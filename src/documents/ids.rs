@@ -125,6 +125,17 @@ checked_text!(
     }
 );
 
+impl Commit {
+    /// Stands for no commit, in a release that the embedded host got from outside any checkout.
+    pub(crate) fn null() -> Self {
+        Self("0".repeat(40))
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        *self == Self::null()
+    }
+}
+
 impl Repository {
     /// The part before the slash.
     pub fn owner(&self) -> &str {

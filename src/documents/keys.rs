@@ -1,4 +1,4 @@
-//! ECDSA P-256 keys, signatures and trust roots, spelled as Lex spells them.
+//! ECDSA P-256 keys and signatures, spelled as Lex spells them.
 
 use std::fmt;
 
@@ -14,11 +14,9 @@ use p256::{
     ecdsa::{self, signature::hazmat::PrehashSigner},
     pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding},
 };
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Document, DocumentError, Sha256, first_repeat, text};
-use crate::error::{Context, Result, same};
+use super::{DocumentError, Sha256, text};
+use crate::error::Result;
 
 /// The public half of a signing key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +88,19 @@ impl Signature {
         ))
     }
 
+    pub(crate) fn to_raw(&self) -> Vec<u8> {
+        self.0.to_vec()
+    }
+
+    /// The form that OpenSSL and Sigstore's tools read.
+    pub(crate) fn to_der(&self) -> Vec<u8> {
+        self.0.to_der().as_bytes().to_vec()
+    }
+
+    pub(crate) fn from_der(der: &[u8]) -> Option<Self> {
+        ecdsa::Signature::from_der(der).ok().map(Self)
+    }
+
     /// The bytes of a `.sig` file: padded base64 and LF.
     pub fn to_bytes(&self) -> Vec<u8> {
         format!("{self}\n").into_bytes()
@@ -137,65 +148,5 @@ impl PrivateKey {
     pub(crate) fn sign(&self, digest: &Sha256) -> Signature {
         let signature = ecdsa::SigningKey::from(&self.0).sign_prehash(digest.as_bytes());
         Signature(signature.expect("the digest has the curve's length"))
-    }
-}
-
-/// The keys that a reader trusts: a non-empty array with distinct ids.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct TrustRoots(Vec<TrustRoot>);
-
-/// One trusted key.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct TrustRoot {
-    /// The name by which a manifest refers to the key.
-    pub key_id: String,
-    /// The digest of the key's SubjectPublicKeyInfo in DER.
-    #[serde(deserialize_with = "Sha256::deserialize_any_case")]
-    pub fingerprint_sha256: Sha256,
-    /// The key, as a `PUBLIC KEY` block.
-    pub public_key_pem: String,
-}
-
-impl TrustRoots {
-    /// Trusts one key.
-    pub fn single(key_id: &str, key: &PublicKey) -> Self {
-        Self(vec![TrustRoot {
-            key_id: key_id.to_owned(),
-            fingerprint_sha256: key.fingerprint(),
-            public_key_pem: key.to_pem(),
-        }])
-    }
-
-    /// Every root, in file order.
-    pub fn roots(&self) -> &[TrustRoot] {
-        &self.0
-    }
-}
-
-impl TrustRoot {
-    /// The key, once it is seen to have the stated fingerprint.
-    pub fn public_key(&self) -> Result<PublicKey> {
-        let subject = format!("trust root `{}`", self.key_id);
-        let key = PublicKey::from_pem(&self.public_key_pem).about(&subject)?;
-        same("fingerprint_sha256", &key.fingerprint(), &self.fingerprint_sha256).about(&subject)?;
-        Ok(key)
-    }
-}
-
-impl Document for TrustRoots {
-    const NAME: &str = "trust-roots file";
-    const SCHEMAS: &[&str] = &[];
-    const EDITED: bool = true;
-
-    fn validate(&self) -> Result<()> {
-        if self.0.is_empty() {
-            return Err(DocumentError::invalid("the array", "has no key").into());
-        }
-        if let Some(id) = first_repeat(self.0.iter().map(|root| &root.key_id)) {
-            return Err(DocumentError::invalid(format!("key_id `{id}`"), "is repeated").into());
-        }
-        self.0.iter().try_for_each(|root| root.public_key().map(drop))
     }
 }

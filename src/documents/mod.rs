@@ -31,6 +31,9 @@ pub(crate) mod claim;
 mod corpus;
 pub(crate) mod dataset_layout;
 mod dataset_schema;
+pub(crate) mod difference;
+pub(crate) mod dsse;
+pub(crate) mod files_layout;
 mod generation;
 mod ids;
 pub(crate) mod index_layout;
@@ -39,6 +42,7 @@ mod keys;
 pub(crate) mod lex_json;
 mod manifest;
 mod model;
+pub(crate) mod origins;
 mod pointer;
 #[cfg(test)]
 mod properties;
@@ -46,6 +50,7 @@ mod receipt;
 mod registry;
 pub(crate) mod text;
 mod ticket;
+mod trust_roots;
 
 pub use benchmark::BenchmarkReport;
 pub use corpus::{CorpusManifest, CorpusPublisher, SourceKind};
@@ -57,7 +62,7 @@ pub use ids::{
 };
 pub use json::Document;
 pub(crate) use keys::PrivateKey;
-pub use keys::{PublicKey, Signature, TrustRoot, TrustRoots};
+pub use keys::{PublicKey, Signature};
 pub use manifest::{Manifest, ManifestFile};
 pub(crate) use model::ModelManifest;
 pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
@@ -65,6 +70,7 @@ pub use receipt::{PreviousPointer, PublicAsset, Receipt, ReceiptSchema, StagedBl
 pub use registry::{Publisher, Registry};
 pub use ticket::{Ticket, TicketEntry};
 pub(crate) use ticket::{TicketDraft, TicketMode};
+pub use trust_roots::{TrustRoot, TrustRoots};
 
 use crate::error::{Diagnosis, Diagnostic, refused};
 

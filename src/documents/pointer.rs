@@ -111,6 +111,14 @@ impl Pointer {
         }
     }
 
+    pub(crate) fn published_at(&self) -> crate::Result<Time> {
+        match self {
+            Self::Index(pointer) => Ok(pointer.published_at),
+            Self::Legacy(pointer) => pointer.published_at.parse(),
+            Self::Channel(pointer) => Ok(pointer.published_at),
+        }
+    }
+
     /// Canonical JSON and one LF.
     pub fn to_bytes(&self) -> Vec<u8> {
         canonical::line(self)

@@ -35,6 +35,7 @@ pub(crate) struct Effects {
 pub(crate) struct Job<'a> {
     effects: &'a Effects,
     workflow_id: String,
+    allow_unsafe: bool,
 }
 
 impl Effects {
@@ -43,7 +44,7 @@ impl Effects {
     }
 
     pub(crate) fn job(&self, workflow_id: String) -> Job<'_> {
-        Job { effects: self, workflow_id }
+        Job { effects: self, workflow_id, allow_unsafe: false }
     }
 
     /// What this run has changed outside, or may have.
@@ -59,6 +60,11 @@ impl Effects {
 }
 
 impl Job<'_> {
+    /// For a change that a person has asked for by name, and that a repeat would duplicate.
+    pub(crate) fn allowing_unsafe(self) -> Self {
+        Self { allow_unsafe: true, ..self }
+    }
+
     /// Makes a change, or takes the receipt of an earlier run that made it.
     pub(crate) async fn once<E: Effect>(
         &self,
@@ -101,7 +107,7 @@ impl Job<'_> {
             let key =
                 if occasion == 1 { key.to_owned() } else { format!("{key}/occasion-{occasion}") };
             let identity = Identity::derive(&self.workflow_id, &key, E::ID, &canonical)?;
-            let entry = ledger.prepare(identity, &canonical, E::POLICY, false)?;
+            let entry = ledger.prepare(identity, &canonical, E::POLICY, self.allow_unsafe)?;
             if !spent.contains(&entry.state) {
                 if let Some(claim) = self.wait_for_claim(&entry.intent).await? {
                     self.execute(effect, input, &canonical, &entry.intent, claim).await?;

@@ -1,16 +1,25 @@
-//! Downloads a release. No file gets its final name until all of them are verified.
+//! Downloads a release. No file gets its final name until all of them are verified, and a run
+//! that was cut short is taken up where it stopped.
 
-use std::path::Path;
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::InspectError;
 use crate::{
-    disk::{self, Scratch},
-    documents::{Commit, Repository, Tag, dataset_layout},
-    error::{Context, Gate, Result, same},
+    disk::{self, Sink},
+    documents::{
+        AssetName, Commit, Measure, Repository, Sha256, Tag, claim::Contents, dataset_layout,
+    },
+    error::{Context, Error, Gate, Result, same},
+    progress::Meter,
     transaction::{AttestedRelease, LockedRelease, ReadBack, Reader},
     verify::{
         VerifyError,
-        folder::{ATTESTATION, EVIDENCE},
+        folder::{self, EVIDENCE},
     },
 };
 
@@ -43,8 +52,24 @@ pub(crate) async fn fetch_dataset(
 }
 
 async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Result<()> {
-    let contents = &locked.contents;
     fs_err::create_dir_all(folder)?;
+    refuse_other_contents(folder, &locked.contents)?;
+    let waiting = folder.join(PARTIAL);
+    let lock = claim(&waiting)?;
+    let result = download(reader, locked, folder).await.gate(Gate::Public).and_then(|arrived| {
+        folder::write_evidence(folder, &locked.attestation)?;
+        arrived.into_iter().try_for_each(|(from, to)| fs_err::rename(from, to))?;
+        Ok(disk::sync_folder(folder)?)
+    });
+    // What has arrived stays for the next run, unless the release itself is at fault.
+    if result.as_ref().map_or_else(Error::is_refusal, |()| true) {
+        let _ = std::fs::remove_dir_all(&waiting);
+    }
+    drop(lock);
+    result
+}
+
+fn refuse_other_contents(folder: &Path, contents: &Contents) -> Result<()> {
     for entry in fs_err::read_dir(folder)? {
         let entry = entry?;
         let is_link = entry.file_type()?.is_symlink();
@@ -54,24 +79,91 @@ async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Resu
             return Err(VerifyError::Escapes(entry).into());
         }
         if !entry.starts_with('.') && !contents.assets.keys().any(|name| name.as_str() == entry) {
-            return Err(
-                InspectError::FolderInUse { folder: folder.display().to_string(), entry }.into()
-            );
+            let folder = folder.display().to_string();
+            return Err(InspectError::FolderInUse { folder, entry }.into());
         }
     }
+    Ok(())
+}
 
-    let download = async {
-        let partial = Scratch::new(&folder.join(PARTIAL))?;
-        reader.download(locked, Some(partial.path())).await.gate(Gate::Public)?;
-        for (name, bytes) in &contents.documents {
-            fs_err::write(partial.join(name.as_str()), &bytes.0)?;
+/// Takes the waiting folder over from any run that died, for as long as the file is kept open.
+fn claim(waiting: &Path) -> Result<File> {
+    fs_err::create_dir_all(waiting)?;
+    for entry in fs_err::read_dir(waiting)? {
+        let entry = entry?;
+        if entry.file_type()?.is_symlink() {
+            fs_err::remove_file(entry.path())?;
         }
-        for name in contents.assets.keys() {
-            fs_err::rename(partial.join(name.as_str()), folder.join(name.as_str()))?;
+    }
+    let lock = fs_err::File::create(waiting.join("lock"))?.into_file();
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(error).about(waiting.display()),
+        Err(TryLockError::WouldBlock) => {
+            Err(InspectError::FolderBusy(disk::parent(waiting).display().to_string()).into())
         }
-        disk::write(&folder.join(ATTESTATION), &locked.attestation)
+    }
+}
+
+/// Gets each asset that `folder` lacks. Gives where each one waits, and where it belongs.
+async fn download(
+    reader: Reader<'_>,
+    locked: &LockedRelease,
+    folder: &Path,
+) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let assets = locked.largest_first();
+    let total = assets.iter().map(|(_, measure)| measure.size).sum();
+    let meter = reader.retry.reporter.meter("downloading", total);
+    let download = async |(name, measure): (&AssetName, Measure)| {
+        let to = folder.join(name.as_str());
+        if holds(&to, measure).await? {
+            meter.advance(measure.size);
+            return Ok(None);
+        }
+        // What a fetch of another release left under this name is not taken up.
+        let key = Sha256::of(format!("{name} {}", measure.sha256).as_bytes());
+        let from = folder.join(PARTIAL).join(key.to_string());
+        match locked.contents.document(name) {
+            Some(bytes) => disk::write(&from, bytes)?,
+            None => resume(reader, locked, name, &from, &meter).await?,
+        }
+        Ok::<_, Error>(Some((from, to)))
     };
-    let result = download.await;
-    let _ = std::fs::remove_dir_all(folder.join(PARTIAL));
-    result
+    let downloads =
+        stream::iter(assets).map(download).buffer_unordered(Reader::DOWNLOADS_IN_FLIGHT);
+    Ok(downloads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+async fn holds(path: &Path, expected: Measure) -> Result<bool> {
+    if !path.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() == expected.size) {
+        return Ok(false);
+    }
+    let path = path.to_owned();
+    Ok(disk::blocking(move || disk::measure(&path, &Meter::default())).await? == expected)
+}
+
+async fn resume(
+    reader: Reader<'_>,
+    locked: &LockedRelease,
+    name: &AssetName,
+    path: &Path,
+    meter: &Meter,
+) -> Result<()> {
+    let receive = async |sink: Sink| {
+        let sink = sink.limited(locked.contents.assets[name].size).metered(meter.clone());
+        reader.receive(locked, name, &sink).await?;
+        Ok::<_, Error>(disk::blocking(move || sink.sync()).await?)
+    };
+    let owned = path.to_owned();
+    let sink = disk::blocking(move || Sink::append(&owned)).await?;
+    let kept = sink.len();
+    if kept > 0 {
+        reader.retry.reporter.step(&format!("resuming {name} after {kept} bytes"));
+        meter.advance(kept);
+    }
+    match receive(sink).await {
+        // The fault may be in what was kept, as after a power cut.
+        Err(error) if error.is_refusal() && kept > 0 => receive(Sink::file(path)?).await,
+        result => result,
+    }
 }

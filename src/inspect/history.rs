@@ -1,17 +1,24 @@
 //! The releases of one publisher or channel, each read from its own signed documents.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
+use super::{
+    InspectError, Sources,
+    chain::{Chain, Kind, Link, Problem},
+};
 use crate::{
     documents::{
-        Commit, Pointer, PublisherId, Repository, Sha256, Tag, Time, index_layout::IndexId,
+        Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time, index_layout::IndexId,
     },
     error::Result,
-    transaction::{AttestedRelease, CurrentPointer, ReadBack},
+    services::{git::Branch, releases::Release},
+    transaction::{AttestedRelease, ReadBack},
 };
+
+const RELEASES_IN_FLIGHT: usize = 4;
 
 pub(crate) enum Series {
     Publisher(PublisherId),
@@ -25,12 +32,35 @@ impl Series {
     }
 }
 
-#[derive(Serialize)]
+/// The pointer that readers get.
+#[derive(Clone, Copy)]
+pub(crate) enum Served {
+    /// There is no store to read it from.
+    Unknown,
+    /// Its digest, if it exists.
+    Known(Option<Sha256>),
+}
+
+pub(crate) struct HistoryRequest {
+    pub(crate) repository: Repository,
+    pub(crate) series: Series,
+    pub(crate) served: Served,
+    /// The oldest release to read. What it follows is taken on trust.
+    pub(crate) since: Option<Tag>,
+    /// The digest of the `lex-artifact-pointer/1` that is to be believed.
+    pub(crate) legacy_pointer: Option<Sha256>,
+    pub(crate) sources: Sources,
+}
+
+#[derive(Default, Serialize)]
 pub(crate) struct History {
     /// Newest first.
     pub(crate) releases: Vec<Entry>,
     /// Releases that look as if they belong here, and do not verify.
     pub(crate) unverified: Vec<Unverified>,
+    pub(crate) problems: Vec<Problem>,
+    /// What there was no means to check.
+    pub(crate) unchecked: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +68,8 @@ pub(crate) struct Entry {
     pub(crate) tag: Tag,
     pub(crate) commit: Commit,
     pub(crate) manifest_sha256: Sha256,
+    /// The digest of its pointer, rebuilt from its signed documents.
+    pub(crate) pointer_sha256: Sha256,
     pub(crate) published_at: Time,
     pub(crate) key_id: String,
     pub(crate) semantic_activation: Option<bool>,
@@ -55,65 +87,156 @@ pub(crate) struct Unverified {
     pub(crate) message: String,
 }
 
-pub(crate) async fn history(
-    read_back: ReadBack<'_>,
-    repository: &Repository,
-    series: &Series,
-    current: Option<&CurrentPointer>,
-) -> Result<History> {
-    let mut releases = read_back.reader.host.releases(repository).await?;
-    releases.retain(|release| {
-        let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
-        !release.draft
-            && match series {
-                Series::Publisher(id) => publisher.as_ref() == Some(id),
-                Series::Channel(_) => publisher.is_none() && release.tag.parse::<Tag>().is_ok(),
-            }
+pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -> Result<History> {
+    let mut history = History::default();
+    let attested = history.attest_all(read_back, request).await?;
+    let has_pointer =
+        |it: &&AttestedRelease| it.bundle.files().map_or(true, |it| it.place.has_pointer);
+    let chained = Vec::from_iter(attested.iter().filter(has_pointer));
+    let links = chained.iter().map(|release| Link {
+        tag: &release.bundle.tag,
+        pointer: pointer_digest(release),
+        predecessor: release.bundle.predecessor,
     });
-    // A host numbers releases as they are drafted, which is after their predecessor went public.
-    releases.sort_by_key(|release| Reverse(release.id));
-    let attest = |release: crate::services::releases::Release| async {
-        (release.tag.clone(), read_back.attest(repository, release).await)
-    };
-    let results: Vec<_> = stream::iter(releases).map(attest).buffered(4).collect().await;
+    let oldest = chained.last().filter(|it| Some(&it.bundle.tag) == request.since.as_ref());
+    let start = oldest.map_or(request.legacy_pointer, |it| it.bundle.predecessor);
+    let chain = Chain { links: links.collect(), start };
 
-    let (mut attested, mut unverified) = (Vec::new(), Vec::new());
-    for (tag, result) in results {
-        match result {
-            Ok(release) if release.bundle.pointer.owner() == series.owner() => {
-                attested.push(release)
-            }
-            Ok(_) => {}
-            Err(error)
-                if error.code() == "NOT_A_RELEASE" && matches!(series, Series::Channel(_)) => {}
-            Err(error) if error.is_refusal() => {
-                unverified.push(Unverified { tag, code: error.code(), message: error.to_string() })
-            }
-            Err(error) => return Err(error),
-        }
+    history.problems = chain.gaps_and_forks();
+    let steps = chained.iter().filter_map(|later| {
+        let earlier = chained[chain.find(later.bundle.predecessor)?];
+        Some([&earlier.bundle.index().ok()?.receipt, &later.bundle.index().ok()?.receipt])
+    });
+    if let Some(newest) = chained.first() {
+        history.check_order(&Vec::from_iter(steps), &request.sources.of(newest)).await?;
     }
-    let digest = |release: &AttestedRelease| Sha256::of(&release.bundle.pointer.to_bytes());
-    let by_pointer: BTreeMap<_, _> =
-        attested.iter().map(|release| (digest(release), &release.bundle.tag)).collect();
-    let entry = |release: &AttestedRelease| {
-        let bundle = &release.bundle;
-        Some(Entry {
+    let current = match request.served {
+        Served::Known(pointer) => {
+            history.problems.extend(chain.check_pointer(pointer));
+            pointer
+        }
+        Served::Unknown => None,
+    };
+    history.note_limits(request, attested.len() - chained.len(), chained.is_empty());
+
+    for release in &attested {
+        let (bundle, pointer_sha256) = (&release.bundle, pointer_digest(release));
+        history.releases.push(Entry {
             tag: bundle.tag.clone(),
             commit: bundle.commit.clone(),
             manifest_sha256: bundle.manifest_sha256,
-            published_at: match &bundle.pointer {
-                Pointer::Index(pointer) => pointer.published_at,
-                Pointer::Channel(pointer) => pointer.published_at,
-                Pointer::Legacy(_) => return None,
-            },
+            published_at: bundle.pointer.published_at()?,
             key_id: bundle.key_id.clone(),
             semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
-            current: current.map(|current| current.sha256 == digest(release)),
-            follows: bundle
-                .predecessor
-                .and_then(|digest| by_pointer.get(&digest).copied().cloned()),
+            current: current.map(|current| current == pointer_sha256),
+            follows: chain.find(bundle.predecessor).map(|at| chain.links[at].tag.clone()),
             url: release.release.url.clone(),
-        })
-    };
-    Ok(History { releases: attested.iter().filter_map(entry).collect(), unverified })
+            pointer_sha256,
+        });
+    }
+    Ok(history)
+}
+
+fn pointer_digest(release: &AttestedRelease) -> Sha256 {
+    Sha256::of(&release.bundle.pointer.to_bytes())
+}
+
+impl History {
+    pub(crate) fn is_intact(&self) -> bool {
+        self.unverified.is_empty() && self.problems.is_empty()
+    }
+
+    /// Newest first.
+    async fn attest_all(
+        &mut self,
+        read_back: ReadBack<'_>,
+        HistoryRequest { repository, series, since, .. }: &HistoryRequest,
+    ) -> Result<Vec<AttestedRelease>> {
+        let mut releases = read_back.reader.host.releases(repository).await?;
+        releases.retain(|release| {
+            let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
+            !release.draft
+                && match series {
+                    Series::Publisher(id) => publisher.as_ref() == Some(id),
+                    Series::Channel(_) => publisher.is_none() && release.tag.parse::<Tag>().is_ok(),
+                }
+        });
+        // A host numbers releases as they are drafted, which is after their predecessor went public.
+        releases.sort_by_key(|release| Reverse(release.id));
+        if let Some(since) = since {
+            let at = releases.iter().position(|release| release.tag == since.as_str());
+            releases.truncate(1 + at.ok_or_else(|| InspectError::NoStart(since.clone()))?);
+        }
+
+        let attest = async |release: Release| {
+            (release.tag.clone(), read_back.attest(repository, release).await)
+        };
+        let mut results = stream::iter(releases).map(attest).buffered(RELEASES_IN_FLIGHT);
+        let (mut attested, is_channel) = (Vec::new(), matches!(series, Series::Channel(_)));
+        while let Some((tag, result)) = results.next().await {
+            match result {
+                Ok(release) if release.bundle.pointer.owner() == series.owner() => {
+                    attested.push(release)
+                }
+                Ok(_) => {}
+                Err(error) if is_channel && error.code() == "NOT_A_RELEASE" => {
+                    self.unchecked.push(format!("{tag}, which has no signed manifest"));
+                }
+                Err(error) if error.is_refusal() => {
+                    let (code, message) = (error.code(), error.to_string());
+                    self.unverified.push(Unverified { tag, code, message });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(attested)
+    }
+
+    /// G5: each step is an index release and the one that follows it.
+    async fn check_order(&mut self, steps: &[[&Receipt; 2]], sources: &Sources) -> Result<()> {
+        let Some([first, _]) = steps.first() else { return Ok(()) };
+        let corpus = sources.corpus(first).await?;
+        self.check_commits(steps, &corpus, "corpus", |receipt| &receipt.corpus_commit).await?;
+        if sources.origins.tickets.is_none() {
+            self.unchecked.push("the order of the tickets; add --ops-repo".to_owned());
+            return Ok(());
+        }
+        let tickets = sources.tickets().await?;
+        self.check_commits(steps, &tickets, "queue", |receipt| &receipt.queue_commit).await
+    }
+
+    async fn check_commits(
+        &mut self,
+        steps: &[[&Receipt; 2]],
+        branch: &Branch,
+        role: &str,
+        commit: fn(&Receipt) -> &Commit,
+    ) -> Result<()> {
+        for [earlier, later] in steps {
+            let (from, to) = (commit(earlier), commit(later));
+            if !branch.leads_to(from, to).await? {
+                let tags = [&later.release_tag, &earlier.release_tag];
+                let message = format!(
+                    "{} follows {}, but on {branch} its {role} commit {to:.12} does not come after {from:.12}",
+                    tags[0], tags[1]
+                );
+                self.problems.push(Problem::new(Kind::Rollback, tags, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn note_limits(&mut self, request: &HistoryRequest, unchained: usize, has_no_chain: bool) {
+        if unchained > 0 {
+            self.unchecked.push(format!(
+                "gaps around {unchained} published with no blob store, since they name no predecessor"
+            ));
+        }
+        if matches!(request.served, Served::Unknown) && !has_no_chain {
+            let limit =
+                "the pointer itself, and so whether the newest release was deleted; add --pointer";
+            self.unchecked.push(limit.to_owned());
+        }
+        self.unchecked.extend(request.since.iter().map(|tag| format!("all that precedes {tag}")));
+    }
 }

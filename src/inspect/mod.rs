@@ -1,21 +1,46 @@
 //! Reading published releases, for people who trust nobody. Nothing here writes to a service.
 
+mod chain;
 mod fetch;
 mod history;
+mod rebuilt_index;
+mod reproduce;
+mod sources;
 
 pub(crate) use fetch::{fetch, fetch_dataset};
-pub(crate) use history::{Series, history};
+pub(crate) use history::{HistoryRequest, Series, Served, history};
+pub(crate) use rebuilt_index::Rebuilt;
+pub(crate) use reproduce::{Verdict, reproduce};
+pub(crate) use sources::Sources;
 
-use crate::error::{Diagnosis, Diagnostic, usage};
+use crate::{
+    documents::Tag,
+    error::{Diagnosis, Diagnostic, conflict, usage},
+};
 
 #[derive(Debug, thiserror::Error)]
 enum InspectError {
     #[error("{folder} already holds {entry}, which is not part of this release")]
     FolderInUse { folder: String, entry: String },
+    #[error("another run is fetching into {0}")]
+    FolderBusy(String),
+    #[error("the release's notes do not say which repository holds its {what}")]
+    NoOrigin { what: &'static str, flag: &'static str },
+    #[error("--since names {0}, which is not among these releases")]
+    NoStart(Tag),
 }
 
 impl Diagnostic for InspectError {
     fn diagnose(&self) -> Diagnosis {
-        usage("FOLDER_IN_USE").hint("choose an empty folder with --out")
+        match self {
+            Self::FolderInUse { .. } => {
+                usage("FOLDER_IN_USE").hint("choose an empty folder with --out")
+            }
+            Self::FolderBusy(_) => conflict("FOLDER_BUSY").hint("wait until it has ended"),
+            Self::NoOrigin { flag, .. } => {
+                usage("ORIGIN_UNKNOWN").hint(format!("name it with {flag} OWNER/REPO"))
+            }
+            Self::NoStart(_) => usage("TAG_UNKNOWN").hint("leave --since out to see them all"),
+        }
     }
 }

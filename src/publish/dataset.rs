@@ -232,7 +232,7 @@ impl DatasetRelease<'_> {
                 built
                     .require(&locked.contents)
                     .about(format!("{tag} is public with other contents"))?;
-                reader.download(&locked, None).await?;
+                reader.hash_assets(&locked).await?;
             }
         }
         let (repository, tag, commit) = (repository.clone(), tag.clone(), tagged.commit);

@@ -7,9 +7,10 @@ use std::{
 };
 
 use async_trait::async_trait;
+use serde_json::json;
 
 use super::{
-    Options, Outcome, PublishError, Signing,
+    Notary, Options, Outcome, PublishError, Signing,
     pointers::{authentic, is_overruled, named_release},
 };
 use crate::{
@@ -17,6 +18,8 @@ use crate::{
     documents::{
         AssetName, Commit, Measure, PublisherId, Repository, Tag, Time,
         claim::{Contents, Listing},
+        dsse::Envelope,
+        files_layout::{self, Builder, FilesNames, Place},
     },
     effects::OperationId,
     error::{Context, Gate, Mismatch, Result, same, same_or_absent},
@@ -26,11 +29,7 @@ use crate::{
     transaction::{
         CurrentPointer, Kind, Lineage, Opened, ReadBack, Relation, SignedKind, Subject, Transaction,
     },
-    verify::{
-        Keys, artifacts,
-        bundle::Bundle,
-        files_bundle::{self, Place},
-    },
+    verify::{Keys, artifacts, bundle::Bundle},
 };
 
 /// GitHub takes 125,000 characters, and the draft's marker needs some.
@@ -47,6 +46,7 @@ pub(crate) struct FilesRequest {
     pub(crate) checkout: Option<Checkout>,
     /// Whether the host accepts a release that belongs to no commit.
     pub(crate) may_lack_commit: bool,
+    pub(crate) builder: Builder,
 }
 
 struct FilesRelease<'a> {
@@ -102,13 +102,13 @@ pub(super) async fn publish_measured(
 
 /// G6 for a folder: every name and size is one that the host will keep as it is.
 fn read_folder(folder: &Path, reporter: Arc<dyn Reporter>) -> Result<BTreeMap<AssetName, Measure>> {
-    let reserved = files_bundle::names();
+    let reserved = FilesNames::new().all();
     let mut paths =
         fs_err::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
     let mut names = Vec::new();
     let mut folded =
-        BTreeSet::from([reserved.manifest.to_string(), reserved.signature.to_string()]);
+        BTreeSet::from_iter(reserved.iter().map(|name| name.as_str().to_ascii_lowercase()));
     for path in &paths {
         if path.is_dir() {
             return Err(PublishError::NestedFolder(path.display().to_string()).into());
@@ -132,7 +132,7 @@ fn read_folder(folder: &Path, reporter: Arc<dyn Reporter>) -> Result<BTreeMap<As
     if folded.len() > MAX_ASSETS {
         return Err(Mismatch::new(
             "the number of files",
-            format!("at most {}", MAX_ASSETS - 2),
+            format!("at most {}", MAX_ASSETS - reserved.len()),
             names.len(),
         )
         .into());
@@ -156,7 +156,7 @@ async fn target(transaction: &Transaction<'_>, request: &FilesRequest) -> Result
         }
     }
     if request.may_lack_commit {
-        return "0".repeat(40).parse();
+        return Ok(Commit::null());
     }
     Err(PublishError::Setting(format!(
         "the tag {} does not exist, and this is no git checkout whose head could be tagged",
@@ -173,6 +173,7 @@ impl FilesRelease<'_> {
             repository: repository.clone(),
             tag: tag.clone(),
             channel: channel.clone(),
+            has_pointer: self.transaction.blobs.is_some(),
             previous_release: None,
             previous_pointer: None,
         };
@@ -228,15 +229,24 @@ impl Kind for FilesRelease<'_> {
         let key = self.signing.check(self.keys).await?;
         let place = self.place().await.gate(Gate::Lineage)?;
         let mut contents = Contents::default();
+        let (names, mut files) = (FilesNames::new(), self.files.clone());
+
+        // With no claim, the bytes may not depend on which run makes them.
+        let mut builder = self.request.builder.clone();
+        builder.run.take_if(|_| !place.has_pointer);
+        let statement = place.provenance(&files, &self.target, &builder).to_string().into_bytes();
+        let signed = Envelope::signed_bytes(&statement);
+        let signature = key.sign(names.provenance.as_str(), &signed).await?;
+        let provenance = format!("{}\n", json!(Envelope::new(statement, signature.to_der())));
+        for (name, bytes) in [
+            (names.checksums, files_layout::checksums(&self.files)),
+            (names.provenance, provenance.into_bytes()),
+        ] {
+            files.insert(name.clone(), contents.add_document(name, bytes));
+        }
+
         let origin = (self.time().await?, &self.target);
-        key.sign_into(
-            &mut contents,
-            &files_bundle::names(),
-            origin,
-            place.sources(),
-            self.files.clone(),
-        )
-        .await?;
+        key.sign_into(&mut contents, &names.signed, origin, place.sources(), files).await?;
         Ok(contents)
     }
 

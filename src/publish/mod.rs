@@ -10,7 +10,7 @@ mod simulation;
 
 pub(crate) use pointers::named_release;
 use serde::Serialize;
-pub(crate) use signing::{Signing, Trust, TrustSource};
+pub(crate) use signing::{Notary, Signing, Trust, TrustSource};
 
 use crate::{
     documents::{Commit, Repository, Sha256, Tag},
@@ -35,7 +35,7 @@ pub(crate) enum PublishError {
     #[error("{0} is a folder, and a release has only files")]
     NestedFolder(String),
     #[error(
-        "{0} has the name of the release's manifest or signature, or of another file in another case"
+        "{0} has the name of a file that lexops adds to the release, or of another file in another case"
     )]
     NameTaken(String),
     #[error("the notes {0}")]

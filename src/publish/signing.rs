@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use async_trait::async_trait;
+
 use super::PublishError;
 use crate::{
     disk,
@@ -34,6 +36,7 @@ pub(crate) enum TrustSource {
 
 impl Trust {
     /// Roots in the code repository are read at `commit`, or else at the head of its main branch.
+    /// A key that is revoked at the head is revoked at every commit.
     pub(crate) async fn keys(
         &self,
         fleet: Option<&Fleet>,
@@ -43,10 +46,18 @@ impl Trust {
             (TrustSource::File(path), _) => disk::read_document(path).gate(Gate::Key)?,
             (TrustSource::Code(path), Some(fleet)) => {
                 let code = fleet.code().await.gate(Gate::Key)?;
-                let commit = commit.map_or_else(|| code.tip(), Ok)?;
-                code.require("build commit", commit).gate(Gate::Sources)?;
-                let bytes = code.read(commit, path, TrustRoots::LIMIT).await.gate(Gate::Key)?;
-                TrustRoots::parse(&bytes).about(code.describe(commit, path)).gate(Gate::Key)?
+                let read = async |commit: &Commit| {
+                    let bytes = code.read(commit, path, TrustRoots::LIMIT).await?;
+                    TrustRoots::parse(&bytes).about(code.describe(commit, path))
+                };
+                let newest = read(code.tip()?).await.gate(Gate::Key)?;
+                match commit {
+                    Some(commit) => {
+                        code.require("build commit", commit).gate(Gate::Sources)?;
+                        read(commit).await.gate(Gate::Key)?.with_revocations_of(&newest)
+                    }
+                    None => newest,
+                }
             }
             (TrustSource::Code(_), None) => {
                 return Err(PublishError::Setting(
@@ -87,7 +98,8 @@ impl Signing {
             if key.exportable {
                 return Err(PublishError::KeyState("exportable").into());
             }
-            let add = "`lexops artifact trust-root` prints the entry that would make readers trust this key";
+            let add =
+                "`lexops key show` lists the trusted keys, and `lexops key rotate` adds a new one";
             let trusted = keys.public_key(&self.key_id).or_hint(add)?.fingerprint();
             same(format_args!("the fingerprint of `{}`", self.key_id), &trusted, &found)
                 .or_hint(add)?;
@@ -113,9 +125,18 @@ impl CheckedKey<'_> {
         })
         .gate(Gate::Bundle)
     }
+}
+
+/// Whoever supplies the signatures of a release's manifests.
+#[async_trait]
+pub(crate) trait Notary: Sync {
+    fn key_id(&self) -> &str;
+
+    /// The bytes of the file `names.signature`.
+    async fn signature(&self, names: &SignedNames, manifest: &[u8]) -> Result<Vec<u8>>;
 
     /// Adds `files`, a manifest of them and its signature to `contents`. Gives the manifest's id.
-    pub(super) async fn sign_into(
+    async fn sign_into(
         &self,
         contents: &mut Contents,
         names: &SignedNames,
@@ -125,11 +146,22 @@ impl CheckedKey<'_> {
     ) -> Result<Sha256> {
         let listed = files.iter().map(|(name, measure)| (name.into(), *measure));
         let bytes =
-            Manifest::new(&self.signing.key_id, created_at, code_commit.as_str(), sources, listed)?
+            Manifest::new(self.key_id(), created_at, code_commit.as_str(), sources, listed)?
                 .to_bytes();
-        let signature = self.sign(names.manifest.as_str(), &bytes).await?;
+        let signature = self.signature(names, &bytes).await?;
         contents.assets.extend(files);
-        contents.add_document(names.signature.clone(), signature.to_bytes());
+        contents.add_document(names.signature.clone(), signature);
         Ok(contents.add_document(names.manifest.clone(), bytes).sha256)
+    }
+}
+
+#[async_trait]
+impl Notary for CheckedKey<'_> {
+    fn key_id(&self) -> &str {
+        &self.signing.key_id
+    }
+
+    async fn signature(&self, names: &SignedNames, manifest: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.sign(names.manifest.as_str(), manifest).await?.to_bytes())
     }
 }

@@ -1,7 +1,9 @@
-//! Starting out: a configuration for one's own releases, or a whole example fleet.
+//! What is written before any release: a configuration, keys, workflows, or a whole example fleet.
 
 pub(crate) mod example;
+pub(crate) mod keys;
 pub(crate) mod schemas;
+pub(crate) mod workflows;
 
 use std::path::Path;
 
@@ -13,7 +15,7 @@ use crate::{
     services::signer,
 };
 
-const KEY_ID: &str = "release-1";
+pub(crate) const FIRST_KEY_ID: &str = "release-1";
 const IGNORED: &str = "/keys/\n/state/\n/store/\n";
 
 #[derive(Debug, thiserror::Error)]
@@ -38,11 +40,24 @@ impl Diagnostic for SetupError {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct OnGitHub<'a> {
+    pub(crate) repository: &'a Repository,
+    /// The action with which the workflow installs lexops.
+    pub(crate) action: Option<&'a str>,
+}
+
 /// Sets a folder up for `publish files`, and gives the files that it made. It overwrites nothing.
-pub(crate) fn init(root: &Path, github: Option<&Repository>) -> Result<Vec<&'static str>> {
-    if let Some(repository) = github {
-        let template = include_str!("../../manifests/init/lexops.github.toml");
-        return write_project(root, &template.replace("@repository@", repository.as_str()));
+pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static str>> {
+    if let Some(OnGitHub { repository, action }) = github {
+        let install = match action {
+            Some(action) => format!("install = {{ uses = {action:?} }}"),
+            None => r#"# install = { uses = "OWNER/lexops@COMMIT" }"#.to_owned(),
+        };
+        let template = include_str!("../../manifests/init/lexops.github.toml")
+            .replace("@repository@", repository.as_str())
+            .replace("@install@", &install);
+        return write_project(root, &template);
     }
     let name =
         std::path::absolute(root)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -53,6 +68,11 @@ pub(crate) fn init(root: &Path, github: Option<&Repository>) -> Result<Vec<&'sta
         root,
         &include_str!("../../manifests/init/lexops.toml").replace("@repository@", &repository),
     )
+}
+
+/// Says whether that had yet to be done.
+fn ignore_private_folders(root: &Path) -> Result<bool> {
+    disk::create(&root.join(".lexops/.gitignore"), IGNORED.as_bytes(), Access::Anyone)
 }
 
 /// The configuration is written last, so that a run which was cut short can be repeated.
@@ -67,17 +87,14 @@ fn write_project(root: &Path, template: &str) -> Result<Vec<&'static str>> {
         return Err(foreign().into());
     }
     let mut note = |name, is_new: bool| created.extend(is_new.then_some(name));
-    note(
-        ".lexops/.gitignore",
-        disk::create(&root.join(".lexops/.gitignore"), IGNORED.as_bytes(), Access::Anyone)?,
-    );
+    note(".lexops/.gitignore", ignore_private_folders(root)?);
     note(DEFAULT_KEY, signer::create_key_file(&key_path)?);
     let key = signer::read_key_file(&key_path)?.public_key();
     note(
         DEFAULT_TRUST_ROOTS,
         disk::create(
             &roots_path,
-            &json::pretty(&TrustRoots::single(KEY_ID, &key)),
+            &json::pretty(&TrustRoots::single(FIRST_KEY_ID, &key)),
             Access::Anyone,
         )?,
     );

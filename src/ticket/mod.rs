@@ -9,13 +9,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use backlog::{Listed, Standing};
 pub(crate) use build::BuildRequest;
-pub(crate) use status_branch::Queued;
+pub(crate) use status_branch::{Queued, TICKET_PATH};
 use tokio::sync::Mutex;
 
 use crate::{
     documents::{
         Commit, Document, Publisher, PublisherId, Registry, Repository, Sha256, Ticket,
-        TicketEntry, TicketMode, index_layout::IndexId,
+        TicketEntry, TicketMode,
+        index_layout::IndexId,
+        origins::{Origin, Origins},
     },
     error::{
         Context, Diagnosis, Diagnostic, Gate, Mismatch, Result, conflict, listed, refused, same,
@@ -135,6 +137,18 @@ impl Fleet {
 
     pub(crate) fn enabled(&self) -> impl Iterator<Item = &Publisher> {
         self.settings.registry.publishers.iter().filter(|publisher| publisher.enabled)
+    }
+
+    pub(crate) fn origins(&self) -> Result<Origins> {
+        let FleetSettings { ops, code, articles, main_branch, status_branch, .. } = &self.settings;
+        let origin = |repository: &Repository, branch: &str| {
+            branch.parse().map(|branch| Some(Origin { repository: repository.clone(), branch }))
+        };
+        Ok(Origins {
+            tickets: origin(ops, status_branch)?,
+            code: origin(code, main_branch)?,
+            articles: origin(articles, main_branch)?,
+        })
     }
 
     pub(crate) async fn main(&self, repository: &Repository) -> Result<Arc<Branch>> {

@@ -18,7 +18,7 @@ pub(crate) struct SourceFile {
 }
 
 impl SourceFile {
-    pub(super) async fn read(
+    pub(crate) async fn read(
         branch: &Branch,
         commit: &Commit,
         path: &str,

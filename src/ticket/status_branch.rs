@@ -13,7 +13,7 @@ use crate::{
     services::git::{Branch, Git, Need, TreeEntry},
 };
 
-pub(super) const TICKET_PATH: &str = "status/index-queue.json";
+pub(crate) const TICKET_PATH: &str = "status/index-queue.json";
 
 const MAX_FILES: usize = 1024;
 const MAX_FILE_BYTES: u64 = 4 << 20;

@@ -1,6 +1,6 @@
 //! The half of G11 that needs no key: a release is locked, and its host attests to every asset.
 
-use std::{cmp::Reverse, collections::BTreeMap, path::Path};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -19,8 +19,6 @@ use crate::{
     },
 };
 
-const DOWNLOADS_IN_FLIGHT: usize = 4;
-
 /// An immutable release, whose tag and digests are the attested ones.
 #[derive(Clone)]
 pub(crate) struct LockedRelease {
@@ -33,6 +31,15 @@ pub(crate) struct LockedRelease {
     assets: BTreeMap<AssetName, Asset>,
 }
 
+impl LockedRelease {
+    /// The largest download decides when the work ends, so it starts first.
+    pub(crate) fn largest_first(&self) -> Vec<(&AssetName, Measure)> {
+        let mut assets = Vec::from_iter(self.contents.assets.iter().map(|(name, it)| (name, *it)));
+        assets.sort_by_key(|(_, measure)| Reverse(measure.size));
+        assets
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
     pub(crate) host: &'a dyn ReleaseHost,
@@ -40,6 +47,8 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    pub(crate) const DOWNLOADS_IN_FLIGHT: usize = 4;
+
     pub(crate) async fn find(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
         self.host.public_release(repository, tag).await?.ok_or_else(|| missing(repository, tag))
     }
@@ -100,28 +109,25 @@ impl Reader<'_> {
         Ok(tagged.ok_or(TransactionError::NotVisible(what))?)
     }
 
-    /// Downloads and hashes every asset that is not yet in hand, into `folder` if there is one.
-    pub(crate) async fn download(
-        &self,
-        locked: &LockedRelease,
-        folder: Option<&Path>,
-    ) -> Result<()> {
-        let mut large = Vec::from_iter(&locked.assets);
+    /// Downloads and hashes every asset that is not yet in hand.
+    pub(crate) async fn hash_assets(&self, locked: &LockedRelease) -> Result<()> {
+        let mut large = locked.largest_first();
         large.retain(|(name, _)| locked.contents.document(name).is_none());
-        large.sort_by_key(|(_, asset)| Reverse(asset.size));
-        let label = if folder.is_some() { "downloading" } else { "reading back" };
-        let meter =
-            self.retry.reporter.meter(label, large.iter().map(|(_, asset)| asset.size).sum());
-        let download = async |(name, asset): (&AssetName, &Asset)| {
-            let sink = folder
-                .map_or(Ok(Sink::discard()), |folder| Sink::file(&folder.join(name.as_str())))?;
-            self.receive(locked, name, &sink.limited(asset.size).metered(meter.clone())).await
+        let total = large.iter().map(|(_, measure)| measure.size).sum();
+        let meter = self.retry.reporter.meter("reading back", total);
+        let hash = async |(name, measure): (&AssetName, Measure)| {
+            let sink = Sink::discard().limited(measure.size).metered(meter.clone());
+            self.receive(locked, name, &sink).await
         };
-        stream::iter(large).map(download).buffer_unordered(DOWNLOADS_IN_FLIGHT).try_collect().await
+        stream::iter(large)
+            .map(hash)
+            .buffer_unordered(Self::DOWNLOADS_IN_FLIGHT)
+            .try_collect()
+            .await
     }
 
     /// Downloads one of the release's assets, and requires its attested digest.
-    pub(super) async fn receive(
+    pub(crate) async fn receive(
         &self,
         locked: &LockedRelease,
         name: &AssetName,

@@ -59,7 +59,7 @@ impl ReadBack<'_> {
         let verify = async {
             let attested = self.attest(repository, release).await?;
             check_listing(&attested).about(&attested.bundle.tag)?;
-            self.reader.download(&attested, None).await.map(|()| VerifiedRelease(attested))
+            self.reader.hash_assets(&attested).await.map(|()| VerifiedRelease(attested))
         };
         verify.await.gate(Gate::Public)
     }

@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Keys, VerifyError,
-    files_bundle::{self, FilesBundle},
-    index_bundle::IndexBundle,
-};
+use super::{Keys, VerifyError, files_bundle::FilesBundle, index_bundle::IndexBundle};
 use crate::{
     documents::{
         AssetName, Commit, Document, Manifest, Measure, Pointer, PublisherId, Repository, Sha256,
         Tag,
         claim::Contents,
+        files_layout::FilesNames,
         index_layout::{IndexNames, SignedNames, Sources},
     },
     error::{Context, Result, same_or_absent},
@@ -30,7 +27,7 @@ impl Layout {
     pub(crate) fn detect<'a>(
         names: impl IntoIterator<Item = &'a AssetName> + Clone,
     ) -> Result<Self, VerifyError> {
-        let SignedNames { manifest, signature } = files_bundle::names();
+        let SignedNames { manifest, signature } = FilesNames::new().signed;
         if names.clone().into_iter().any(|name| *name == manifest || *name == signature) {
             return Ok(Self::Files);
         }
@@ -53,10 +50,7 @@ impl Layout {
                     .cloned()
                     .collect()
             }
-            Self::Files => {
-                let SignedNames { manifest, signature } = files_bundle::names();
-                vec![manifest, signature]
-            }
+            Self::Files => FilesNames::new().all().into(),
         }
     }
 }
@@ -80,7 +74,7 @@ pub(crate) struct Bundle {
 #[derive(Clone, Debug)]
 pub(crate) enum Detail {
     Index(Box<IndexBundle>),
-    Files(FilesBundle),
+    Files(Box<FilesBundle>),
 }
 
 impl Bundle {
@@ -122,7 +116,7 @@ impl Bundle {
 /// Reads a release's documents, and remembers which assets a signature has accounted for.
 pub(super) struct Reader<'a> {
     contents: &'a Contents,
-    keys: &'a Keys,
+    pub(super) keys: &'a Keys,
     accounted: BTreeSet<&'a AssetName>,
 }
 

@@ -1,70 +1,46 @@
-//! G9 for a release of files: one signed manifest that lists them all and says where it belongs.
+//! G9 for a release of files: one signed manifest that lists them all and says where it belongs,
+//! with checksums and provenance that say the same.
 
-use std::collections::BTreeMap;
-
-use super::bundle::{Bundle, Detail, Reader};
+use super::{
+    VerifyError,
+    bundle::{Bundle, Detail, Reader},
+};
 use crate::{
     documents::{
-        AssetName, ChannelPointer, Commit, Manifest, Measure, Pointer, PublisherId, Repository,
-        Sha256, Tag,
-        index_layout::{SignedNames, Sources, sources},
+        ChannelPointer, Commit, Measure, Pointer, Signature,
+        difference::Difference,
+        dsse::Envelope,
+        files_layout::{self, Builder, FilesNames, Payload, Place},
+        json::{self, Numbers},
     },
     error::{Context, Result},
 };
 
-pub(crate) fn names() -> SignedNames {
-    SignedNames::of("release")
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct FilesBundle {
     pub(crate) place: Place,
-    pub(crate) files: BTreeMap<AssetName, Measure>,
-}
-
-/// Where a release of files belongs. These are its manifest's sources.
-#[derive(Clone, Debug)]
-pub(crate) struct Place {
-    pub(crate) repository: Repository,
-    pub(crate) tag: Tag,
-    pub(crate) channel: PublisherId,
-    /// The release that the channel named before.
-    pub(crate) previous_release: Option<Tag>,
-    /// The digest of the pointer that named it, or of one that a person chose to replace.
-    pub(crate) previous_pointer: Option<Sha256>,
-}
-
-impl Place {
-    pub(crate) fn sources(&self) -> Sources {
-        sources([
-            ("channel", Some(self.channel.to_string())),
-            ("previous_pointer_sha256", self.previous_pointer.as_ref().map(Sha256::to_string)),
-            ("previous_release", self.previous_release.as_ref().map(Tag::to_string)),
-            ("release_repository", Some(self.repository.to_string())),
-            ("release_tag", Some(self.tag.to_string())),
-        ])
-    }
-
-    fn read(manifest: &Manifest) -> Result<Self> {
-        let optional = |key| manifest.sources.get(key);
-        Ok(Self {
-            repository: manifest.source("release_repository")?,
-            tag: manifest.source("release_tag")?,
-            channel: manifest.source("channel")?,
-            previous_release: optional("previous_release").map(|tag| tag.parse()).transpose()?,
-            previous_pointer: optional("previous_pointer_sha256")
-                .map(|digest| digest.parse())
-                .transpose()?,
-        })
-    }
+    pub(crate) files: Payload,
+    pub(crate) builder: Builder,
 }
 
 impl FilesBundle {
     pub(super) fn check(reader: &mut Reader) -> Result<Bundle> {
-        let names = names();
-        let signed = reader.signed(&names)?;
-        let place = Place::read(&signed.manifest).about(&names.manifest)?;
-        let commit: Commit = signed.manifest.code_commit.parse().about(&names.manifest)?;
+        let names = FilesNames::new();
+        let manifest_name = &names.signed.manifest;
+        let mut signed = reader.signed(&names.signed)?;
+        let place = Place::read(&signed.manifest).about(manifest_name)?;
+        let commit: Commit = signed.manifest.code_commit.parse().about(manifest_name)?;
+
+        for name in [&names.checksums, &names.provenance] {
+            let missing = || VerifyError::Missing(name.to_string());
+            signed.files.remove(name).ok_or_else(missing).about(manifest_name)?;
+        }
+        reader.require(&names.checksums, &Measure::of(&files_layout::checksums(&signed.files)))?;
+        let statement = open_provenance(reader, &names, &signed.manifest.key_id)?;
+        let builder = Builder::of(&statement);
+        Difference::forbid(&place.provenance(&signed.files, &commit, &builder), &statement)
+            .about(&names.provenance)?;
+
         let pointer = ChannelPointer {
             schema: Default::default(),
             channel: place.channel.clone(),
@@ -72,7 +48,7 @@ impl FilesBundle {
             manifest_sha256: signed.id,
             release_repository: place.repository.clone(),
             release_tag: place.tag.clone(),
-            published_at: signed.manifest.created_at.parse().about(&names.manifest)?,
+            published_at: signed.manifest.created_at.parse().about(manifest_name)?,
         };
         Ok(Bundle {
             repository: place.repository.clone(),
@@ -82,7 +58,21 @@ impl FilesBundle {
             manifest_sha256: signed.id,
             pointer: Pointer::Channel(pointer),
             predecessor: place.previous_pointer,
-            detail: Detail::Files(Self { place, files: signed.files }),
+            detail: Detail::Files(Box::new(Self { place, files: signed.files, builder })),
         })
     }
+}
+
+fn open_provenance(reader: &Reader, names: &FilesNames, key_id: &str) -> Result<serde_json::Value> {
+    let key = reader.keys.public_key(key_id)?;
+    let payload = reader.parse::<Envelope>(&names.provenance)?.open(|digest, der| {
+        Signature::from_der(der).is_some_and(|signature| key.verifies(digest, &signature))
+    });
+    let payload = payload.ok_or_else(|| VerifyError::BadSignature {
+        manifest: "its statement".to_owned(),
+        signature: format!("the one in {}", names.provenance),
+        key_id: key_id.to_owned(),
+        fingerprint: key.fingerprint(),
+    })?;
+    json::value(&payload, Numbers::Any).about(&names.provenance)
 }

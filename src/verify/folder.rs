@@ -17,7 +17,9 @@ use crate::{
 };
 
 pub(crate) const EVIDENCE: &str = ".evidence";
-pub(crate) const ATTESTATION: &str = ".evidence/attestation.json";
+const ATTESTATION: &str = ".evidence/attestation.json";
+/// No signature covers all of a Sigstore bundle, so only this shows damage to the rest.
+const ATTESTATION_DIGEST: &str = ".evidence/attestation.sha256";
 
 /// What verification proved, and what it had no means to check.
 #[derive(Clone, Debug, Serialize)]
@@ -88,6 +90,13 @@ pub(crate) fn verify(
             format!("the manifests, report and receipt agree on ticket {ticket:.12}"),
         );
     }
+    if let Detail::Files(files) = &bundle.detail {
+        let builder = files.builder.workflow.as_deref().unwrap_or("a local run");
+        let detail =
+            format!("SHA256SUMS and the signed provenance list the same files; it names {builder}");
+        check("provenance", true, detail);
+    }
+    let has_evidence = evidence.is_some();
     match evidence {
         Some((attested, Authority::Embedded(key))) => {
             check_subject(&attested, &bundle).about(ATTESTATION)?;
@@ -115,6 +124,13 @@ pub(crate) fn verify(
             false,
             format!("there is no {ATTESTATION}; `lexops fetch` saves one"),
         ),
+    }
+    if has_evidence {
+        check_evidence_is_whole(folder)?;
+    }
+    if matches!(bundle.detail, Detail::Index(_)) {
+        let detail = "whether it agrees with its ticket and sources; `lexops reproduce` tells";
+        check("sources", false, detail.to_owned());
     }
     check("currency", false, "whether a later release exists; `lexops history` tells".to_owned());
     for name in ignored {
@@ -170,12 +186,34 @@ fn read_evidence(folder: &Path, root: &AttestationRoot) -> Result<Option<(Attest
     if !folder.join(EVIDENCE).try_exists()? {
         return Ok(None);
     }
-    let bytes = disk::read(&artifacts::locate(folder, &ATTESTATION.parse()?)?, attestation::LIMIT)?;
+    let bytes = read_inside(folder, ATTESTATION)?;
     let authority = match embedded::is_statement(&bytes) {
         true => Authority::Embedded(embedded::claimed_key(&bytes).about(ATTESTATION)?),
         false => Authority::GitHub(root.clone()),
     };
     Ok(Some((authority.open(&bytes).about(ATTESTATION)?, authority)))
+}
+
+fn read_inside(folder: &Path, path: &str) -> Result<Vec<u8>> {
+    disk::read(&artifacts::locate(folder, &path.parse()?)?, attestation::LIMIT)
+}
+
+pub(crate) fn write_evidence(folder: &Path, attestation: &[u8]) -> Result<()> {
+    disk::write(&folder.join(ATTESTATION), attestation)?;
+    disk::write(&folder.join(ATTESTATION_DIGEST), digest_line(attestation).as_bytes())
+}
+
+fn check_evidence_is_whole(folder: &Path) -> Result<()> {
+    let line = digest_line(&read_inside(folder, ATTESTATION)?);
+    if read_inside(folder, ATTESTATION_DIGEST)? == line.as_bytes() {
+        return Ok(());
+    }
+    let problem = format!("{ATTESTATION} and {ATTESTATION_DIGEST} disagree, so one is damaged");
+    Err(VerifyError::Attestation(problem)).or_hint("run `lexops fetch` again")
+}
+
+fn digest_line(attestation: &[u8]) -> String {
+    format!("{}  attestation.json\n", Sha256::of(attestation))
 }
 
 fn check_subject(attested: &Attested, bundle: &Bundle) -> Result<()> {

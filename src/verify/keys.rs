@@ -14,7 +14,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Accepts every key of `roots`.
+    /// Accepts every key of `roots` that is not revoked.
     pub fn new(roots: TrustRoots) -> Self {
         Self { roots, allowed: None }
     }
@@ -24,6 +24,14 @@ impl Keys {
         Self { allowed: Some(key_ids.into_iter().collect()), ..self }
     }
 
+    pub(crate) fn roots(&self) -> &TrustRoots {
+        &self.roots
+    }
+
+    pub(crate) fn allows(&self, key_id: &str) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|id| id == key_id))
+    }
+
     /// Every key of the roots, whether or not it may sign.
     pub(crate) fn ids(&self) -> impl Iterator<Item = &str> {
         self.roots.roots().iter().map(|root| root.key_id.as_str())
@@ -31,16 +39,17 @@ impl Keys {
 
     pub(crate) fn public_key(&self, key_id: &str) -> Result<PublicKey> {
         let roots = self.roots.roots();
-        let Some(root) = roots.iter().find(|root| root.key_id == key_id) else {
+        let Some(root) = self.roots.find(key_id) else {
             let known = listed(roots.iter().map(|root| &root.key_id));
             return Err(VerifyError::UnknownKey { key_id: key_id.to_owned(), known }.into());
         };
-        if let Some(allowed) =
-            self.allowed.as_ref().filter(|allowed| !allowed.contains(&root.key_id))
-        {
+        if let Some(at) = self.roots.revoked_at(root) {
+            return Err(VerifyError::RevokedKey { key_id: key_id.to_owned(), at }.into());
+        }
+        if !self.allows(key_id) {
             return Err(VerifyError::NotReleaseKey {
                 key_id: key_id.to_owned(),
-                allowed: listed(allowed),
+                allowed: listed(self.allowed.iter().flatten()),
             }
             .into());
         }

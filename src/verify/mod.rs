@@ -24,7 +24,7 @@ pub use folder::{Check, Report};
 pub use keys::Keys;
 
 use crate::{
-    documents::{Manifest, Sha256},
+    documents::{Manifest, Sha256, Time},
     error::{Diagnosis, Diagnostic, Result, refused},
     progress::Silent,
 };
@@ -52,6 +52,8 @@ pub(crate) enum VerifyError {
     UnknownKey { key_id: String, known: String },
     #[error("the key `{key_id}` may not sign releases; these may: {allowed}")]
     NotReleaseKey { key_id: String, allowed: String },
+    #[error("the key `{key_id}` was revoked at {at}, so nothing that it signed counts")]
+    RevokedKey { key_id: String, at: Time },
     #[error(
         "{signature} is not a signature of {manifest} by the key `{key_id}` ({fingerprint:.16})"
     )]
@@ -87,11 +89,15 @@ impl Diagnostic for VerifyError {
     fn diagnose(&self) -> Diagnosis {
         refused(match self {
             Self::UnknownKey { .. } | Self::NotReleaseKey { .. } => "KEY_UNTRUSTED",
+            Self::RevokedKey { .. } => "KEY_REVOKED",
             Self::BadSignature { .. } => "SIGNATURE_INVALID",
             Self::Missing(_) => "FILE_MISSING",
             Self::Unlisted(_) => "FILE_UNLISTED",
             Self::NotAFile(_) | Self::Escapes(_) => "PATH_UNSAFE",
-            Self::NotARelease => "NOT_A_RELEASE",
+            Self::NotARelease => {
+                let hint = "`lexops attestation verify` checks a release that is only attested, such as a dataset";
+                return refused("NOT_A_RELEASE").hint(hint);
+            }
             Self::Attestation(_) => "ATTESTATION_INVALID",
             Self::UnknownAuthority(_) => {
                 return refused(Self::UNKNOWN_AUTHORITY).hint(Self::NEWER_ROOT);

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A companion from the code repository is held in memory.
-const CODE_FILE_LIMIT: u64 = 16 << 20;
+pub(crate) const CODE_FILE_LIMIT: u64 = 16 << 20;
 
 /// In the order in which a receipt lists them.
 pub(super) type Companions = Vec<(AssetName, Measure)>;

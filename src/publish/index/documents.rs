@@ -8,30 +8,32 @@ use crate::{
         StagedPair,
         claim::{Contents, Listing},
         index_layout::Provenance,
+        origins::Origins,
     },
     error::Result,
-    publish::signing::CheckedKey,
+    publish::Notary,
     ticket::Order,
     verify::{bundle::Bundle, index_bundle::ReportSubject},
 };
 
 /// What the gates have established, which is all that the documents say but for the benchmark.
-pub(in crate::publish) struct Facts<'a> {
-    pub(in crate::publish) order: &'a Order,
-    pub(in crate::publish) staging: StagedPair,
-    pub(in crate::publish) companions: &'a [(AssetName, Measure)],
-    pub(in crate::publish) previous_pointer: PreviousPointer,
-    pub(in crate::publish) runtime_guard: &'a Commit,
-    pub(in crate::publish) workflow_commit: &'a Commit,
-    pub(in crate::publish) run_id: &'a str,
+pub(crate) struct Facts<'a> {
+    pub(crate) order: &'a Order,
+    pub(crate) staging: StagedPair,
+    pub(crate) companions: &'a [(AssetName, Measure)],
+    pub(crate) previous_pointer: PreviousPointer,
+    /// Only a release from before there was a guard has none.
+    pub(crate) runtime_guard: Option<&'a Commit>,
+    pub(crate) workflow_commit: &'a Commit,
+    pub(crate) run_id: &'a str,
 }
 
 impl<'a> Facts<'a> {
     /// `benchmark` gives a report's bytes, and whether its gate passed. The report names the index
     /// manifest, so that is signed first.
-    pub(in crate::publish) async fn sign<F: Future<Output = Result<(Vec<u8>, bool)>>>(
+    pub(crate) async fn sign<F: Future<Output = Result<(Vec<u8>, bool)>>>(
         &self,
-        key: &CheckedKey<'_>,
+        key: &dyn Notary,
         benchmark: impl FnOnce(ReportSubject<'a>) -> F,
     ) -> Result<Contents> {
         let Self { order: Order { ticket, entry, .. }, staging, .. } = self;
@@ -42,7 +44,7 @@ impl<'a> Facts<'a> {
             corpus_commit: &entry.corpus_commit,
             build_code_commit: &ticket.build_code_commit,
             articles_commit: &ticket.articles_commit,
-            runtime_guard: Some(self.runtime_guard),
+            runtime_guard: self.runtime_guard,
         };
         let mut contents = Contents::default();
 
@@ -93,7 +95,7 @@ impl<'a> Facts<'a> {
         });
         Receipt {
             public_assets: public_assets.collect(),
-            schema: ReceiptSchema::V3,
+            schema: self.runtime_guard.map_or(ReceiptSchema::V2, |_| ReceiptSchema::V3),
             purpose: Default::default(),
             generated_at: ticket.generated_at,
             publisher: entry.collection.clone(),
@@ -109,7 +111,7 @@ impl<'a> Facts<'a> {
             release_repository: entry.corpus_repo.clone(),
             index_manifest_sha256: manifests[0],
             benchmark_manifest_sha256: manifests[1],
-            runtime_guard_commit: Some(self.runtime_guard.clone()),
+            runtime_guard_commit: self.runtime_guard.cloned(),
             semantic_activation,
             staging: self.staging.clone(),
             previous_pointer: self.previous_pointer.clone(),
@@ -127,7 +129,7 @@ fn add_alone(
 }
 
 // A draft's marker is derived from this text, so changing it would strand publications in progress.
-pub(in crate::publish) fn listing(bundle: &Bundle) -> Result<Listing> {
+pub(crate) fn listing(bundle: &Bundle, origins: &Origins) -> Result<Listing> {
     let receipt = &bundle.index()?.receipt;
     let origin = [
         format!("Ticket: {}", receipt.queue_ticket_id),
@@ -138,7 +140,7 @@ pub(in crate::publish) fn listing(bundle: &Bundle) -> Result<Listing> {
     Ok(Listing {
         target: bundle.commit.clone(),
         title: receipt.id().title(),
-        notes: [&origin[..], &receipt.note_lines()].concat().join("\n"),
+        notes: [&origin[..], &receipt.note_lines(), &origins.note_lines()].concat().join("\n"),
         prerelease: false,
         latest: false,
     })

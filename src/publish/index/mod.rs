@@ -4,7 +4,8 @@ mod benchmark;
 mod builder;
 mod choose;
 mod companions;
-pub(super) mod documents;
+mod dispatch;
+pub(crate) mod documents;
 mod lineage;
 mod release;
 mod run_identity;
@@ -13,6 +14,8 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 pub(crate) use builder::{CheckedOut, Staged};
 pub(crate) use choose::PinRequest;
+pub(crate) use companions::CODE_FILE_LIMIT;
+pub(crate) use dispatch::WORKFLOW_FILE;
 pub(crate) use lineage::IndexLineage;
 pub(crate) use run_identity::{ActionsRun, RunIdentity};
 use serde_json::Value;

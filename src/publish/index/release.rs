@@ -195,7 +195,7 @@ impl Kind for IndexRelease<'_> {
             staging,
             companions,
             previous_pointer,
-            runtime_guard: &indexes.settings.runtime_guard,
+            runtime_guard: Some(&indexes.settings.runtime_guard),
             workflow_commit: self.workflow_commit().await?,
             run_id: indexes.identity.run_id.as_deref().unwrap_or(holder_id),
         };
@@ -266,6 +266,6 @@ impl SignedKind for IndexRelease<'_> {
     }
 
     fn listing(&self, bundle: &Bundle) -> Result<Listing> {
-        documents::listing(bundle)
+        documents::listing(bundle, &self.indexes.fleet.origins()?)
     }
 }

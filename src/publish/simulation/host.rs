@@ -69,7 +69,14 @@ impl Remote {
             return None;
         }
         let id = self.new_id();
-        let asset = Asset { id, name, state: "starter".to_owned(), size: 0, sha256: None };
+        let asset = Asset {
+            id,
+            name,
+            state: "starter".to_owned(),
+            size: 0,
+            sha256: None,
+            public_url: None,
+        };
         self.assets.push(StoredAsset { release, asset, bytes: Bytes::new() });
         Some(id)
     }

@@ -139,7 +139,7 @@ impl Kind for Index<'_> {
             previous_pointer: self.previous_pointer().await.gate(Gate::Lineage)?,
             staging: self.staged(self.build).await?.clone(),
             companions: &[],
-            runtime_guard: self.target(),
+            runtime_guard: Some(self.target()),
             workflow_commit: self.target(),
             run_id: &self.run.to_string(),
         };
@@ -174,7 +174,7 @@ impl SignedKind for Index<'_> {
     }
 
     fn listing(&self, bundle: &Bundle) -> Result<Listing> {
-        documents::listing(bundle)
+        documents::listing(bundle, &Default::default())
     }
 }
 

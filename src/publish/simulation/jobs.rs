@@ -108,6 +108,7 @@ impl Process<'_> {
             }
             Job::Publish(build) => {
                 let request = FilesRequest {
+                    builder: Default::default(),
                     folder: self.fixture.folder(build),
                     repository: repository.clone(),
                     tag: tag.clone(),

@@ -34,6 +34,7 @@ impl Diagnostic for BranchError {
 pub(crate) struct Branch {
     repository: Repository,
     name: String,
+    need: Need,
     remote: Remote,
     token: Option<Token>,
     /// Reading a file may have to fetch it.
@@ -71,7 +72,8 @@ impl TreeEntry {
 
 impl fmt::Display for Branch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the branch {} of {}", self.name, self.repository)
+        let kind = if self.need == Need::OneCommit { "commit" } else { "branch" };
+        write!(f, "the {kind} {} of {}", self.name, self.repository)
     }
 }
 
@@ -95,6 +97,7 @@ impl Branch {
         let mut branch = Self {
             repository: repository.clone(),
             name: name.to_owned(),
+            need,
             token: token.cloned(),
             retry: retry.clone(),
             remote: remote.clone(),
@@ -104,7 +107,7 @@ impl Branch {
             commits: HashSet::new(),
         };
         if is_copy {
-            branch.fetch(need).await?;
+            branch.fetch().await?;
         }
         branch.tip = branch.git().resolve(&branch.reference()).await?;
         if let Some(tip) = &branch.tip {
@@ -114,14 +117,23 @@ impl Branch {
         Ok(branch)
     }
 
-    async fn fetch(&self, need: Need) -> Result<()> {
+    async fn fetch(&self) -> Result<()> {
         let reference = self.reference();
-        init_bare(&self.git_dir, &self.name).await?;
+        init_bare(&self.git_dir, "unborn").await?;
         self.git()
             .args(["remote", "add", "--", "origin"])
             .args([self.remote.as_arg()])
             .run()
             .await?;
+        if self.need == Need::OneCommit {
+            let fetch = ["fetch", "--quiet", "--no-tags", "--depth=1", "--filter=tree:0", "origin"];
+            return match self.git().args(fetch).args([&self.name]).run().await {
+                Err(error) if error.to_string().contains("not our ref") => {
+                    Err(BranchError::Absent(self.to_string()).into())
+                }
+                fetched => fetched.map(drop),
+            };
+        }
         // Only the remote's own word means "absent"; a failed fetch could mean anything.
         if self
             .git()
@@ -130,7 +142,7 @@ impl Branch {
             .await?
             .is_some()
         {
-            let filter = (need == Need::Commits).then_some("--filter=tree:0");
+            let filter = (self.need == Need::Commits).then_some("--filter=tree:0");
             let refspec = format!("{reference}:{reference}");
             self.git()
                 .args(["fetch", "--quiet", "--no-tags"])
@@ -143,7 +155,10 @@ impl Branch {
     }
 
     fn reference(&self) -> String {
-        format!("refs/heads/{}", self.name)
+        match self.need {
+            Need::OneCommit => format!("{}^{{commit}}", self.name),
+            _ => format!("refs/heads/{}", self.name),
+        }
     }
 
     fn git(&self) -> GitCommand {
@@ -225,6 +240,13 @@ impl Branch {
     /// Every file, link and submodule of a commit.
     pub(crate) async fn files(&self, commit: &Commit) -> Result<Vec<TreeEntry>> {
         self.list(&["-r", commit.as_str()]).await
+    }
+
+    /// The same by name alone, for which no file has to be fetched.
+    pub(crate) async fn paths(&self, commit: &Commit) -> Result<Vec<String>> {
+        let list =
+            || self.git().args(["ls-tree", "-r", "--name-only", "-z", commit.as_str()]).text();
+        Ok(self.retry.run(list).await?.split_terminator('\0').map(str::to_owned).collect())
     }
 
     async fn list(&self, args: &[&str]) -> Result<Vec<TreeEntry>> {

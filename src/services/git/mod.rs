@@ -58,6 +58,8 @@ pub(crate) struct Git {
 pub(crate) enum Need {
     /// Its commits. A file is fetched when it is read, so a large corpus is never copied.
     Commits,
+    /// The same, of the one commit that stands in place of the branch's name.
+    OneCommit,
     /// Every version of every file.
     Files,
     /// The same, always as a private copy on which to make a commit.
@@ -139,6 +141,9 @@ impl Git {
         {
             git().args(["config"]).args(setting).run().await?;
         }
+        // This file overrules the repository's own attributes, and the user's.
+        let attributes = b"* -text -ident -working-tree-encoding\n";
+        crate::disk::write(&folder.join(".git/info/attributes"), attributes)?;
         if !git().args(["status", "--porcelain"]).run().await?.is_empty() {
             return Err(GitError::Dirty(folder.to_owned()).into());
         }

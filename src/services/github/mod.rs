@@ -1,6 +1,7 @@
 //! GitHub's REST API: addresses, requests and paging. What they are used for lives with each trait.
 
 mod credentials;
+mod dispatch;
 mod protection;
 mod reply;
 
@@ -10,6 +11,7 @@ use std::{
 };
 
 pub(crate) use credentials::{Credential, Credentials};
+pub(crate) use dispatch::{Dispatch, WorkflowCall};
 pub(crate) use protection::Protection;
 pub(crate) use reply::Reply;
 use reqwest::{Method, RequestBuilder, header};

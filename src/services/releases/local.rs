@@ -436,6 +436,7 @@ fn asset(row: &Row) -> rusqlite::Result<Asset> {
         state: row.get("state")?,
         size: row.get("size")?,
         sha256: has_digest.then(|| parsed(row, "sha256")).transpose()?,
+        public_url: None,
     })
 }
 

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub(crate) use github::GitHubReleases;
 pub(crate) use local::LocalReleases;
+use url::Url;
 
 use super::Conditional;
 use crate::{
@@ -143,6 +144,8 @@ pub(crate) struct Asset {
     pub(crate) size: u64,
     /// Older assets have none.
     pub(crate) sha256: Option<Sha256>,
+    /// Where a browser gets it, once it is public.
+    pub(crate) public_url: Option<Url>,
 }
 
 impl Asset {

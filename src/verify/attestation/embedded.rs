@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attested, invalid, statement::PAYLOAD_TYPE};
+use super::{Attested, invalid};
 use crate::{
-    documents::{Document, PrivateKey, PublicKey, Sha256, Signature, claim::Base64, constant},
-    error::{Result, same},
+    documents::{Document, PrivateKey, PublicKey, Sha256, Signature, constant, dsse::Envelope},
+    error::Result,
 };
 
 constant!(StatementSchema = "lexops-release-statement/1");
@@ -18,20 +18,6 @@ struct Signed {
     envelope: Envelope,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Envelope {
-    payload_type: String,
-    payload: Base64,
-    signatures: [EnvelopeSignature; 1],
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct EnvelopeSignature {
-    sig: String,
-}
-
 impl Document for Signed {
     const NAME: &str = "release statement";
     const SCHEMAS: &[&str] = &["lexops-release-statement/1"];
@@ -40,9 +26,8 @@ impl Document for Signed {
 
 pub(crate) fn sign(attested: &Attested, key: &PrivateKey) -> Vec<u8> {
     let payload = attested.to_payload();
-    let signatures = [EnvelopeSignature { sig: key.sign(&signed_digest(&payload)).to_string() }];
-    let envelope =
-        Envelope { payload_type: PAYLOAD_TYPE.to_owned(), payload: Base64(payload), signatures };
+    let signature = key.sign(&Sha256::of(&Envelope::signed_bytes(&payload)));
+    let envelope = Envelope::new(payload, signature.to_raw());
     let signed =
         Signed { schema: StatementSchema::Only, host_key_pem: key.public_key().to_pem(), envelope };
     serde_json::to_vec(&signed).expect("an envelope has only string keys")
@@ -63,17 +48,11 @@ pub(crate) fn claimed_key(attestation: &[u8]) -> Result<PublicKey> {
 }
 
 pub(super) fn open(attestation: &[u8], key: &PublicKey) -> Result<Attested> {
-    let Envelope { payload_type, payload, signatures: [signature] } =
-        Signed::parse(attestation)?.envelope;
-    same("payloadType", PAYLOAD_TYPE, &payload_type)?;
-    if !key.verifies(&signed_digest(&payload.0), &Signature::parse(signature.sig.as_bytes())?) {
-        return invalid(format!("it is not signed by the host's key ({:.16})", key.fingerprint()));
+    let payload = Signed::parse(attestation)?.envelope.open(|digest, raw| {
+        Signature::from_raw(raw).is_ok_and(|signature| key.verifies(digest, &signature))
+    });
+    match payload {
+        Some(payload) => Attested::parse(&payload),
+        None => invalid(format!("it is not signed by the host's key ({:.16})", key.fingerprint())),
     }
-    Attested::parse(&payload.0)
-}
-
-/// DSSE's pre-authentication encoding.
-fn signed_digest(payload: &[u8]) -> Sha256 {
-    let header = format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len());
-    Sha256::of(&[header.as_bytes(), payload].concat())
 }

@@ -10,10 +10,10 @@ use sigstore_verify::{
     types::{Bundle, Sha256Hash, SignatureContent},
 };
 
-use super::{Attested, invalid, statement::PAYLOAD_TYPE};
+use super::{Attested, invalid};
 use crate::{
     disk,
-    documents::{Document, DocumentError, text},
+    documents::{Document, DocumentError, dsse::PAYLOAD_TYPE, text},
     error::{Context, Result, same},
     verify::VerifyError,
 };

@@ -6,12 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid;
 use crate::{
-    documents::{Commit, Document, Repository, Sha256},
+    documents::{Commit, Document, Repository, Sha256, dsse::STATEMENT_TYPE},
     error::{Mismatch, Result, same, same_or_absent},
 };
 
-pub(super) const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
-const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPES: [&str; 2] =
     ["https://in-toto.io/attestation/release/v0.2", "https://in-toto.io/attestation/release/v0.1"];
 

@@ -18,8 +18,7 @@ use crate::{
 };
 
 const RESOURCE: &str = "https://vault.azure.net";
-/// What a request that names no version gets.
-const NEWEST: &str = "ffffffffffffffffffffffffffffffff";
+const NEWEST: &str = Vault::NEWEST;
 
 pub struct Vault {
     pub server: Server,
@@ -41,6 +40,8 @@ pub struct VaultState {
 impl Vault {
     pub const KEY: &str = "release";
     pub const VERSION: &str = "29f1df16fbc34bc7af12f47430cc5acc";
+    /// What a request that names no version gets.
+    pub const NEWEST: &str = "ffffffffffffffffffffffffffffffff";
 
     pub fn start(entra: &Entra) -> Self {
         let port = Port::open("https");

@@ -70,12 +70,15 @@ pub(super) struct AssetJson {
     state: String,
     size: u64,
     digest: Option<String>,
+    browser_download_url: Option<String>,
 }
 
 impl From<AssetJson> for Asset {
-    fn from(AssetJson { id, name, state, size, digest }: AssetJson) -> Self {
+    fn from(AssetJson { id, name, state, size, digest, browser_download_url }: AssetJson) -> Self {
         let sha256 = digest.and_then(|digest| digest.strip_prefix("sha256:")?.parse().ok());
-        Self { id, name, state, size, sha256 }
+        let public_url =
+            browser_download_url.and_then(|url| url.parse().ok()).filter(http::is_private_channel);
+        Self { id, name, state, size, sha256, public_url }
     }
 }
 

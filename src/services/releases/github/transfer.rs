@@ -95,6 +95,10 @@ pub(super) async fn download(
     if sink.len() >= asset.size {
         return Ok(());
     }
+    // With no token the API allows 60 requests an hour, and this address counts toward none.
+    if let Some(url) = asset.public_url.clone().filter(|_| github.credentials.is_anonymous()) {
+        return signed(github, call, url, sink).await;
+    }
     let url = call.url(&["releases", "assets", &asset.id.to_string()]);
     let request = call.request(Method::GET, url).await?;
     let request = http::rest(request.header(header::ACCEPT, "application/octet-stream"), sink);

@@ -124,6 +124,20 @@ fn rewrite(name: &str) -> String {
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
 }
 
+/// What a browser gets. It takes no token, so a private repository's assets are not there.
+pub(super) fn public_link(state: &mut State, repository: &str, tag: &str, name: &str) -> Response {
+    let is_private = state.repository(repository).private;
+    let mut releases = state.releases.iter().filter(|it| !is_private && !it.draft);
+    let release = releases.find(|it| it.repository == repository && it.tag == tag);
+    let asset = release.and_then(|release| {
+        state.assets.iter().find(|asset| asset.release == release.id && asset.name == name)
+    });
+    asset.map_or_else(not_found, |asset| {
+        let link = format!("{}/assets/{}?{LINK_SIGNATURE}", state.urls[2], asset.id);
+        server::with(server::bytes(302, ""), "location", link)
+    })
+}
+
 pub(super) async fn signed(state: Shared, request: Logged, _: Body) -> Response {
     let state = &mut *state.lock().unwrap();
     if request.header("authorization").is_some() || !request.query().contains_key("sig") {

@@ -1,4 +1,4 @@
-//! Git over HTTP, by `git http-backend`. Every repository wants a token.
+//! Git over HTTP, by `git http-backend`. It wants a token, unless a test lets anyone clone.
 
 use std::process::Stdio;
 
@@ -15,14 +15,17 @@ pub(super) async fn serve(state: &Shared, request: &Logged, body: Vec<u8>) -> Re
         let basic =
             request.bearer().and_then(|basic| String::from_utf8(STANDARD.decode(basic).ok()?).ok());
         let token = basic.as_ref().and_then(|basic| Some(basic.split_once(':')?.1));
-        let Some(caller) = Caller::identify(state, token).filter(|caller| caller.is_known) else {
+        let repository = format!("{}/{}", segments[0], segments[1].trim_end_matches(".git"));
+        let is_open = state.anyone_may_clone && !request.target.contains("receive-pack");
+        let Some(caller) =
+            Caller::identify(state, token).filter(|caller| caller.is_known || is_open)
+        else {
             return server::with(
                 server::bytes(401, ""),
                 "www-authenticate",
                 r#"Basic realm="GitHub""#,
             );
         };
-        let repository = format!("{}/{}", segments[0], segments[1].trim_end_matches(".git"));
         if !caller.sees(state, &repository) {
             return server::bytes(404, "Repository not found.");
         } else if request.target.contains("receive-pack") && !caller.writes {

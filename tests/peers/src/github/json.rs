@@ -54,12 +54,15 @@ impl State {
 
     pub(super) fn asset_json(&self, repository: &str, asset: &Asset) -> Value {
         let Asset { id, name, size, sha256, .. } = asset;
+        let web = self.urls[0].trim_end_matches("/api/v3");
+        let release = self.releases.iter().find(|release| release.id == asset.release);
+        let tag = release.filter(|it| !it.draft).map_or("untagged", |it| &it.tag);
         let digest = sha256.as_ref().filter(|_| !self.quirks.lacks_digests);
         json!({
             "id": id,
             "node_id": format!("RA_{id}"),
             "url": format!("{}/repos/{repository}/releases/assets/{id}", self.urls[0]),
-            "browser_download_url": format!("{}/assets/{id}?sig=public", self.urls[2]),
+            "browser_download_url": format!("{web}/{repository}/releases/download/{tag}/{name}"),
             "name": name,
             "label": "",
             "state": if sha256.is_some() { "uploaded" } else { "starter" },

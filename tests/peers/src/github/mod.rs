@@ -90,6 +90,7 @@ pub struct State {
     pub assets: Vec<Asset>,
     /// Holds `<name>.git` for each repository that git can reach.
     pub git_root: Option<PathBuf>,
+    pub anyone_may_clone: bool,
     /// How many uploads are still to end in 502, leaving a `starter` asset.
     pub broken_uploads: u32,
     /// How many download links are still to be expired when they are used.
@@ -122,6 +123,10 @@ pub struct Repository {
     /// Classic protection of every branch: whether it allows force pushes, and deletions.
     pub protection: Option<[bool; 2]>,
     pub latest: Option<u64>,
+    /// The inputs that each workflow file declares.
+    pub workflows: BTreeMap<String, Vec<String>>,
+    /// The body of each dispatch that started a run.
+    pub runs: Vec<Value>,
 }
 
 #[derive(Clone)]
@@ -177,6 +182,7 @@ impl GitHub {
             releases: Vec::new(),
             assets: Vec::new(),
             git_root: None,
+            anyone_may_clone: false,
             broken_uploads: 0,
             expired_links: 0,
             workflow_commits: BTreeSet::new(),
@@ -339,6 +345,9 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
     }
     let state = &mut *state.lock().unwrap();
     let segments: Vec<_> = segments.iter().map(String::as_str).collect();
+    if let [owner, name, "releases", "download", tag @ .., asset] = &segments[..] {
+        return assets::public_link(state, &format!("{owner}/{name}"), &tag.join("/"), asset);
+    }
     let prefix: &[_] = if state.quirks.enterprise { &["api", "v3"] } else { &[] };
     let Some(segments) = segments.strip_prefix(prefix) else { return not_found() };
     let Some(caller) = Caller::identify(state, request.bearer()) else {

@@ -1,0 +1,73 @@
+<<header>>
+name: release
+
+on:
+  push:
+    tags: <<tags>>
+
+permissions: {}
+
+# With no blob store, this is what makes a run the only writer of its tag.
+concurrency:
+  group: release-${{ github.ref }}
+  cancel-in-progress: false
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    name: Build
+    strategy:
+      matrix:
+        runner: <<runners>>
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    permissions:
+      contents: read # to check this repository out
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      <<build>>
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: assets-${{ strategy.job-index }}
+          path: <<folder>>
+          if-no-files-found: error
+          overwrite: true
+
+  publish:
+    name: Sign and publish
+    needs: build
+    runs-on: <<runner>>
+    environment: <<environment>>
+    timeout-minutes: 60
+    permissions:
+      contents: write # to make the release
+      attestations: read # to check GitHub's attestation of it
+      <<azure_permission>>
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      <<install>>
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: assets-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/assets
+      # The job's own token cannot read the immutability setting. Gate G11 still requires the lock.
+      - name: Publish
+        <<working_directory>>
+        env:
+          GH_TOKEN: <<token>>
+          LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
+          <<login>>
+          <<blobs>>
+          <<key>>
+        run: |
+          <<flags>>
+          if [[ $GITHUB_REF_NAME =~ [0-9]\.[0-9]+- ]]; then flags+=(--prerelease); fi
+          exec lexops publish files "$RUNNER_TEMP/assets" --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

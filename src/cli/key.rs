@@ -1,0 +1,232 @@
+//! `key`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{CliError, Output, Session, trust::TrustArgs};
+use crate::{
+    config::Project,
+    disk::{self, Access},
+    documents::{Time, TrustRoot, TrustRoots, json::pretty},
+    error::Result,
+    setup::{
+        self,
+        keys::{self, NewKey},
+    },
+};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Make a P-256 key, and print its public half; an existing file is kept
+    Generate {
+        /// Its id in the trust roots [default: the one after the signing key's, or release-1]
+        #[arg(long, value_name = "ID", value_parser = key_id)]
+        key_id: Option<String>,
+        /// [default: ID.pem, in a project under .lexops/keys]
+        #[arg(long, value_name = "PEM")]
+        out: Option<PathBuf>,
+    },
+    /// List the trusted keys, and say which may sign
+    Show(Show),
+    /// Sign with a new key from now on; what the old one signed still verifies
+    Rotate {
+        /// The new key's id [default: the one after the signing key's]
+        #[arg(long, value_name = "ID", value_parser = key_id)]
+        key_id: Option<String>,
+        /// Use this key, and generate none
+        #[arg(long, value_name = "PEM", conflicts_with = "vault_version")]
+        keyfile: Option<PathBuf>,
+        /// Use this version of the key in Key Vault
+        #[arg(long, value_name = "HEX", value_parser = vault_version)]
+        vault_version: Option<String>,
+        /// The file to add it to; by default, the configured one
+        #[arg(long, value_name = "FILE")]
+        trust_roots: Option<PathBuf>,
+    },
+    /// Stop trusting a key, for all that it ever signed
+    Revoke {
+        /// The key
+        #[arg(value_name = "ID")]
+        key_id: String,
+        /// Recorded beside the key
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        /// The file to mark it in; by default, the configured one
+        #[arg(long, value_name = "FILE")]
+        trust_roots: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Show {
+    /// Only this key
+    #[arg(value_name = "ID")]
+    only: Option<String>,
+    /// Print only the public key, for openssl or cosign; with no ID, the newest that may sign
+    #[arg(long)]
+    pem: bool,
+    /// Also save the whole trust roots in this new file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+fn key_id(text: &str) -> Result<String, &'static str> {
+    let fits = (1..=100).contains(&text.len()) && text.chars().all(keys::is_id_character);
+    fits.then(|| text.to_owned()).ok_or("expected up to 100 letters, digits and `._-`")
+}
+
+fn vault_version(text: &str) -> Result<String, &'static str> {
+    let fits = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    fits.then(|| text.to_ascii_lowercase())
+        .ok_or("expected the 32 hexadecimal digits that end the key's URL")
+}
+
+impl Command {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        match self {
+            Self::Generate { key_id, out } => generate(session.optional_project()?, key_id, out),
+            Self::Show(show) => show.run(session).await,
+            Self::Rotate { key_id, keyfile, vault_version, trust_roots } => {
+                let new = keyfile.map(NewKey::File).or(vault_version.map(NewKey::VaultVersion));
+                rotate(session.project()?, trust_roots, key_id, new.unwrap_or(NewKey::Generated))
+                    .await
+            }
+            Self::Revoke { key_id, reason, trust_roots } => {
+                let path =
+                    trust_roots.map_or_else(|| keys::roots_path(session.project()?, None), Ok)?;
+                let signs =
+                    session.optional_project()?.is_some_and(|it| it.signing().key_id == key_id);
+                let now = Time::floor(session.runtime.clock.now());
+                let at = keys::revoke(&path, &key_id, reason.as_deref(), now)?;
+                Ok(Output::new(json!({ "key_id": key_id, "revoked_at": at, "trust_roots": path }))
+                    .line(format_args!("Revoked `{key_id}` in {}. Nothing that it signed verifies now.", path.display()))
+                    .line("Give readers the new file. Lex ignores a revocation, and trusts the key until its entry is removed.")
+                    .lines(signs.then_some("It was the signing key. Next: lexops key rotate")))
+            }
+        }
+    }
+}
+
+fn generate(
+    project: Option<&Project>,
+    key_id: Option<String>,
+    out: Option<PathBuf>,
+) -> Result<Output> {
+    let key_id = key_id.unwrap_or_else(|| match project {
+        Some(project) => {
+            let roots = project.trust_file().and_then(|path| disk::read_document(&path).ok());
+            keys::next_id(project, roots.as_ref())
+        }
+        None => setup::FIRST_KEY_ID.to_owned(),
+    });
+    let path = match (out, project) {
+        (Some(path), _) => path,
+        (None, Some(project)) => keys::key_path(project, &key_id)?,
+        (None, None) => format!("{key_id}.pem").into(),
+    };
+    let (key, created) = keys::generate(&path)?;
+    Ok(Output::new(&TrustRoots::single(&key_id, &key).roots()[0])
+        .with("key_file", &path)
+        .with("created", created)
+        .line(format_args!(
+            "{} {}",
+            if created { "Created" } else { "Kept the key in" },
+            path.display()
+        ))
+        .fact("id", &key_id)
+        .fact("sha256", key.fingerprint())
+        .line(key.to_pem())
+        .line(
+            "Nobody trusts it yet. `lexops key rotate --keyfile` makes it a project's signing key.",
+        ))
+}
+
+async fn rotate(
+    project: &Project,
+    roots: Option<PathBuf>,
+    key_id: Option<String>,
+    new: NewKey,
+) -> Result<Output> {
+    let rotated = keys::rotate(project, keys::roots_path(project, roots)?, key_id, new).await?;
+    let output = Output::new(&rotated);
+    let Some(previous) = &rotated.previous_key_id else {
+        return Ok(output.line(format_args!("`{}` is the signing key already.", rotated.key_id)));
+    };
+    Ok(output
+        .line(format_args!(
+            "`{}` signs from now on. What `{previous}` signed still verifies.",
+            rotated.key_id
+        ))
+        .fact("sha256", rotated.fingerprint_sha256)
+        .line(format_args!(
+            "Commit lexops.toml and {}, and give readers the latter.",
+            rotated.trust_roots.display()
+        ))
+        .lines(rotated.key_file.iter().map(|path| {
+            format!(
+                "Keep a copy of {}. Wherever LEXOPS_SIGNING_KEY is set, put its text there.",
+                path.display()
+            )
+        })))
+}
+
+impl Show {
+    async fn run(self, session: &Session) -> Result<Output> {
+        let keys = self.trust.keys(session).await?;
+        let signing = match self.trust.is_given() {
+            true => None,
+            false => Some(session.project()?.signing().key_id),
+        };
+        let roots = keys.roots();
+        let state = |root: &TrustRoot| match roots.revoked_at(root) {
+            Some(_) => "revoked",
+            None if signing.as_ref() == Some(&root.key_id) => "signing",
+            None if keys.allows(&root.key_id) => "trusted",
+            None => "unused",
+        };
+        let mut shown = match &self.only {
+            Some(id) => vec![roots.find(id).ok_or_else(|| keys::unknown(roots, id))?],
+            None => roots.roots().iter().collect(),
+        };
+        if let Some(path) = &self.save {
+            let bytes = pretty(roots);
+            if !disk::create(path, &bytes, Access::Anyone)? && disk::read(path, 1 << 20)? != bytes {
+                let problem = format!("{} exists, and holds something else", path.display());
+                return Err(CliError::Usage(problem).into());
+            }
+        }
+
+        let entry = |root: &&TrustRoot| {
+            let mut entry = json!(root);
+            entry["state"] = state(root).into();
+            entry
+        };
+        if self.pem {
+            let chosen = shown
+                .iter()
+                .max_by_key(|root| (state(root) == "signing", state(root) == "trusted"));
+            shown = Vec::from_iter(chosen.copied());
+        }
+        let output = Output::new(json!({ "keys": Vec::from_iter(shown.iter().map(entry)) }));
+        if self.pem {
+            // The other tool would know nothing of a revocation.
+            return Ok(output.line(keys.public_key(&shown[0].key_id)?.to_pem()));
+        }
+        let width = shown.iter().map(|root| root.key_id.len()).max().unwrap_or(0);
+        Ok(output.lines(shown.iter().map(|root| {
+            let since = roots.revoked_at(root).map(|at| format!(" at {at}")).unwrap_or_default();
+            let reason =
+                root.revocation_reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+            format!(
+                "{:width$}  {}  {}{since}{reason}",
+                root.key_id,
+                root.fingerprint_sha256,
+                state(root)
+            )
+        })))
+    }
+}

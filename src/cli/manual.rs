@@ -1,0 +1,100 @@
+//! `completions`, `man` and `reference`: what is generated from the definitions of the commands.
+
+use std::{fmt::Write, path::PathBuf};
+
+use clap::{Arg, Args, Command, CommandFactory};
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::{Cli, Output};
+use crate::{disk, error::Result};
+
+#[derive(Args)]
+pub(super) struct Completions {
+    /// The shell
+    shell: Shell,
+}
+
+impl Completions {
+    pub(super) fn run(self) -> Output {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "lexops", &mut script);
+        let script = String::from_utf8_lossy(&script);
+        Output::new(json!({ "script": script })).line(script.trim_end())
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Man {
+    /// The folder to write them to, such as ~/.local/share/man/man1
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Man {
+    pub(super) fn run(self) -> Result<Output> {
+        let mut written = Vec::new();
+        for command in tree(&root()) {
+            let (page, mut roff) = (clap_mangen::Man::new(command.clone()), Vec::new());
+            page.render(&mut roff)?;
+            let path = self.out.join(page.get_filename());
+            disk::write(&path, &roff)?;
+            written.push(path.display().to_string());
+        }
+        let summary = format!("Wrote {} pages to {}", written.len(), self.out.display());
+        Ok(Output::new(json!({ "written": written })).line(summary))
+    }
+}
+
+pub(super) fn reference() -> Output {
+    let root = root();
+    let mut page = "# Command reference\n\n`lexops reference` generates this page. \
+        [Commands](commands.md) has an overview, `--json` and the exit codes.\n\n## Every command\n"
+        .to_owned();
+    table(&mut page, root.get_arguments().filter(|argument| argument.is_global_set()));
+    for command in tree(&root).into_iter().filter(|command| !command.has_subcommands()) {
+        let name = command.get_bin_name().unwrap_or_default();
+        let about = command.get_about().unwrap_or_default();
+        let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
+        let _ = write!(page, "\n## `{name}`\n\n{about}.\n\n```text\n{usage}\n```\n");
+        table(&mut page, command.get_arguments().filter(|argument| !argument.is_global_set()));
+    }
+    Output::new(json!({ "markdown": page })).line(page.trim_end())
+}
+
+fn root() -> Command {
+    let mut root = Cli::command().disable_help_subcommand(true);
+    root.build();
+    root
+}
+
+/// A command, and each one under it that is not hidden.
+fn tree(command: &Command) -> Vec<&Command> {
+    let below = command.get_subcommands().filter(|command| !command.is_hide_set()).flat_map(tree);
+    [command].into_iter().chain(below).collect()
+}
+
+fn table<'a>(page: &mut String, arguments: impl Iterator<Item = &'a Arg>) {
+    let shown = arguments.filter(|argument| !argument.is_hide_set() && argument.get_id() != "help");
+    for (at, argument) in shown.enumerate() {
+        if at == 0 {
+            page.push_str("\n| Argument | Meaning |\n|---|---|\n");
+        }
+        let mut help = argument.get_help().unwrap_or_default().to_string();
+        if argument.get_action().takes_values() {
+            for value in argument.get_default_values() {
+                let _ = write!(help, " [default: {}]", value.display());
+            }
+            let values = argument.get_possible_values();
+            if !values.is_empty() {
+                let _ = write!(
+                    help,
+                    ": {}",
+                    crate::error::listed(values.iter().map(|it| it.get_name()))
+                );
+            }
+        }
+        let help = help.replace('|', "\\|").replace('<', "\\<");
+        let _ = writeln!(page, "| `{argument}` | {} |", help.trim());
+    }
+}

@@ -1,0 +1,53 @@
+//! `workflows`.
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Output, Session};
+use crate::{config::Project, error::Result, setup::workflows};
+
+pub(super) const NO_INSTALL: &str =
+    "`workflows.install` in lexops.toml is not set, so the runner must have lexops already";
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Generate them from lexops.toml, under .github/workflows
+    Write {
+        /// Replace a file that lexops did not write
+        #[arg(long)]
+        force: bool,
+    },
+    /// Exit 1 if one is missing, or differs from what `write` would make
+    Check,
+}
+
+impl Command {
+    pub(super) fn run(self, session: &Session) -> Result<Output> {
+        let project = session.project()?;
+        let planned = workflows::plan(project)?;
+        let changed = match self {
+            Self::Write { force } => workflows::write(&planned, force)?,
+            Self::Check => workflows::check(&planned).map(|()| Vec::new())?,
+        };
+        warnings(project)?.into_iter().for_each(|it| session.runtime.reporter.warn(it));
+        let states = Vec::from_iter(planned.iter().map(|workflow| {
+            let state =
+                match (changed.iter().any(|it| it.file == workflow.file), workflow.is_wanted()) {
+                    (false, _) => "current",
+                    (true, true) => "written",
+                    (true, false) => "removed",
+                };
+            (&workflow.file, state)
+        }));
+        let listed = states.iter().map(|(file, state)| json!({ "file": file, "state": state }));
+        Ok(Output::new(json!({ "workflows": Vec::from_iter(listed) }))
+            .lines(states.iter().map(|(file, state)| format!("{state}  {file}"))))
+    }
+}
+
+fn warnings(project: &Project) -> Result<Vec<&'static str>> {
+    let embedded = "releases are embedded, so a workflow would publish to its runner's disk";
+    let lacks_install = project.workflows()?.section.install.is_none();
+    let all = [(lacks_install, NO_INSTALL), (project.has_embedded_host(), embedded)];
+    Ok(all.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect())
+}

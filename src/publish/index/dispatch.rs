@@ -1,0 +1,111 @@
+//! Handing a staged index to the workflow that publishes it.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Indexes, Staged};
+use crate::{
+    clock::random_bytes,
+    effects::{Effect, Policy},
+    error::{Diagnosis, Error, Result, Status, conflict, usage},
+    services::github::{Dispatch, GitHub, WorkflowCall},
+};
+
+pub(crate) const WORKFLOW_FILE: &str = "publish-prebuilt-index.yml";
+
+const REFUSED: &str = "DISPATCH_REFUSED";
+const UNCERTAIN_HINT: &str = "the index is staged; look at the workflow's runs, and if there is \
+    none add --again. A second run would do no harm";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub(crate) url: Option<String>,
+}
+
+impl Indexes<'_> {
+    /// The workflow's ten inputs.
+    pub(crate) async fn workflow_call(
+        &self,
+        Staged { order, pair, .. }: &Staged,
+    ) -> Result<WorkflowCall> {
+        let settings = &self.fleet.settings;
+        let head = self.fleet.main(&settings.ops).await?.tip()?.to_string();
+        let mut inputs = vec![
+            ("publisher".to_owned(), order.entry.collection.to_string()),
+            ("queue_commit".to_owned(), order.queue_commit.to_string()),
+            ("staging_prefix".to_owned(), order.id().staging_prefix()),
+            ("workflow_commit".to_owned(), head),
+        ];
+        for (name, blob) in ["index", "vectors"].into_iter().zip(pair.both()) {
+            inputs.extend([
+                (format!("{name}_sha256"), blob.sha256.to_string()),
+                (format!("{name}_etag"), blob.etag.to_string()),
+                (format!("{name}_size"), blob.size.to_string()),
+            ]);
+        }
+        Ok(WorkflowCall {
+            repository: settings.ops.clone(),
+            file: WORKFLOW_FILE.to_owned(),
+            branch: settings.main_branch.clone(),
+            inputs: inputs.into_iter().collect(),
+        })
+    }
+
+    /// Starts the workflow, unless this machine has done so for the same inputs and `again` is false.
+    pub(crate) async fn dispatch(
+        &self,
+        github: &GitHub,
+        staged: &Staged,
+        call: &WorkflowCall,
+        again: bool,
+    ) -> Result<Run> {
+        let id = staged.order.id();
+        let job = self.transaction.effects.job(format!("publish/{}/{}", id.publisher, id.ticket));
+        let key = if again {
+            format!("dispatch/{}", hex::encode(random_bytes(8)))
+        } else {
+            "dispatch".to_owned()
+        };
+        job.allowing_unsafe().once(&key, &Start(github), call).await.map_err(|error| {
+            match (error.code(), error.status()) {
+                (REFUSED, _) => with_same_hint(error, usage(REFUSED)),
+                ("SERVICE_UNAVAILABLE", _) | (_, Status::Waiting) => error.recast(
+                    Diagnosis::new(Status::Waiting, "EFFECT_UNCERTAIN").hint(UNCERTAIN_HINT),
+                ),
+                _ => error,
+            }
+        })
+    }
+}
+
+fn with_same_hint(error: Error, diagnosis: Diagnosis) -> Error {
+    let hint = error.hint().unwrap_or_default().to_owned();
+    error.recast(diagnosis.hint(hint))
+}
+
+struct Start<'a>(&'a GitHub);
+
+#[async_trait]
+impl Effect for Start<'_> {
+    const ID: &'static str = "github.dispatch.v1";
+    const POLICY: Policy = Policy::Unsafe;
+    type Input = WorkflowCall;
+    type Receipt = Run;
+
+    // GitHub does not show a run's inputs, so none can be known as ours.
+    async fn lookup(&self, _: &WorkflowCall) -> Result<Option<Run>> {
+        Ok(None)
+    }
+
+    async fn perform(&self, call: &WorkflowCall) -> Result<Run> {
+        match self.0.dispatch(call).await? {
+            Dispatch::Started(url) => Ok(Run { url }),
+            // To the ledger only a conflict ends an intent, which leaves the next run free to try.
+            Dispatch::Refused(error) => Err(with_same_hint(error, conflict(REFUSED))),
+        }
+    }
+
+    fn describe(&self, call: &WorkflowCall) -> String {
+        format!("started {} in {}", call.file, call.repository)
+    }
+}

@@ -1,0 +1,100 @@
+//! The text of each workflow, from its template under `manifests/workflows`.
+
+use super::yaml::{Yaml, fill};
+use crate::{
+    config::{ConfigError, ReleaseWorkflow, WorkflowSettings},
+    documents::{ManifestPath, PublisherId},
+    error::Result,
+};
+
+const LOGIN: [&str; 3] = [
+    "LEXOPS_AZURE_LOGIN: oidc",
+    "AZURE_CLIENT_ID: ${{ vars.AZURE_CLIENT_ID }}",
+    "AZURE_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}",
+];
+const BLOBS: [&str; 1] = ["AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}"];
+const VAULT: [&str; 2] =
+    ["AZURE_KEY_VAULT: ${{ vars.AZURE_KEY_VAULT }}", "AZURE_KEY_NAME: ${{ vars.AZURE_KEY_NAME }}"];
+const KEY: [&str; 1] = ["LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}"];
+
+// No package is installed by name: whoever held that name would run beside the signing key.
+const NO_INSTALL: [&str; 6] = [
+    "- name: Find lexops",
+    "  run: |",
+    "    if ! command -v lexops; then",
+    "      echo '::error::Set workflows.install in lexops.toml, and run: lexops workflows write'",
+    "      exit 2",
+    "    fi",
+];
+
+pub(super) fn index(settings: &WorkflowSettings) -> Result<String> {
+    let section = &settings.section;
+    let mut values = shared(settings)?;
+    values.extend([
+        ("publishers", Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?),
+        ("environment", Yaml::text(&settings.index_environment)?),
+        ("token", Yaml::secret(section.token_secret.as_deref().unwrap_or("LEXOPS_TOKEN"))?),
+        ("setup", Yaml::steps(&section.index.setup)?),
+        (
+            "blobs_permission",
+            when(settings.has_azure_blobs, ["id-token: write # to log in to Azure"]),
+        ),
+        ("blobs_login", when(settings.has_azure_blobs, LOGIN)),
+    ]);
+    Ok(fill(include_str!("../../../manifests/workflows/publish-prebuilt-index.yml"), &values))
+}
+
+pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) -> Result<String> {
+    if release.build.is_empty() || release.tags.is_empty() {
+        let problem =
+            "`workflows.release` needs at least one step in `build` and one pattern in `tags`";
+        return Err(ConfigError::Invalid(problem.to_owned()).into());
+    }
+    let section = &settings.section;
+    let runners = if release.runners.is_empty() {
+        std::slice::from_ref(&section.runner)
+    } else {
+        &release.runners
+    };
+    let token = section.token_secret.as_deref().map(Yaml::secret).transpose()?;
+    let repository = if settings.names_repository {
+        "flags=()"
+    } else {
+        r#"flags=(--repo "$GITHUB_REPOSITORY")"#
+    };
+    let mut values = shared(settings)?;
+    values.extend([
+        ("tags", Yaml::list(&release.tags)?),
+        ("runners", Yaml::list(runners)?),
+        ("build", Yaml::steps(&release.build)?),
+        ("folder", Yaml::text(release.folder.as_str())?),
+        ("environment", Yaml::text(&release.environment)?),
+        ("token", token.unwrap_or_else(|| Yaml::lines(["${{ github.token }}"]))),
+        ("flags", Yaml::lines([repository])),
+        ("azure_permission", when(uses_azure(settings), ["id-token: write # to log in to Azure"])),
+    ]);
+    Ok(fill(include_str!("../../../manifests/workflows/release.yml"), &values))
+}
+
+fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
+    let section = &settings.section;
+    let install = section.install.as_ref().map(|step| Yaml::steps([step])).transpose()?;
+    let subfolder = section.subfolder.as_ref().map(ManifestPath::as_str);
+    Ok(vec![
+        ("header", Yaml::lines([super::HEADER])),
+        ("runner", Yaml::text(&section.runner)?),
+        ("install", install.unwrap_or_else(|| Yaml::lines(NO_INSTALL))),
+        ("working_directory", Yaml::entry("working-directory", subfolder)?),
+        ("login", when(uses_azure(settings), LOGIN)),
+        ("blobs", when(settings.has_azure_blobs, BLOBS)),
+        ("key", if settings.signs_in_vault { Yaml::lines(VAULT) } else { Yaml::lines(KEY) }),
+    ])
+}
+
+fn uses_azure(settings: &WorkflowSettings) -> bool {
+    settings.has_azure_blobs || settings.signs_in_vault
+}
+
+fn when(applies: bool, lines: impl IntoIterator<Item = &'static str>) -> Yaml {
+    if applies { Yaml::lines(lines) } else { Yaml::default() }
+}
