@@ -31,6 +31,10 @@ pub(super) fn required_publisher(flag: Option<PublisherId>) -> Result<PublisherI
     or_variable(flag, "PUBLISHER", PublisherId::from_str)?.ok_or_else(missing)
 }
 
+fn size(text: &str) -> Result<u64, String> {
+    text.parse().map_err(|_| format!("{text:?} is not a number of bytes"))
+}
+
 /// Any RFC 3339 time, cut to seconds. An offset is applied.
 pub(super) fn time(text: &str) -> Result<Time, String> {
     text.parse()
@@ -100,8 +104,8 @@ impl PinArgs {
                 or_variable(self.vectors_sha256, "EXPECTED_VECTORS_SHA256", Sha256::any_case)?,
             ],
             sizes: [
-                or_variable(self.index_size, "EXPECTED_INDEX_SIZE", u64::from_str)?,
-                or_variable(self.vectors_size, "EXPECTED_VECTORS_SIZE", u64::from_str)?,
+                or_variable(self.index_size, "EXPECTED_INDEX_SIZE", size)?,
+                or_variable(self.vectors_size, "EXPECTED_VECTORS_SIZE", size)?,
             ],
             etags: [
                 or_variable(self.index_etag, "EXPECTED_INDEX_ETAG", ETag::unquote)?,

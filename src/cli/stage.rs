@@ -83,6 +83,9 @@ impl Upload {
                 .line(format_args!(
                     "Next, on this machine: lexops publish index --publisher {publisher}"
                 ))
+                .line(
+                    "Elsewhere, add --queue-commit, --index-sha256 and --vectors-sha256, as below.",
+                )
                 .line(match project.has_embedded_host() {
                     true => format!("On GitHub, {workflow} would take:"),
                     false => format!("Or add --dispatch, which starts {workflow} with:"),

@@ -168,6 +168,8 @@ impl History {
             releases.truncate(1 + at.ok_or_else(|| InspectError::NoStart(since.clone()))?);
         }
 
+        // Once now, or each release in flight would spend a request on it.
+        read_back.reader.host.repository_id(repository).await?;
         let attest = async |release: Release| {
             (release.tag.clone(), read_back.attest(repository, release).await)
         };

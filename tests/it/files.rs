@@ -82,7 +82,7 @@ fn each_release_names_its_channels_last_and_a_rerun_never_moves_the_pointer_back
     let sandbox = project();
     sandbox.run(&publish("v1")).exits(0).prints(expect![[r#"
         Published v1
-          in        local/project, with 3 assets
+          in        local/project, with 5 assets
           at        <root>/.lexops/store/releases/local/project/1
           pointer   moved to this release
         published_manifest=<1>
@@ -211,4 +211,30 @@ fn with_no_blob_store_every_run_makes_the_same_bytes_and_finds_its_draft() {
     sandbox.ok(&publish("v2"));
     assert_eq!((sandbox.drafts(), sandbox.blob_names("")), (vec![], vec![]));
     sandbox.fails("pointer show", 2, "NO_BLOB_STORE");
+}
+
+#[test]
+fn checksums_and_provenance_are_lexops_own_and_must_agree_with_the_manifest() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("init");
+    for tag in ["v1", "v2"] {
+        sandbox.write("dist/tool", tag);
+        sandbox.ok(&format!("publish files dist --tag {tag}"));
+        sandbox.ok(&format!("fetch {tag} --out {tag}"));
+    }
+    sandbox.write("dist/sha256sums", "mine");
+    sandbox.fails("publish files dist --tag v3", 1, "NAME_TAKEN").says("that lexops adds");
+
+    // A faulty tool with the real key signs a manifest over another release's file.
+    for name in ["SHA256SUMS", "release.intoto.jsonl"] {
+        sandbox.sh(&format!("rm -rf mixed; mkdir mixed; cp v2/* mixed; cp v1/{name} mixed"));
+        let mut manifest = read_json(sandbox.path("v2/release.manifest.json"));
+        let (files, bytes) =
+            (manifest["files"].as_array_mut().unwrap(), sandbox.read(&format!("v1/{name}")));
+        let file = files.iter_mut().find(|file| file["path"] == name).unwrap();
+        (file["size"], file["sha256"]) = (bytes.len().into(), sha256(bytes).into());
+        sandbox.write("mixed/release.manifest.json", manifest.to_string());
+        sandbox.ok("artifact sign --manifest mixed/release.manifest.json");
+        sandbox.fails("verify mixed", 1, "MISMATCH").says(name);
+    }
 }

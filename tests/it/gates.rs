@@ -61,7 +61,7 @@ fn g2_key() {
     refuse(&example, "", "G2").complains(expect![[r#"
         error: G2 key: the key `stranger` is not in the trust roots, which hold: release-1
         changed: claimed publication-runs/alpha/<1>.json
-        hint: `lexops artifact trust-root` prints the entry that would make readers trust this key
+        hint: `lexops key show` lists the trusted keys, and `lexops key rotate` adds a new one
     "#]]);
 
     example.env.push(("WORKFLOW_COMMIT".into(), "f".repeat(40)));

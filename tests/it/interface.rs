@@ -29,7 +29,7 @@ fn every_command_answers_with_one_json_object_when_misused_too() {
         let error =
             sandbox.fails(&format!("{command} --no-such-flag"), 2, "USAGE").json()["error"].clone();
         assert!(error["message"].is_string() && error.get("hint").is_some(), "{error}");
-        if !matches!(command.as_str(), "init" | "rehearse" | "dataset schema") {
+        if !matches!(command.as_str(), "init" | "rehearse" | "dataset schema" | "key generate") {
             let ran = sandbox.run(&format!("{command} --json"));
             assert!(
                 matches!(ran.exit, Some(1 | 2)) && ran.json()["error"]["code"].is_string(),
@@ -201,7 +201,7 @@ fn the_committed_schemas_are_current() {
     let sandbox = Sandbox::new();
     sandbox.ok("schemas --out fresh");
     let stale = sandbox.sh(&format!("diff -rq fresh {} || true", schemas().display()));
-    assert_eq!(stale, "", "run `cargo run -- schemas --out schemas`");
+    assert_eq!(stale, "", "run scripts/generate");
 }
 
 #[track_caller]

@@ -27,6 +27,7 @@ fn verify_needs_no_configuration_and_says_what_it_could_not_check() {
           proved      all 12 files are the signed ones, and none is missing
           proved      the manifests, report and receipt agree on ticket <1>
           not checked the embedded host's statement matches, but nothing here vouches for its key (<3>)
+          not checked whether it agrees with its ticket and sources; `lexops reproduce` tells
           not checked whether a later release exists; `lexops history` tells
           not checked .DS_Store is hidden, so it is no asset and was not read
     "#]]);
@@ -58,7 +59,7 @@ fn a_flipped_bit_in_any_file_or_its_absence_is_refused_by_name() {
     let example = fetched();
     for has_evidence in [true, false] {
         let names = example.sh("cd fetched; find . -type f | cut -c3-");
-        assert_eq!(names.lines().count(), 12 + usize::from(has_evidence));
+        assert_eq!(names.lines().count(), 12 + 2 * usize::from(has_evidence));
         for name in names.lines() {
             let path = format!("fetched/{name}");
             let genuine = example.read(&path);

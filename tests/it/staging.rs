@@ -39,11 +39,18 @@ fn an_index_finds_its_own_ticket_and_is_staged_under_its_canonical_name() {
           index     65536 bytes, sha256 <2>
           vectors   1760 bytes, sha256 <3>
         Next, on this machine: lexops publish index --publisher alpha
-        Elsewhere, set these variables first:
-          PUBLISHER=alpha
-          QUEUE_COMMIT=<4>
-          EXPECTED_INDEX_SHA256=<2>
-          EXPECTED_VECTORS_SHA256=<3>
+        Elsewhere, add --queue-commit, --index-sha256 and --vectors-sha256, as below.
+        On GitHub, publish-prebuilt-index.yml in example/ops would take:
+          index_etag=<4>
+          index_sha256=<2>
+          index_size=65536
+          publisher=alpha
+          queue_commit=<5>
+          staging_prefix=staging/alpha/<1>
+          vectors_etag=<6>
+          vectors_sha256=<3>
+          vectors_size=1760
+          workflow_commit=<7>
     "#]]);
     assert_eq!(
         example.blob_names(""),

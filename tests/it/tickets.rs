@@ -273,3 +273,21 @@ fn a_remote_repository_is_read_by_partial_fetch_and_checked_out_exactly() {
     example.sh("mv repos/corpus-alpha.git gone.git");
     example.fails("ticket list", 5, "SERVICE_UNAVAILABLE").says("G4 sources could not be checked");
 }
+
+#[test]
+fn no_attribute_changes_the_line_endings_of_a_checkout() {
+    let example = Example::new();
+    example.commit(
+        "app",
+        "main",
+        r"printf '$Id$\n' >notes.txt; echo '*.txt eol=crlf ident' >.gitattributes",
+    );
+    example.ok("ticket build --queue");
+    example.sh("echo '* text eol=crlf' >../attributes; git config --global core.attributesFile ~/attributes");
+    for _ in 0..2 {
+        example.ok("ticket checkout --publisher alpha --out work");
+    }
+    assert_eq!(example.text("work/code/notes.txt"), "$Id$\n");
+    assert!(!example.text("work/corpus/manifest.json").contains('\r'));
+    assert_eq!(example.sh("git -C work/corpus config core.longpaths"), "true");
+}

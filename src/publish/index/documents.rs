@@ -140,7 +140,7 @@ pub(crate) fn listing(bundle: &Bundle, origins: &Origins) -> Result<Listing> {
     Ok(Listing {
         target: bundle.commit.clone(),
         title: receipt.id().title(),
-        notes: [&origin[..], &receipt.note_lines(), &origins.note_lines()].concat().join("\n"),
+        notes: [&origin[..], &origins.note_lines(), &receipt.note_lines()].concat().join("\n"),
         prerelease: false,
         latest: false,
     })

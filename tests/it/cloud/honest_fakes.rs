@@ -83,6 +83,10 @@ fn its_replies_fit_githubs_openapi_description() {
             );
         }
 
+        tool.github.state().repository("me/tool").workflows.insert("a.yml".into(), Vec::new());
+        let body = json!({ "ref": "main", "return_run_details": true });
+        tool.github.direct("POST", "/repos/me/tool/actions/workflows/a.yml/dispatches", body);
+
         for request in [tool.github.api.log(), tool.github.uploads.log()].concat() {
             let Some(body) = request.json.as_ref().filter(|_| request.status < 300) else {
                 continue;
@@ -109,7 +113,7 @@ fn its_replies_fit_githubs_openapi_description() {
             checked.insert(format!("{} {path}", request.method));
         }
     }
-    assert_eq!(checked.len(), 18, "{checked:#?}");
+    assert_eq!(checked.len(), 19, "{checked:#?}");
     assert_eq!(Vec::from_iter(undescribed), ["generate-notes", "tool"]);
 }
 
@@ -128,7 +132,7 @@ fn real_gh_lists_views_downloads_and_verifies_what_lexops_published() {
         serde_json::from_str(&gh("view v1.0.0 --json isImmutable,assets").unwrap()).unwrap();
     assert_eq!(
         (&viewed["isImmutable"], viewed["assets"].as_array().unwrap().len()),
-        (&json!(true), 3)
+        (&json!(true), 5)
     );
     gh("download v1.0.0 --dir fetched");
     tool.ok("verify fetched --trust-roots trust-roots.json");

@@ -2,9 +2,11 @@
 
 mod attestation;
 mod azure;
+mod dispatch;
 mod doctor;
 mod end_to_end;
 mod github;
 mod honest_fakes;
+mod reviewing;
 mod secrets;
 mod transfers;

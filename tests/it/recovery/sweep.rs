@@ -71,7 +71,7 @@ fn publish_files_over_an_earlier_release() {
             files(fleet, "v2")
         },
         check: |fleet| {
-            assert_public(fleet, &["v1", "v2"], 6);
+            assert_public(fleet, &["v1", "v2"], 10);
             let storage = &fleet.cloud.storage;
             assert_eq!(storage.json("current/stable.json")["release_tag"], "v2");
             assert_eq!(
@@ -94,7 +94,7 @@ fn publish_files_with_no_blob_store() {
             fleet.write("trust-roots.json", fleet.ok(key)["trust_roots"].to_string());
             files(fleet, "v1")
         },
-        check: |fleet| assert_public(fleet, &["v1"], 3),
+        check: |fleet| assert_public(fleet, &["v1"], 5),
     }
     .run();
 }

@@ -4,6 +4,7 @@ mod cloud;
 mod embedded;
 mod example;
 pub mod lex;
+mod runner;
 
 use std::{
     path::{Path, PathBuf},
@@ -15,8 +16,12 @@ pub use cloud::{Cloud, CloudFleet, Tool};
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;
 pub use lexops_peers::shared;
+pub use runner::{Runner, yaml};
 use serde_json::Value;
 use sha2::Digest;
+
+/// The checkout.
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(sha2::Sha256::digest(bytes))

@@ -1,0 +1,69 @@
+//! `docs/builder.md`, and then the workflow that it starts.
+
+use lexops_peers::GitHub;
+
+use super::{blocks, fleet_runner, follow, hosted_fleet, machine};
+use crate::support::{text, yaml};
+
+const FILE: &str = "publish-prebuilt-index.yml";
+
+#[test]
+fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
+    let Some(fleet) = hosted_fleet() else { return };
+    let (github, storage) = (&fleet.cloud.github, &fleet.cloud.storage);
+    let ops = fleet.path("repos/ops.git");
+
+    let [_, _, write, check] = blocks("docs/workflow.md", "sh");
+    let operator = machine(github);
+    follow(&operator, &format!("git clone -q {} .\n{write}{check}", ops.display()));
+    let workflow = yaml(&operator.text(&format!(".github/workflows/{FILE}")));
+    let declared = workflow["on"]["workflow_dispatch"]["inputs"].as_object().unwrap();
+    github
+        .state()
+        .repository("example/ops")
+        .workflows
+        .insert(FILE.into(), declared.keys().cloned().collect());
+
+    let mut builder = machine(github);
+    builder.sh("git config --global core.autocrlf true");
+    builder.set("OPS", format!("{}/example/ops.git", github.api.url()));
+    builder.set("PUBLISHER", "alpha");
+    builder.set("GH_TOKEN", GitHub::WRITER_TOKEN);
+    builder.set("LEXOPS_SAS_URL", format!("{}?{}", storage.url(), storage.sas("rwl")));
+    let [sources, hand_over, status] = blocks("docs/builder.md", "sh");
+    let printed = follow(&builder, &sources).says("waiting").stdout;
+    let build = printed.split_once("Build:\n").unwrap().1.lines().next().unwrap();
+    follow(&builder, &format!("cd ops\n{build}\n{hand_over}")).says("/example/ops/actions/runs/1");
+
+    let [run] = &github.state().repository("example/ops").runs.clone()[..] else {
+        panic!("not one run")
+    };
+    let inputs = run["inputs"].as_object().unwrap();
+    assert!(inputs.len() == 10 && inputs.values().all(|value| !text(value).is_empty()));
+    let (runner, git_ref) = (fleet_runner(&fleet), format!("refs/heads/{}", text(&run["ref"])));
+
+    // Each input is looked at, and none as code.
+    for name in inputs.keys() {
+        let mut hostile = run["inputs"].clone();
+        hostile[name] = format!("\"; touch {}; \"", fleet.path("ran").display()).into();
+        let log = runner.run(FILE, &git_ref, &hostile).unwrap_err();
+        assert!(log.contains("touch") && !fleet.path("ran").exists(), "{name}: {log}");
+    }
+    assert_eq!(github.state().releases.len(), 0);
+
+    let log = runner.run(FILE, &git_ref, &run["inputs"]).unwrap();
+    assert!(
+        log.contains("\npublished_manifest=") && log.contains("\npostflight_cleanup_manifest="),
+        "{log}"
+    );
+    fleet.assert_finished();
+    assert_eq!(storage.names("staging/"), [""; 0]);
+    follow(&builder, &format!("cd ops\n{status}")).says(&format!("current   {}", fleet.tag()));
+
+    // A rerun is harmless, and needs only the required inputs.
+    let mut required = inputs.clone();
+    required.retain(|name, _| declared[name]["required"] == true);
+    assert_eq!(required.len(), 4);
+    runner.run(FILE, &git_ref, &required.into()).unwrap();
+    fleet.assert_finished();
+}

@@ -1,0 +1,110 @@
+//! `docs/workflow.md` for a release of files, and lexops' own release. The index's half is run with
+//! the builder's page.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use lexops_peers::{GitHub, github::Quirks};
+use serde_json::{Value, json};
+
+use super::{ACTION, blocks, follow, machine};
+use crate::support::{ROOT, Runner, Sandbox, read_json, text};
+
+/// A checkout with a remote.
+fn maintainer(github: &GitHub) -> Sandbox {
+    let mut maintainer = machine(github);
+    maintainer.set("GH_TOKEN", GitHub::OWNER_TOKEN);
+    maintainer
+        .sh("git init -q; git init -q --bare ../origin.git; git remote add origin ../origin.git");
+    maintainer
+}
+
+fn runner<'a>(
+    github: &'a GitHub,
+    maintainer: &Sandbox,
+    repository: &'a str,
+    key: &str,
+) -> Runner<'a> {
+    Runner {
+        github,
+        entra: None,
+        repository,
+        origin: maintainer.path("../origin.git"),
+        environment: "release",
+        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(key) }),
+        vars: json!({}),
+    }
+}
+
+#[test]
+fn a_pushed_tag_becomes_a_release() {
+    let github = GitHub::start(Quirks::default());
+    let mut maintainer = maintainer(&github);
+    maintainer.set("REPO", "me/tool");
+    maintainer.set("ACTION", ACTION);
+    let [init, release, _, check] = blocks("docs/workflow.md", "sh");
+    follow(&maintainer, &format!("{init}{release}{check}"));
+    assert!(!maintainer.sh("git ls-files").contains(".pem"));
+
+    let runner = runner(&github, &maintainer, "me/tool", ".lexops/keys/release.pem");
+    // The first run dies with its draft whole. Another run makes the same bytes, and so keeps it.
+    github.api.fail("PATCH releases", 1, lexops_peers::Fault::status(403));
+    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap_err();
+    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap();
+    assert_eq!(github.uploads.log().len(), 5);
+
+    maintainer.sh("git tag v1.1.0-rc1; git push -q origin v1.1.0-rc1");
+    runner.run("release.yml", "refs/tags/v1.1.0-rc1", &json!({})).unwrap();
+    let kinds = Vec::from_iter(github.state().releases.iter().map(|it| (it.draft, it.prerelease)));
+    assert_eq!(kinds, [(false, false), (false, true)]);
+
+    maintainer.ok("fetch v1.0.0 --out ../fetched");
+    assert!(maintainer.sh("tar tf ../fetched/source.tar.gz").contains("lexops.toml"));
+    let envelope = read_json(maintainer.path("../fetched/release.intoto.jsonl"));
+    let statement: Value =
+        serde_json::from_slice(&STANDARD.decode(text(&envelope["payload"])).unwrap()).unwrap();
+    let workflow =
+        format!("{}/me/tool/.github/workflows/release.yml@refs/tags/v1.0.0", github.api.url());
+    assert_eq!(statement["predicate"]["runDetails"], json!({ "builder": { "id": workflow } }));
+    assert_eq!(
+        statement["predicate"]["buildDefinition"]["resolvedDependencies"][0]["digest"]["gitCommit"],
+        maintainer.sh("git rev-parse HEAD")
+    );
+}
+
+#[test]
+fn lexops_publishes_itself_and_its_action_installs_that_release() {
+    let github = GitHub::start(Quirks::default());
+    let maintainer = maintainer(&github);
+    let (tag, [_, make_key]) =
+        (concat!("v", env!("CARGO_PKG_VERSION")), blocks("docs/installing.md", "sh"));
+    let files = ".github action.yml Cargo.toml LICENSE manifests/self scripts";
+    follow(
+        &maintainer,
+        &format!(
+            "tar c -C {ROOT} {files} | tar x\n{make_key}git add .; git commit -qm all; git tag {tag}; git tag v9; git push -q origin --tags"
+        ),
+    );
+    let runner = runner(&github, &maintainer, "example/lexops", "../lexops-release.pem");
+    let mistagged = runner.run("release.yml", "refs/tags/v9", &json!({})).unwrap_err();
+    assert!(mistagged.contains("Cargo.toml has the version"), "{mistagged}");
+    runner.run("release.yml", &format!("refs/tags/{tag}"), &json!({})).unwrap();
+
+    let trust = "--repo example/lexops --trust-roots manifests/self/trust-roots.json";
+    maintainer.ok(&format!("fetch {tag} {trust} --out ../fetched"));
+    assert_eq!(
+        maintainer.sh("cut -c67- ../fetched/SHA256SUMS").replace('\n', " "),
+        "lexops-extras.tar.gz lexops-linux-x64 lexops-macos-x64 lexops-windows-x64.exe"
+    );
+
+    let [config] = blocks("docs/installing.md", "toml");
+    let install = |digest: &str| {
+        let config = config.replace("OWNER/lexops@COMMIT", ACTION).replace("v0.1.0", tag);
+        let config: Value = toml::from_str(&config.replace("DIGEST", digest)).unwrap();
+        let mut machine = runner.machine("ubuntu-latest", &json!({}), &json!({}));
+        machine.sandbox.sh("rm ../bin/cargo");
+        machine.steps(&json!([config["workflows"]["install"], { "run": "lexops --version" }]))
+    };
+    let digest = maintainer.sh("grep linux ../fetched/SHA256SUMS | cut -c1-64");
+    assert_eq!(install(&digest).unwrap(), concat!("lexops ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert!(install(&"0".repeat(64)).unwrap_err().contains(&format!("found {digest}")));
+    assert!(install("").unwrap_err().contains("sha256 must be"));
+}

@@ -1,0 +1,183 @@
+//! Enough of a GitHub Actions runner to execute the generated workflows.
+//!
+//! Each job starts on a new machine with no lexops. It gets the secrets only in their environment,
+//! and only the tokens that its permissions grant.
+
+use std::path::{Path, PathBuf};
+
+use lexops_peers::{Entra, GitHub};
+use regex::{Captures, Regex};
+use serde_json::{Value, json};
+
+use super::{ROOT, Sandbox, text};
+
+/// Stands for the minutes of a real build, which `scripts/check-install` covers.
+const CARGO: &str = concat!(
+    "#!/bin/sh -e\nfor last; do :; done\n",
+    r#"case $1 in install) test -f "$4/Cargo.toml"; to=$last/bin ;; build) to=target/release ;; esac"#,
+    "\nmkdir -p $to; cd $to; printf '#!/bin/sh\\nexec ",
+    env!("CARGO_BIN_EXE_lexops"),
+    " \"$@\"\\n' | tee lexops >lexops.exe; chmod +x lexops lexops.exe\n"
+);
+
+pub struct Runner<'a> {
+    pub github: &'a GitHub,
+    pub entra: Option<&'a Entra>,
+    pub repository: &'a str,
+    /// The bare repository that holds the workflow.
+    pub origin: PathBuf,
+    pub environment: &'a str,
+    pub secrets: Value,
+    pub vars: Value,
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_norway::from_str(text).unwrap()
+}
+
+impl Runner<'_> {
+    /// Gives the log, as an error if a step failed.
+    pub fn run(&self, file: &str, git_ref: &str, inputs: &Value) -> Result<String, String> {
+        let artifacts = Sandbox::new();
+        let git = |line: String| artifacts.sh(&format!("git -C {} {line}", self.origin.display()));
+        let sha = git(format!("rev-parse {git_ref}^{{commit}}"));
+        let workflow = yaml(&git(format!("show {sha}:.github/workflows/{file}")));
+        let mut jobs = Vec::from_iter(workflow["jobs"].as_object().unwrap().values());
+        jobs.sort_by_key(|job| job.get("needs").is_some());
+
+        let mut log = String::new();
+        for job in jobs {
+            let runners = job["strategy"]["matrix"]["runner"].as_array().cloned();
+            for runner in runners.unwrap_or_else(|| vec![job["runs-on"].clone()]) {
+                let mut machine = self.machine(text(&runner), job, inputs);
+                for (name, value) in [
+                    ("GITHUB_SHA", &sha[..]),
+                    ("GITHUB_REF_NAME", git_ref.splitn(3, '/').last().unwrap()),
+                    (
+                        "GITHUB_WORKFLOW_REF",
+                        &format!("{}/.github/workflows/{file}@{git_ref}", self.repository),
+                    ),
+                    ("ORIGIN", &self.origin.display().to_string()),
+                    ("ARTIFACTS", &artifacts.path("").display().to_string()),
+                ] {
+                    machine.sandbox.set(name, value);
+                }
+                log += &machine.steps(&job["steps"])?;
+            }
+        }
+        Ok(log)
+    }
+
+    pub fn machine(&self, label: &str, job: &Value, inputs: &Value) -> Machine {
+        let mut sandbox = Sandbox::new();
+        sandbox.write("../bin/cargo", CARGO);
+        sandbox.write("../path", "");
+        sandbox.sh("chmod +x ../bin/cargo; mkdir ../temp");
+        let beside = |name: &str| sandbox.path("..").join(name).display().to_string();
+        let (temp, path, bin) = (beside("temp"), beside("path"), beside("bin"));
+        let os = match label.split('-').next() {
+            Some("macos") => "macOS",
+            Some("windows") => "Windows",
+            _ => "Linux",
+        };
+        for (name, value) in [
+            ("GITHUB_ACTIONS", "true"),
+            ("GITHUB_API_URL", &self.github.api_url()),
+            ("GITHUB_SERVER_URL", self.github.api.url()),
+            ("GITHUB_REPOSITORY", self.repository),
+            ("GITHUB_RUN_ID", &fastrand::u32(..).to_string()),
+            ("GITHUB_PATH", &path),
+            ("RUNNER_TEMP", &temp),
+            ("RUNNER_OS", os),
+            ("RUNNER_ARCH", "X64"),
+            ("PATH", &format!("{bin}:{}", std::env::var("PATH").unwrap())),
+            ("LEXOPS_ATTESTATION_ROOT", &lexops_peers::attestation_root().display().to_string()),
+        ] {
+            sandbox.set(name, value);
+        }
+        let may_write = |scope: &str| job["permissions"][scope] == "write";
+        if let Some(entra) = self.entra.filter(|_| may_write("id-token")) {
+            sandbox.set("ACTIONS_ID_TOKEN_REQUEST_URL", entra.oidc_url());
+            sandbox.set("ACTIONS_ID_TOKEN_REQUEST_TOKEN", Entra::RUNNER_TOKEN);
+        }
+        let token =
+            if may_write("contents") { GitHub::ACTIONS_TOKEN } else { GitHub::READER_TOKEN };
+        let is_admitted = job["environment"] == self.environment;
+        let context = json!({
+            "inputs": inputs,
+            "secrets": is_admitted.then_some(&self.secrets),
+            "vars": is_admitted.then_some(&self.vars),
+            "github": { "token": token },
+            "runner": { "temp": temp },
+        });
+        Machine { sandbox, context }
+    }
+}
+
+pub struct Machine {
+    pub sandbox: Sandbox,
+    context: Value,
+}
+
+impl Machine {
+    pub fn steps(&mut self, steps: &Value) -> Result<String, String> {
+        steps.as_array().unwrap().iter().map(|step| self.step(step)).collect()
+    }
+
+    fn step(&mut self, step: &Value) -> Result<String, String> {
+        let Some(action) = step["uses"].as_str() else {
+            assert!(!text(&step["run"]).contains("${{"), "an expression is part of a script");
+            return self.bash(text(&step["run"]), step);
+        };
+        let path = || self.expand(text(&step["with"]["path"]));
+        match action.split('@').next().unwrap() {
+            "actions/checkout" => {
+                self.bash("git clone -q $ORIGIN .; git checkout -q $GITHUB_SHA", step)
+            }
+            "actions/upload-artifact" => self.bash(&format!("cp {}/* $ARTIFACTS", path()), step),
+            "actions/download-artifact" => self.bash(&format!("cp -r $ARTIFACTS {}", path()), step),
+            "actions/setup-dotnet" => Ok(String::new()),
+            "./" => self.composite(&self.sandbox.path(""), "", &step["with"]),
+            repository => {
+                assert!(repository.ends_with("/lexops"), "{action} is unknown here");
+                self.composite(Path::new(ROOT), repository, &step["with"])
+            }
+        }
+    }
+
+    fn composite(
+        &mut self,
+        folder: &Path,
+        repository: &str,
+        with: &Value,
+    ) -> Result<String, String> {
+        let action = yaml(&fs_err::read_to_string(folder.join("action.yml")).unwrap());
+        self.sandbox.set("GITHUB_ACTION_PATH", folder.display());
+        self.context["github"]["action_repository"] = repository.into();
+        let outer = std::mem::replace(&mut self.context["inputs"], with.clone());
+        let log = self.steps(&action["runs"]["steps"]);
+        self.context["inputs"] = outer;
+        log
+    }
+
+    fn bash(&self, script: &str, step: &Value) -> Result<String, String> {
+        let added = r#"while read -r folder; do PATH=$folder:$PATH; done <"$GITHUB_PATH""#;
+        let mut command = self.sandbox.program("bash");
+        command.args(["-eo", "pipefail", "-c", &format!("{added}\n{script}")]);
+        command.current_dir(self.sandbox.path(step["working-directory"].as_str().unwrap_or("")));
+        for (name, value) in step["env"].as_object().into_iter().flatten() {
+            command.env(name, self.expand(text(value)));
+        }
+        let ran = self.sandbox.output(&mut command);
+        let log = ran.stderr + &ran.stdout;
+        if ran.exit == Some(0) { Ok(log) } else { Err(log) }
+    }
+
+    /// As on GitHub, what is not set is empty.
+    fn expand(&self, template: &str) -> String {
+        let value = |found: &Captures| {
+            self.context[&found[1]][&found[2]].as_str().unwrap_or_default().to_owned()
+        };
+        Regex::new(r"\$\{\{ (\w+)\.(\w+) \}\}").unwrap().replace_all(template, value).into_owned()
+    }
+}
