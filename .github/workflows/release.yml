@@ -1,4 +1,4 @@
-# Generated from lexops.toml. Change that, and run `lexops workflows write`.
+# Generated from manifests/self/lexops.toml. Change that, and run `lexops workflows write`.
 name: release
 
 on:

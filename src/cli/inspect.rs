@@ -217,7 +217,13 @@ impl Reproduce {
                     format!("{tag} is no index release, so --index and --vectors do not apply");
                 return Err(CliError::Usage(problem).into());
             }
-            fs_err::File::open(path)?;
+            let (path, out) = (fs_err::canonicalize(path)?, self.out.as_ref());
+            if out.and_then(|out| out.canonicalize().ok()).is_some_and(|out| path.starts_with(out))
+            {
+                let problem =
+                    format!("{} lies in --out, where the release would replace it", path.display());
+                return Err(CliError::Usage(problem).into());
+            }
         }
         let project = whose.project(session, true)?;
         let repository = project.subject(&tag, whose.repo.as_ref())?.repository;

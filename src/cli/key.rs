@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{CliError, Output, Session, trust::TrustArgs};
+use super::{CliError, Output, Session, output::command_line, trust::TrustArgs};
 use crate::{
     config::Project,
     disk::{self, Access},
@@ -72,6 +72,9 @@ pub(super) struct Show {
     save: Option<PathBuf>,
     #[command(flatten)]
     trust: TrustArgs,
+    /// Ignore any lexops.toml in this folder or above, and read from GitHub
+    #[arg(long, requires = "trust_roots")]
+    no_config: bool,
 }
 
 fn key_id(text: &str) -> Result<String, &'static str> {
@@ -140,9 +143,7 @@ fn generate(
         .fact("id", &key_id)
         .fact("sha256", key.fingerprint())
         .line(key.to_pem())
-        .line(
-            "Nobody trusts it yet. `lexops key rotate --keyfile` makes it a project's signing key.",
-        ))
+        .line(format_args!("Nobody trusts it yet. To sign with it: lexops key rotate --key-id {key_id} --keyfile {}", command_line([&path]))))
 }
 
 async fn rotate(
@@ -158,7 +159,7 @@ async fn rotate(
     };
     Ok(output
         .line(format_args!(
-            "`{}` signs from now on. What `{previous}` signed still verifies.",
+            "`{}` signs from now on. What `{previous}` signed verifies unless that key is revoked.",
             rotated.key_id
         ))
         .fact("sha256", rotated.fingerprint_sha256)
@@ -176,6 +177,9 @@ async fn rotate(
 
 impl Show {
     async fn run(self, session: &Session) -> Result<Output> {
+        if self.no_config {
+            session.github_alone()?;
+        }
         let keys = self.trust.keys(session).await?;
         let signing = match self.trust.is_given() {
             true => None,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::{Output, Session, output::command_line, workflows::NO_INSTALL};
+use super::{Output, Session, output::command_line};
 use crate::{
     disk,
     documents::{Repository, json::pretty},
@@ -79,9 +79,7 @@ fn project(session: &Session, github: Option<OnGitHub>) -> Result<Output> {
                 ));
             }
         }
-        notes.extend(
-            project.workflows()?.section.install.is_none().then(|| format!("{NO_INSTALL}.")),
-        );
+        workflows::warnings(project)?.iter().for_each(|it| session.runtime.reporter.warn(it));
     }
     let output = Output::new(json!({ "created": created }))
         .lines(created.iter().map(|file| format!("Created {file}")));

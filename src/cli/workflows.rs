@@ -4,10 +4,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Output, Session};
-use crate::{config::Project, error::Result, setup::workflows};
-
-pub(super) const NO_INSTALL: &str =
-    "`workflows.install` in lexops.toml is not set, so the runner must have lexops already";
+use crate::{error::Result, setup::workflows};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -29,7 +26,7 @@ impl Command {
             Self::Write { force } => workflows::write(&planned, force)?,
             Self::Check => workflows::check(&planned).map(|()| Vec::new())?,
         };
-        warnings(project)?.into_iter().for_each(|it| session.runtime.reporter.warn(it));
+        workflows::warnings(project)?.iter().for_each(|it| session.runtime.reporter.warn(it));
         let states = Vec::from_iter(planned.iter().map(|workflow| {
             let state =
                 match (changed.iter().any(|it| it.file == workflow.file), workflow.is_wanted()) {
@@ -43,11 +40,4 @@ impl Command {
         Ok(Output::new(json!({ "workflows": Vec::from_iter(listed) }))
             .lines(states.iter().map(|(file, state)| format!("{state}  {file}"))))
     }
-}
-
-fn warnings(project: &Project) -> Result<Vec<&'static str>> {
-    let embedded = "releases are embedded, so a workflow would publish to its runner's disk";
-    let lacks_install = project.workflows()?.section.install.is_none();
-    let all = [(lacks_install, NO_INSTALL), (project.has_embedded_host(), embedded)];
-    Ok(all.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect())
 }

@@ -53,7 +53,7 @@ pub(crate) async fn fetch_dataset(
 
 async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder)?;
-    refuse_other_contents(folder, &locked.contents)?;
+    refuse_other_contents(folder, &locked.contents).await?;
     let waiting = folder.join(PARTIAL);
     let lock = claim(&waiting)?;
     let result = download(reader, locked, folder).await.gate(Gate::Public).and_then(|arrived| {
@@ -69,16 +69,23 @@ async fn save(reader: Reader<'_>, locked: &LockedRelease, folder: &Path) -> Resu
     result
 }
 
-fn refuse_other_contents(folder: &Path, contents: &Contents) -> Result<()> {
+/// A file with an asset's name and other bytes is replaced only in a folder that a fetch has filled.
+async fn refuse_other_contents(folder: &Path, contents: &Contents) -> Result<()> {
+    let is_ours = [PARTIAL, EVIDENCE].iter().any(|name| folder.join(name).exists());
     for entry in fs_err::read_dir(folder)? {
         let entry = entry?;
-        let is_link = entry.file_type()?.is_symlink();
+        let (path, is_link) = (entry.path(), entry.file_type()?.is_symlink());
         let entry = entry.file_name().to_string_lossy().into_owned();
         // A link in an asset's place is replaced, but these two would be written through.
         if is_link && [PARTIAL, EVIDENCE].contains(&entry.as_str()) {
             return Err(VerifyError::Escapes(entry).into());
         }
-        if !entry.starts_with('.') && !contents.assets.keys().any(|name| name.as_str() == entry) {
+        let belongs =
+            match entry.parse().ok().and_then(|name: AssetName| contents.assets.get(&name)) {
+                Some(asset) => is_ours || is_link || holds(&path, *asset).await?,
+                None => entry.starts_with('.'),
+            };
+        if !belongs {
             let folder = folder.display().to_string();
             return Err(InspectError::FolderInUse { folder, entry }.into());
         }

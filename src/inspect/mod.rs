@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 enum InspectError {
-    #[error("{folder} already holds {entry}, which is not part of this release")]
+    #[error("{folder} already holds a file {entry} that is not this release's")]
     FolderInUse { folder: String, entry: String },
     #[error("another run is fetching into {0}")]
     FolderBusy(String),

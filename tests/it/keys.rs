@@ -164,3 +164,20 @@ fn a_revocation_in_the_code_repository_reaches_tickets_from_before_it() {
     push();
     example.fails(PUBLISH, 1, "KEY_REVOKED").says("G2");
 }
+
+#[test]
+fn a_repository_in_a_folder_cannot_lie_about_what_a_commit_holds() {
+    let sandbox = released();
+    sandbox.configure("git.url", r#""{name}""#);
+    let head = sandbox.sh("git init -q tool; cp trust-roots.json tool; cd tool; git add .; git commit -qm roots; git rev-parse HEAD");
+    let show = format!("key show --trust-roots me/tool@{head}:trust-roots.json");
+    sandbox.ok(&show);
+    sandbox.ok("key rotate");
+    sandbox.sh(
+        "cd tool; path() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }
+         cp -f $(path $(git hash-object -w ../trust-roots.json)) $(path $(git rev-parse HEAD:trust-roots.json))",
+    );
+    sandbox.configure("network.attempts", "1");
+    let ran = sandbox.run(&show);
+    assert!(ran.exit != Some(0) && !ran.stdout.contains("release-2"), "{}", ran.stdout);
+}

@@ -175,6 +175,12 @@ fn fetch_names_no_file_until_all_are_verified_and_mends_its_own_folder() {
     example.ok(&fetch("fetched"));
     example.ok(VERIFY);
     example.fails(&fetch("build"), 2, "FOLDER_IN_USE");
+    example.write("mine/index-alpha.db", "my own build");
+    example.fails(&fetch("mine"), 2, "FOLDER_IN_USE");
+    assert_eq!(example.text("mine/index-alpha.db"), "my own build");
+    let reproduce =
+        format!("reproduce {} --out fetched --index fetched/index-alpha.db", example.tag());
+    example.fails(&reproduce, 2, "USAGE").says("would replace it");
     example.fails("fetch v9 --out other", 1, "RELEASE_MISSING");
 
     example.write(".lexops/store/releases/example/corpus-alpha/1/index-alpha.vectors", [0; 1760]);

@@ -154,3 +154,20 @@ fn text_from_the_configuration_stays_text() {
     assert_eq!(tool.read(RELEASE), written);
     Sandbox::new().fails("init --github me/tool --action me/lexops@v1", 2, "USAGE");
 }
+
+#[test]
+fn a_project_in_a_subfolder_writes_at_the_root_and_leaves_anothers_workflow() {
+    let example = Example::new();
+    example.ok("workflows write");
+    example.sh("git init -q; mkdir tool");
+    example
+        .run("-C tool init --github me/tool")
+        .exits(0)
+        .says(r#"`workflows.subfolder` to "tool""#);
+    example.replace("tool/lexops.toml", "[workflows]", "[workflows]\nsubfolder = 'tool'");
+    example.ok("-C tool workflows write");
+    assert!(example.text(RELEASE).contains(r#"working-directory: "tool""#));
+    for line in ["workflows write", "workflows check", "-C tool workflows check"] {
+        example.ok(line);
+    }
+}

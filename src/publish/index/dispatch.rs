@@ -13,6 +13,7 @@ use crate::{
 
 pub(crate) const WORKFLOW_FILE: &str = "publish-prebuilt-index.yml";
 
+const WORKFLOW_COMMIT: &str = "workflow_commit";
 const REFUSED: &str = "DISPATCH_REFUSED";
 const UNCERTAIN_HINT: &str = "the index is staged; look at the workflow's runs, and if there is \
     none add --again. A second run would do no harm";
@@ -34,7 +35,7 @@ impl Indexes<'_> {
             ("publisher".to_owned(), order.entry.collection.to_string()),
             ("queue_commit".to_owned(), order.queue_commit.to_string()),
             ("staging_prefix".to_owned(), order.id().staging_prefix()),
-            ("workflow_commit".to_owned(), head),
+            (WORKFLOW_COMMIT.to_owned(), head),
         ];
         for (name, blob) in ["index", "vectors"].into_iter().zip(pair.both()) {
             inputs.extend([
@@ -66,7 +67,10 @@ impl Indexes<'_> {
         } else {
             "dispatch".to_owned()
         };
-        job.allowing_unsafe().once(&key, &Start(github), call).await.map_err(|error| {
+        // A commit to the main branch does not make this another request.
+        let mut request = call.clone();
+        request.inputs.remove(WORKFLOW_COMMIT);
+        job.allowing_unsafe().once(&key, &Start { github, call }, &request).await.map_err(|error| {
             match (error.code(), error.status()) {
                 (REFUSED, _) => with_same_hint(error, usage(REFUSED)),
                 ("SERVICE_UNAVAILABLE", _) | (_, Status::Waiting) => error.recast(
@@ -83,7 +87,10 @@ fn with_same_hint(error: Error, diagnosis: Diagnosis) -> Error {
     error.recast(diagnosis.hint(hint))
 }
 
-struct Start<'a>(&'a GitHub);
+struct Start<'a> {
+    github: &'a GitHub,
+    call: &'a WorkflowCall,
+}
 
 #[async_trait]
 impl Effect for Start<'_> {
@@ -97,8 +104,8 @@ impl Effect for Start<'_> {
         Ok(None)
     }
 
-    async fn perform(&self, call: &WorkflowCall) -> Result<Run> {
-        match self.0.dispatch(call).await? {
+    async fn perform(&self, _: &WorkflowCall) -> Result<Run> {
+        match self.github.dispatch(self.call).await? {
             Dispatch::Started(url) => Ok(Run { url }),
             // To the ledger only a conflict ends an intent, which leaves the next run free to try.
             Dispatch::Refused(error) => Err(with_same_hint(error, conflict(REFUSED))),

@@ -87,7 +87,10 @@ impl Branch {
         need: Need,
     ) -> Result<Self> {
         let (git_dir, copy) = match remote {
-            Remote::Folder(folder) if need != Need::Writing => (folder.clone(), None),
+            // Only a copy has had its objects' digests checked.
+            Remote::Folder(folder) if matches!(need, Need::Commits | Need::Files) => {
+                (folder.clone(), None)
+            }
             _ => {
                 let copy = tempfile::Builder::new().prefix("lexops-git-").tempdir()?;
                 (copy.path().to_owned(), Some(copy))

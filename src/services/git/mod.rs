@@ -180,6 +180,10 @@ impl Checkout {
             .map(|root| Self(root.to_owned()))
     }
 
+    pub(crate) fn root(&self) -> &Path {
+        &self.0
+    }
+
     /// Nothing before the first commit.
     pub(crate) async fn head(&self) -> Result<Option<Commit>> {
         self.git().resolve("HEAD^{commit}").await

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct WorkflowCall {
     pub(crate) repository: Repository,
     /// Its name under `.github/workflows`.

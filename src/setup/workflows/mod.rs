@@ -13,15 +13,14 @@ use crate::{
     documents::text,
     error::{Context, Diagnosis, Diagnostic, Result, refused, usage},
     publish::index::WORKFLOW_FILE,
+    services::git::Checkout,
 };
 
-/// The first line. A file without it is somebody else's.
-const HEADER: &str = "# Generated from lexops.toml. Change that, and run `lexops workflows write`.";
 const LIMIT: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 enum WorkflowError {
-    #[error("{0} was not written by lexops")]
+    #[error("{0} was not generated from this lexops.toml")]
     Foreign(String),
     #[error("{0}")]
     Stale(String),
@@ -42,6 +41,8 @@ pub(crate) struct Workflow {
     /// From the repository's root.
     pub(crate) file: String,
     path: PathBuf,
+    /// The first line. A file without it is somebody else's, or another project's.
+    header: String,
     /// Nothing when the configuration no longer asks for it.
     wanted: Option<String>,
     /// With LF, whatever git has made of it.
@@ -77,7 +78,13 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
                     .replace("\r\n", "\n"),
             ),
         };
-        let workflow = Workflow { file, path, wanted: wanted.transpose()?, found };
+        let workflow = Workflow {
+            file,
+            path,
+            header: render::header(&settings),
+            wanted: wanted.transpose()?,
+            found,
+        };
         if workflow.wanted.is_some() || (workflow.found.is_some() && !workflow.is_foreign()) {
             workflows.push(workflow);
         }
@@ -89,6 +96,29 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
         .into());
     }
     Ok(workflows)
+}
+
+/// Why the workflows, as configured, may not do what is expected of them.
+pub(crate) fn warnings(project: &Project) -> Result<Vec<String>> {
+    let section = project.workflows()?.section;
+    let mut warnings = Vec::new();
+    if section.install.is_none() {
+        warnings.push(
+            "`workflows.install` in lexops.toml is not set, so the runner must have lexops already"
+                .to_owned(),
+        );
+    }
+    if project.has_embedded_host() {
+        warnings.push(
+            "releases are embedded, so a workflow would publish to its runner's disk".to_owned(),
+        );
+    }
+    let checkout = Checkout::around(&project.root).filter(|_| section.subfolder.is_none());
+    let inside = checkout.and_then(|checkout| project.root.strip_prefix(checkout.root()).ok());
+    warnings.extend(inside.filter(|path| path.file_name().is_some()).map(|path| {
+        format!("GitHub reads workflows only at a repository's root; set `workflows.subfolder` to {path:?}")
+    }));
+    Ok(warnings)
 }
 
 /// Writes those that are stale, and removes those that are no longer wanted. Gives both.
@@ -124,7 +154,7 @@ impl Workflow {
     }
 
     pub(crate) fn is_foreign(&self) -> bool {
-        self.found.as_ref().is_some_and(|text| !text.lines().any(|line| line == HEADER))
+        self.found.as_ref().is_some_and(|text| !text.lines().any(|line| line == self.header))
     }
 
     fn drift(&self) -> Option<String> {

@@ -27,6 +27,11 @@ const NO_INSTALL: [&str; 6] = [
     "    fi",
 ];
 
+pub(super) fn header(settings: &WorkflowSettings) -> String {
+    let folder = settings.section.subfolder.as_ref().map(|it| format!("{it}/")).unwrap_or_default();
+    format!("# Generated from {folder}lexops.toml. Change that, and run `lexops workflows write`.")
+}
+
 pub(super) fn index(settings: &WorkflowSettings) -> Result<String> {
     let section = &settings.section;
     let mut values = shared(settings)?;
@@ -81,7 +86,7 @@ fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
     let install = section.install.as_ref().map(|step| Yaml::steps([step])).transpose()?;
     let subfolder = section.subfolder.as_ref().map(ManifestPath::as_str);
     Ok(vec![
-        ("header", Yaml::lines([super::HEADER])),
+        ("header", Yaml::comment(&header(settings))?),
         ("runner", Yaml::text(&section.runner)?),
         ("install", install.unwrap_or_else(|| Yaml::lines(NO_INSTALL))),
         ("working_directory", Yaml::entry("working-directory", subfolder)?),

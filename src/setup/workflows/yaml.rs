@@ -22,6 +22,10 @@ impl Yaml {
         Ok(Self(vec![quoted(text)?]))
     }
 
+    pub(super) fn comment(line: &str) -> Result<Self> {
+        quoted(line).map(|_| Self(vec![line.to_owned()]))
+    }
+
     pub(super) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let items = items.into_iter().map(|item| quoted(item.as_ref()));
         Ok(Self(vec![format!("[{}]", items.collect::<Result<Vec<_>>>()?.join(", "))]))

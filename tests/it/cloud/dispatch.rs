@@ -37,6 +37,7 @@ fn it_starts_one_run_however_often_it_is_repeated() {
         fleet.cloud.github.state().repository("example/ops").runs[0]["inputs"],
         first["workflow"]["inputs"]
     );
+    fleet.commit("ops", "main", "true");
     fleet.run(&line()).exits(0).says("has started").says("actions/runs/1");
     assert_eq!(runs(&fleet), 1);
     fleet.run(&(line() + " --again")).exits(0).says("actions/runs/2");

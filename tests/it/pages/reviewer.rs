@@ -61,9 +61,11 @@ fn of_files_with_tools_that_were_written_elsewhere() {
     let (Some(cosign), tool) = (checker("cosign"), Tool::new()) else { return };
     tool.write("dist/notes.txt", "notes");
     tool.ok(Tool::PUBLISH);
-    tool.sh("git clone -q --bare . repos/tool.git");
+    tool.ok("key rotate");
+    let head =
+        tool.sh("git commit -qam rotate; git clone -q --bare . repos/tool.git; git rev-parse HEAD");
     tool.github.state().anyone_may_clone = true;
-    let roots = format!("me/tool@{}:trust-roots.json", tool.head);
+    let roots = format!("me/tool@{head}:trust-roots.json");
     let mut reviewer = reviewer(
         &tool.github,
         [("REPO", "me/tool"), ("TAG", "v1.0.0"), ("ROOTS", &roots), ("FILE", "tool.tar.gz")],
