@@ -7,6 +7,10 @@ use crate::support::{CloudFleet, Example, PUBLISH, Ran, Sandbox, Tool, shared, w
 
 const LEDGER: &str = ".lexops/state/effects.sqlite";
 
+/// Not by asking the `faketime` program, which fails when a killed run once had its process id.
+const FIND_FAKETIME: &str =
+    "find /usr/lib* /usr/local/lib -maxdepth 3 -name libfaketime.so.1 | grep -m1 .";
+
 impl Sandbox {
     fn can_run(&self, script: &str) -> Option<()> {
         let works = self.output(self.program("sh").args(["-c", script])).exit == Some(0);
@@ -32,7 +36,7 @@ impl Sandbox {
 
     /// Makes every later command see a clock that is wrong by this much, such as `+1h`.
     fn set_clock(&mut self, error: &str) {
-        let library = self.sh("faketime now printenv LD_PRELOAD");
+        let library = self.sh(FIND_FAKETIME);
         for (name, value) in
             [("LD_PRELOAD", &*library), ("FAKETIME", error), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]
         {
@@ -137,7 +141,7 @@ fn a_hook_that_hangs_or_floods_is_killed_with_its_children_and_costs_no_memory()
 fn a_run_whose_clock_is_an_hour_wrong_publishes_and_holds_nobody_up_when_it_dies() {
     for (dead, next) in [("+1h", "+0"), ("-1h", "+0"), ("+0", "+1h"), ("+0", "-1h")] {
         let Some(mut fleet) = CloudFleet::staged() else { return };
-        let Some(()) = fleet.can_run("faketime now true") else { return };
+        let Some(()) = fleet.can_run(FIND_FAKETIME) else { return };
         fleet.set("LEXOPS_CLAIM_SECONDS", 3);
         fleet.set_clock(dead);
         fleet.cloud.github.uploads.fail("POST .sig", u32::MAX, Fault::Hang);
@@ -162,7 +166,7 @@ fn a_run_whose_clock_is_an_hour_wrong_publishes_and_holds_nobody_up_when_it_dies
 #[test]
 fn a_run_whose_clock_is_ahead_deposes_a_live_holder_and_still_only_one_publishes() {
     let mut example = Example::staged();
-    let Some(()) = example.can_run("faketime now true") else { return };
+    let Some(()) = example.can_run(FIND_FAKETIME) else { return };
     let holder = example.publish_until_benchmark();
     example.wrap_benchmark("benchmark");
     example.set_clock("+1h");
@@ -179,7 +183,7 @@ fn a_run_whose_clock_is_ahead_deposes_a_live_holder_and_still_only_one_publishes
 #[test]
 fn what_github_times_by_its_own_clock_is_waited_for_by_that_clock_or_names_ours() {
     let mut tool = Tool::new();
-    let Some(()) = tool.can_run("faketime now true") else { return };
+    let Some(()) = tool.can_run(FIND_FAKETIME) else { return };
     tool.set_clock("-1h");
     let reset = jiff::Timestamp::now().as_second().to_string();
     let headers = vec![("x-ratelimit-remaining", "0".to_owned()), ("x-ratelimit-reset", reset)];
