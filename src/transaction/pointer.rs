@@ -185,16 +185,23 @@ impl Transaction<'_> {
         current: &CurrentPointer,
         lineage: &dyn Lineage,
     ) -> Result<Option<Advanced>> {
-        if current.bytes == bundle.pointer.to_bytes() {
+        let settled = |at: &CurrentPointer| match at.bytes == bundle.pointer.to_bytes() {
+            true => Advanced::AlreadyCurrent,
+            false => Advanced::Superseded { by: at.describe() },
+        };
+        if settled(current) == Advanced::AlreadyCurrent {
             return Ok(Some(Advanced::AlreadyCurrent));
         }
-        let is_past = match lineage.relate(current, bundle).await? {
-            Relation::Earlier => false,
-            Relation::Later => true,
-            // If the pointer has named ours before, naming it again would be a step back.
-            Relation::Sibling => self.is_done(&Subject::of(bundle)).await?,
-        };
-        Ok(is_past.then(|| Advanced::Superseded { by: current.describe() }))
+        Ok(match lineage.relate(current, bundle).await? {
+            Relation::Later => Some(settled(current)),
+            // If the pointer has named ours before, naming it again would be a step back. It may
+            // have come to name ours only since it was read.
+            Relation::Sibling if self.is_done(&Subject::of(bundle)).await? => {
+                let latest = CurrentPointer::read(self.store()?, bundle.pointer.owner()).await?;
+                Some(settled(latest.as_ref().unwrap_or(current)))
+            }
+            Relation::Earlier | Relation::Sibling => None,
+        })
     }
 
     async fn is_done(&self, subject: &Subject) -> Result<bool> {

@@ -157,3 +157,23 @@ fn a_pointer_write_that_arrives_after_a_later_release_changes_nothing() {
     assert_eq!(fleet.finish(slow).exits(0).json()["pointer"]["state"], "superseded");
     assert_eq!(storage.json("current/alpha.json")["release_tag"], second);
 }
+
+#[test]
+fn an_advance_that_another_run_finishes_meanwhile_is_not_called_superseded() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    let (server, (open, gate)) = (&fleet.cloud.storage.server, tokio::sync::watch::channel(false));
+    fleet.write("dist/tool", "tool");
+    server.fail("PUT current", u32::MAX, Fault::status(503));
+    fleet.run("publish files dist --tag v1").exits(5);
+    server.heal();
+    fleet.ok("publish files dist --tag v2");
+
+    server.clear_log();
+    server.fail("GET v1.json", 1, Fault::Until(gate));
+    let slow = fleet.spawn("pointer advance v1 --json");
+    wait_until("it reads the claim", || !server.requests("GET v1.json").is_empty());
+    fleet.ok("pointer advance v1");
+    open.send(true).unwrap();
+
+    assert_eq!(fleet.finish(slow).exits(0).json()["pointer"]["state"], "already_current");
+}
