@@ -162,6 +162,7 @@ fn a_pointer_write_that_arrives_after_a_later_release_changes_nothing() {
 fn an_advance_that_another_run_finishes_meanwhile_is_not_called_superseded() {
     let Some(fleet) = CloudFleet::new() else { return };
     let (server, (open, gate)) = (&fleet.cloud.storage.server, tokio::sync::watch::channel(false));
+    fleet.sh("git init -q; git commit -q --allow-empty -m start");
     fleet.write("dist/tool", "tool");
     server.fail("PUT current", u32::MAX, Fault::status(503));
     fleet.run("publish files dist --tag v1").exits(5);
