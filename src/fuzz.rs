@@ -66,6 +66,9 @@ pub fn document(bytes: &[u8]) {
     survives::<DatasetSchema>(bytes, json::pretty);
     survives::<TrustRoots>(bytes, json::pretty);
     survives::<dsse::Envelope>(bytes, json::pretty);
+    survives::<night::Record>(bytes, json::pretty);
+    survives::<night::Turn>(bytes, json::pretty);
+    let _ = (night::Kpi::parse(bytes), Catalog::parse(bytes).map(|catalog| catalog.counts()));
     let _ = origins::Origins::from_notes(&String::from_utf8_lossy(bytes));
     let _ = (CorpusManifest::parse(bytes), Generation::parse(bytes), Registry::parse(bytes));
     let _ = (ModelManifest::parse(bytes), TicketDraft::parse(bytes), StoredClaim::parse(bytes));

@@ -16,6 +16,8 @@ mod status;
 
 mod config;
 
+mod fleet;
+
 mod inspect;
 mod publish;
 

@@ -4,7 +4,7 @@ use std::{fmt::Write as _, io::Write as _};
 
 use serde_json::Value;
 
-use crate::{clock::random_bytes, config::variable};
+use crate::{clock::random_bytes, config::variable, documents::text::fenced};
 
 /// Each top-level scalar of `json` becomes an output, and `text` the summary.
 pub(super) fn report(json: &Value, text: &str) {
@@ -25,10 +25,7 @@ pub(super) fn report(json: &Value, text: &str) {
         };
     }
     append("GITHUB_OUTPUT", &outputs);
-
-    // A fence longer than any inside it keeps the text from being read as Markdown.
-    let fence = "`".repeat(3 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
-    append("GITHUB_STEP_SUMMARY", &format!("{fence}text\n{text}{fence}\n"));
+    append("GITHUB_STEP_SUMMARY", &fenced(text));
 }
 
 /// The command's own result stands, whether or not this can be written.

@@ -9,7 +9,7 @@ use super::{Output, Session};
 use crate::{
     documents::PublisherId,
     error::Result,
-    setup::example::{self, BenchmarkRequest, IndexRequest, Model},
+    setup::example::{self, BenchmarkRequest, DeriveRequest, IndexRequest, IngestRequest, Model},
 };
 
 #[derive(Subcommand)]
@@ -18,6 +18,20 @@ pub(super) enum Command {
     Amend {
         #[arg(long)]
         publisher: PublisherId,
+    },
+    /// Copy a publisher's acts into its corpus
+    Ingest(IngestRequest),
+    /// Check a corpus against its manifest
+    Verify {
+        #[arg(long)]
+        corpus: PathBuf,
+    },
+    /// Split a corpus's acts into articles
+    Derive(DeriveRequest),
+    /// List every derived work
+    Catalog {
+        #[arg(long)]
+        articles: PathBuf,
     },
     /// Build an index from a ticket's checkout
     Build(IndexRequest),
@@ -41,6 +55,10 @@ impl Command {
                         "Next: lexops ticket build --publisher {publisher} --queue"
                     )))
             }
+            Self::Ingest(request) => example::ingest(&request).map(works),
+            Self::Verify { corpus } => example::verify(&corpus).map(works),
+            Self::Derive(request) => example::derive(&request).map(works),
+            Self::Catalog { articles } => example::catalog(&articles).map(works),
             Self::Build(request) => {
                 let index = request.index.display().to_string();
                 session.offline(move |_| example::build_index(&request)).await?;
@@ -64,4 +82,8 @@ impl Command {
             }
         }
     }
+}
+
+fn works(count: usize) -> Output {
+    Output::new(json!({ "works": count })).line(format_args!("works: {count}"))
 }

@@ -8,6 +8,7 @@ mod dataset;
 mod doctor;
 mod effects;
 mod example;
+mod fleet;
 mod inspect;
 mod key;
 mod manual;
@@ -100,6 +101,9 @@ enum Command {
     /// Sign and publish a release; running it again is always safe
     #[command(subcommand)]
     Publish(publish::Command),
+    /// Run the night that ingests, derives and queues, or the one-time migration
+    #[command(subcommand)]
+    Fleet(fleet::Command),
     /// Build, check and list the tickets that say what to index
     #[command(subcommand)]
     Ticket(ticket::Command),
@@ -308,6 +312,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Doctor(doctor) => doctor.run(session).await,
         Command::Attestation(command) => command.run(session),
         Command::Publish(command) => command.run(session).await,
+        Command::Fleet(command) => Box::pin(command.run(session)).await,
         Command::Ticket(command) => command.run(session).await,
         Command::Stage(command) => command.run(session).await,
         Command::Cleanup(cleanup) => cleanup.run(session).await,

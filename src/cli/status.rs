@@ -2,14 +2,16 @@
 
 use super::{Output, Session};
 use crate::{
-    documents::{Pointer, claim::Stop},
+    documents::{Pointer, claim::Stop, night::Kpi},
     error::{Result, listed},
+    fleet::history::{LastNight, NightState, Track, explain},
     status::{self, PointerStatus, Publication, PublisherStatus},
 };
 
 pub(super) async fn run(session: &Session) -> Result<Output> {
     let status = status::status(session.project()?).await?;
-    let mut output = status.publishers.iter().fold(Output::new(&status), publisher);
+    let mut output = status.night.iter().fold(Output::new(&status), night);
+    output = status.publishers.iter().fold(output, publisher);
     for channel in &status.channels {
         output = output
             .line(format_args!("channel {}", channel.owner))
@@ -27,13 +29,65 @@ pub(super) async fn run(session: &Session) -> Result<Output> {
         .lines(is_empty.then_some("No pointer names a release, and no publication is unfinished.")))
 }
 
-fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
-    output = output
-        .line(format_args!("{}{}", status.id, if status.enabled { "" } else { " (disabled)" }))
-        .fact(
-            "current",
-            status.pointer.as_ref().map_or("nothing yet".to_owned(), describe_pointer),
+fn night(mut output: Output, night: &LastNight) -> Output {
+    let state = match night.state {
+        NightState::Running => {
+            format!("is running, as {}", night.holder.as_deref().unwrap_or_default())
+        }
+        NightState::Dispatched => "is waiting to be collected".to_owned(),
+        NightState::Incomplete => "is incomplete: it ended early".to_owned(),
+        NightState::Failed => "failed".to_owned(),
+        NightState::Succeeded => "succeeded".to_owned(),
+    };
+    output = output.line(format_args!("the run of {} {state}", night.run));
+    for stage in &night.stages {
+        output = track(output, stage.last.publisher.as_str().trim_start_matches("lex-"), stage);
+    }
+    if let Some(Kpi { run, corpus, articles }) = night.kpi {
+        let (works, versions, anchors) = (corpus.works, corpus.versions, articles.anchors);
+        output = output.fact(
+            "size",
+            format_args!("{works} works, {versions} versions and {anchors} anchors at {run:.10}"),
         );
+    }
+    night.next.iter().fold(output, |output, next| output.fact("next", next))
+}
+
+fn track(
+    output: Output,
+    name: &str,
+    Track { last, failed_in_a_row, last_success }: &Track,
+) -> Output {
+    let mut lines = explain(last);
+    lines[0] = format!("{:.10} {}", last.run, lines[0]);
+    if *failed_in_a_row > 0 {
+        let success = last_success.map_or("none is recorded".to_owned(), |run| run.to_string());
+        lines.push(format!(
+            "{} in a row failed; last success: {success}",
+            counted(*failed_in_a_row as i64, "night")
+        ));
+    }
+    output.fact(name, lines.join("\n            "))
+}
+
+fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
+    output = output.line(format_args!(
+        "{}{}",
+        status.id,
+        if status.enabled { "" } else { " (disabled)" }
+    ));
+    output = status.nights.iter().fold(output, |output, it| track(output, "night", it));
+    output = output.fact(
+        "current",
+        status.pointer.as_ref().map_or("nothing yet".to_owned(), describe_pointer),
+    );
+    if let Some(days) = status.index_age_days {
+        output = output.fact("index", format_args!("{} old", counted(days, "day")));
+    }
     if !status.waiting.is_empty() {
         output = output.fact(
             "waiting",

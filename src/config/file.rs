@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::workflows::WorkflowsSection;
 use crate::{
     documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
+    fleet::{MigrationSettings, NightlySettings},
     services::hooks::Hook,
 };
 
@@ -44,11 +45,25 @@ pub(crate) struct ConfigFile {
     pub(super) network: NetworkSection,
     pub(super) fleet: Option<FleetSection>,
     pub(super) index: Option<IndexSection>,
+    pub(super) nightly: Option<NightlySettings>,
+    pub(super) migration: Option<MigrationSettings>,
     #[serde(default)]
     pub(super) workflows: WorkflowsSection,
     /// What is particular to a publisher. One with nothing particular needs no entry.
     #[serde(default)]
     pub(super) publishers: BTreeMap<PublisherId, PublisherSection>,
+}
+
+impl ConfigFile {
+    /// Each with its section and its name.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = (&'static str, &'static str, &Hook)> {
+        let within = |section| move |(name, hook)| (section, name, hook);
+        let index = self.index.iter().flat_map(|it| it.hooks.named()).map(within("index"));
+        let nightly = self.nightly.iter().flat_map(|it| it.hooks.named()).map(within("nightly"));
+        let migration =
+            self.migration.iter().flat_map(|it| it.hooks.named()).map(within("migration"));
+        index.chain(nightly).chain(migration)
+    }
 }
 
 /// The key that signs releases.
@@ -313,6 +328,10 @@ impl HooksSection {
 pub(super) struct PublisherSection {
     /// The path, in the code repository, of the file that decides which works are ingested.
     pub(super) scope: Option<String>,
+    /// Added to the command of the ingest hooks.
+    pub(super) ingest_arguments: Vec<String>,
+    /// The name, under `works/`, of the work that the migration spot-checks.
+    pub(super) spot_check_work: Option<String>,
     /// More files of the code repository for this publisher's release.
     pub(super) companions: Vec<String>,
     /// More members that its benchmark report must have.

@@ -91,7 +91,7 @@ impl Project {
     }
 
     pub(crate) fn hooks(&self) -> Vec<(&'static str, &Hook)> {
-        self.file.index.iter().flat_map(|index| index.hooks.named()).collect()
+        self.file.hooks().map(|(_, name, hook)| (name, hook)).collect()
     }
 
     /// Not under `state/`, which may be thrown away: nothing at a remote could bring the pins back.

@@ -35,7 +35,9 @@ pub(super) fn client(
         }
         None => token.map_or(Credential::Anonymous, Credential::Token),
     };
-    let credentials = Credentials::new(main, secret("LEXOPS_ADMIN_TOKEN"));
+    let mut credentials = Credentials::new(main, secret("LEXOPS_ADMIN_TOKEN"));
+    let own = variable("GITHUB_REPOSITORY").and_then(|name| name.parse().ok());
+    credentials.job = own.zip(secret("LEXOPS_JOB_TOKEN"));
     Ok(GitHub::new(api, credentials, http.clone(), runtime.reporter.clone()))
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{ConfigError, ConfigFile, FILE_NAME};
 use crate::{
     disk,
-    documents::{Tag, text},
+    documents::{ManifestPath, Tag, text},
     error::{Context, Error, Result, usage},
     services::secret,
 };
@@ -71,15 +71,27 @@ impl ConfigFile {
         {
             branch.parse::<Tag>().map_err(|_| format!("{branch:?} is not a usable branch name"))?;
         }
-        for (name, hook) in self.index.iter().flat_map(|index| index.hooks.named()) {
+        if self.nightly.as_ref().is_some_and(|nightly| nightly.parallel == 0) {
+            return Err("`nightly.parallel` must be at least 1".to_owned());
+        }
+        let nightly = self.nightly.iter().map(|it| ("nightly", &it.corpus_paths));
+        let migration = self.migration.iter().map(|it| ("migration", &it.corpus_paths));
+        for (section, paths) in nightly.chain(migration) {
+            for path in paths {
+                path.trim_end_matches('/')
+                    .parse::<ManifestPath>()
+                    .map_err(|error| format!("`{section}.corpus_paths`: {error}"))?;
+            }
+        }
+        for (section, name, hook) in self.hooks() {
             if hook.command.is_empty() {
-                return Err(format!("`index.hooks.{name}.command` is empty"));
+                return Err(format!("`{section}.hooks.{name}.command` is empty"));
             }
             if let Some(variable) = hook.env.iter().find(|granted| {
                 secret::VARIABLES.iter().any(|secret| secret.eq_ignore_ascii_case(granted))
             }) {
                 return Err(format!(
-                    "`index.hooks.{name}.env` grants {variable}, but no hook may see a credential of lexops"
+                    "`{section}.hooks.{name}.env` grants {variable}, but no hook may see a credential of lexops"
                 ));
             }
         }

@@ -7,6 +7,7 @@ mod file;
 mod fleet;
 mod github;
 mod load;
+mod nightly;
 mod workflows;
 
 use std::{
@@ -18,7 +19,7 @@ use std::{
 pub(crate) use edit::KeyHome;
 pub(crate) use file::ConfigFile;
 pub(crate) use github::builder;
-pub(crate) use workflows::{ReleaseWorkflow, Step, WorkflowSettings};
+pub(crate) use workflows::{FleetWorkflows, ReleaseWorkflow, Step, WorkflowSettings};
 
 use crate::{
     clock::Clock,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Project, file::BlobsSection};
 use crate::{
-    documents::{ManifestPath, PublisherId},
+    documents::{ManifestPath, PublisherId, Repository},
     error::Result,
 };
 
@@ -19,12 +19,13 @@ pub(crate) struct WorkflowsSection {
     pub(crate) install: Option<Step>,
     /// The label of the runners that publish.
     pub(crate) runner: String,
-    /// The secret that holds GitHub's token. By default an index is published with `LEXOPS_TOKEN`,
-    /// and files with the job's own token.
+    /// The secret that holds GitHub's token. By default a fleet uses `LEXOPS_TOKEN`, and files are
+    /// published with the job's own token.
     pub(crate) token_secret: Option<String>,
     /// Where this file's folder lies in its repository, if not at the root.
     pub(crate) subfolder: Option<ManifestPath>,
     pub(crate) index: IndexWorkflow,
+    pub(crate) nightly: NightlyWorkflow,
     pub(crate) release: Option<ReleaseWorkflow>,
 }
 
@@ -34,6 +35,24 @@ pub(crate) struct WorkflowsSection {
 pub(crate) struct IndexWorkflow {
     /// Steps that install what the hooks need.
     pub(crate) setup: Vec<Step>,
+}
+
+/// `nightly-fleet.yml`, `migrate-fleet.yml` and `fleet-ingest.yml`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct NightlyWorkflow {
+    /// When it starts, as a line of cron in UTC.
+    pub(crate) schedule: String,
+    /// Steps that install what the hooks need.
+    pub(crate) setup: Vec<Step>,
+    /// Secrets to pass as variables of the same names, which a hook's `env` can then grant.
+    pub(crate) secrets: Vec<String>,
+}
+
+impl Default for NightlyWorkflow {
+    fn default() -> Self {
+        Self { schedule: "17 2 * * *".to_owned(), setup: Vec::new(), secrets: Vec::new() }
+    }
 }
 
 /// `release.yml`, which builds files and publishes them when a tag is pushed.
@@ -74,8 +93,15 @@ impl Default for WorkflowsSection {
             token_secret: None,
             subfolder: None,
             index: IndexWorkflow::default(),
+            nightly: NightlyWorkflow::default(),
             release: None,
         }
+    }
+}
+
+impl WorkflowsSection {
+    pub(crate) fn fleet_token(&self) -> &str {
+        self.token_secret.as_deref().unwrap_or("LEXOPS_TOKEN")
     }
 }
 
@@ -93,21 +119,41 @@ impl Default for ReleaseWorkflow {
 
 pub(crate) struct WorkflowSettings {
     pub(crate) section: WorkflowsSection,
-    /// The enabled ones, if the project publishes indexes.
+    /// The enabled ones.
     pub(crate) publishers: Vec<PublisherId>,
+    pub(crate) has_indexes: bool,
+    /// Nothing without a nightly run.
+    pub(crate) fleet: Option<FleetWorkflows>,
     pub(crate) index_environment: String,
     pub(crate) names_repository: bool,
     pub(crate) has_azure_blobs: bool,
     pub(crate) signs_in_vault: bool,
 }
 
+pub(crate) struct FleetWorkflows {
+    pub(crate) ops: Repository,
+    pub(crate) fan_out: bool,
+    /// Nothing without a migration.
+    pub(crate) migration_environment: Option<String>,
+}
+
 impl Project {
     pub(crate) fn workflows(&self) -> Result<WorkflowSettings> {
-        let fleet = self.optional_fleet()?.filter(|_| self.file.index.is_some());
+        let fleet = self.optional_fleet()?;
         let publishers = fleet.into_iter().flat_map(|fleet| fleet.enabled());
         Ok(WorkflowSettings {
             section: self.file.workflows.clone(),
             publishers: publishers.map(|publisher| publisher.id.clone()).collect(),
+            has_indexes: self.file.index.is_some(),
+            fleet: fleet.zip(self.file.nightly.as_ref()).map(|(fleet, nightly)| FleetWorkflows {
+                ops: fleet.settings.ops.clone(),
+                fan_out: nightly.fan_out,
+                migration_environment: self
+                    .file
+                    .migration
+                    .as_ref()
+                    .map(|it| it.environment.clone()),
+            }),
             index_environment: self.environment().unwrap_or(super::fleet::ENVIRONMENT).to_owned(),
             names_repository: self.file.repository.is_some(),
             has_azure_blobs: matches!(self.file.blobs, BlobsSection::Azure { .. }),

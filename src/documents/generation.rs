@@ -67,6 +67,14 @@ impl GenerationEntry {
         Sha256::of((profiles.join("\n") + "\n").as_bytes())
     }
 
+    /// Whether both must give the same files. Code outside the deriver's tree does not count.
+    pub(crate) fn has_same_inputs(&self, other: &Self) -> bool {
+        self.corpus_commit == other.corpus_commit
+            && self.corpus_manifest_sha256 == other.corpus_manifest_sha256
+            && self.deriver_tree_id == other.deriver_tree_id
+            && self.profiles_sha256 == other.profiles_sha256
+    }
+
     fn validate(&self, key: &PublisherId) -> Result<()> {
         refuse_own_commit(&self.other)?;
         same("collection", key, &self.collection)?;

@@ -27,6 +27,7 @@ pub(crate) use constant;
 
 mod benchmark;
 pub(crate) mod canonical;
+mod catalog;
 pub(crate) mod claim;
 mod corpus;
 pub(crate) mod dataset_layout;
@@ -42,6 +43,7 @@ mod keys;
 pub(crate) mod lex_json;
 mod manifest;
 mod model;
+pub(crate) mod night;
 pub(crate) mod origins;
 mod pointer;
 #[cfg(test)]
@@ -53,6 +55,7 @@ mod ticket;
 mod trust_roots;
 
 pub use benchmark::BenchmarkReport;
+pub(crate) use catalog::Catalog;
 pub use corpus::{CorpusManifest, CorpusPublisher, SourceKind};
 pub use dataset_schema::DatasetSchema;
 pub(crate) use dataset_schema::{Column, ColumnType};

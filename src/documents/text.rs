@@ -1,4 +1,4 @@
-//! Text from files that people edit.
+//! Text from files that people edit, and text for pages that they read.
 
 use std::borrow::Cow;
 
@@ -10,4 +10,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DocumentError> {
         (text, _, false) => Ok(text),
         (_, _, true) => Err(DocumentError::NotText),
     }
+}
+
+/// As a block of Markdown. A fence longer than any inside it keeps the text from being markup.
+pub(crate) fn fenced(text: &str) -> String {
+    let fence = "`".repeat(3 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
+    format!("{fence}text\n{text}{fence}\n")
 }

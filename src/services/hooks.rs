@@ -1,7 +1,11 @@
 //! The application's own programs: no shell, a time limit, and only the environment they are granted.
 
 use std::{
-    collections::VecDeque, ffi::OsString, path::PathBuf, process::Stdio, sync::Mutex,
+    collections::VecDeque,
+    ffi::OsString,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -10,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::secret;
 use crate::error::{Diagnosis, Diagnostic, Result, refused, usage};
 
 /// How much of the end of a hook's output is kept.
@@ -84,6 +89,43 @@ impl Hook {
         };
         self.command.iter().map(fill).collect()
     }
+
+    /// Its output may become public, and a variable that it was granted may hold a credential.
+    fn redact(&self, output: &str) -> String {
+        let mut output = secret::redact(output);
+        for name in &self.env {
+            let value = std::env::var(name).unwrap_or_default();
+            for line in value.lines().filter(|line| line.len() >= secret::SHORTEST) {
+                output = output.replace(line, &format!("${name}"));
+            }
+        }
+        secret::redact_lookalikes(&output)
+    }
+}
+
+pub(crate) struct Ended {
+    name: &'static str,
+    /// Nothing when it ran out of time.
+    status: Option<ExitStatus>,
+    limit_seconds: u64,
+    /// Its last lines, redacted.
+    pub(crate) output: String,
+}
+
+impl Ended {
+    pub(crate) fn exit_code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
+    pub(crate) fn require(&self, expected: &[i32]) -> Result<i32, HookError> {
+        // Behind a bar, no log can take a line for a command.
+        let tail = self.output.lines().map(|line| format!("\n  | {line}")).collect();
+        let name = self.name;
+        self.exit_code().filter(|code| expected.contains(code)).ok_or(match self.status {
+            Some(status) => HookError::Failed { name, status: status.to_string(), tail },
+            None => HookError::TimedOut { name, seconds: self.limit_seconds, tail },
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -110,6 +152,16 @@ impl Hooks {
         values: Values,
         expected: &[i32],
     ) -> Result<i32> {
+        Ok(self.finish(name, hook, values).await?.require(expected)?)
+    }
+
+    /// Runs a hook to its end, whatever that is.
+    pub(crate) async fn finish(
+        &self,
+        name: &'static str,
+        hook: &Hook,
+        values: Values,
+    ) -> Result<Ended> {
         let arguments = hook.arguments(&self.values(values)?);
         let mut tree = self.spawn(hook, &arguments).map_err(|source| HookError::NotStarted {
             name,
@@ -138,14 +190,12 @@ impl Hooks {
         };
         let _ = tokio::time::timeout(Duration::from_secs(1), drain).await;
 
-        let tail = tail.quoted();
-        let status = status.map_err(|_| HookError::TimedOut {
+        Ok(Ended {
             name,
-            seconds: hook.timeout_seconds,
-            tail: tail.clone(),
-        })??;
-        let code = status.code().filter(|code| expected.contains(code));
-        Ok(code.ok_or_else(|| HookError::Failed { name, status: status.to_string(), tail })?)
+            status: status.ok().transpose()?,
+            limit_seconds: hook.timeout_seconds,
+            output: hook.redact(&tail.last_lines()),
+        })
     }
 
     /// Where a hook's program is. Nothing when it is made only once the hook is about to run.
@@ -212,11 +262,13 @@ impl Tail {
         }
     }
 
-    /// The last lines, each behind a bar so that no log can take one for a command.
-    fn quoted(&self) -> String {
+    fn last_lines(&self) -> String {
         let mut kept = self.0.lock().unwrap();
+        let is_cut = kept.len() == TAIL_BYTES;
         let text = String::from_utf8_lossy(kept.make_contiguous());
-        let lines: Vec<_> = text.lines().map(|line| format!("\n  | {line}")).collect();
-        lines[lines.len().saturating_sub(20)..].concat()
+        // Half a secret would not be recognized.
+        let whole = text.split_once(char::is_whitespace).filter(|_| is_cut);
+        let lines: Vec<_> = whole.map_or(&*text, |(_, rest)| rest).lines().collect();
+        lines[lines.len().saturating_sub(20)..].join("\n")
     }
 }

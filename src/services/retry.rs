@@ -120,7 +120,7 @@ impl Retry {
         }
     }
 
-    fn backoff(&self, round: u32) -> Duration {
+    pub(crate) fn backoff(&self, round: u32) -> Duration {
         self.settings
             .first_pause
             .saturating_mul(2u32.saturating_pow(round - 1))

@@ -11,9 +11,13 @@ pub(crate) const VARIABLES: &[&str] = &[
     "GITHUB_TOKEN",
     "LEXOPS_ADMIN_TOKEN",
     "LEXOPS_APP_KEY",
+    "LEXOPS_JOB_TOKEN",
     "LEXOPS_SAS_URL",
     "LEXOPS_SIGNING_KEY",
 ];
+
+/// Anything shorter is a placeholder, and hiding it would garble ordinary words.
+pub(super) const SHORTEST: usize = 8;
 
 /// Every secret of this process. A service, or a proxy before it, may quote a request in an error.
 static KNOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
@@ -47,8 +51,7 @@ impl fmt::Debug for Secret {
 
 /// Makes [`redact`] hide a credential that a library holds.
 pub(crate) fn conceal(text: &str) {
-    // Anything shorter is a placeholder, and hiding it would garble ordinary words.
-    if text.len() >= 8 {
+    if text.len() >= SHORTEST {
         KNOWN.lock().unwrap().insert(text.to_owned());
     }
 }
@@ -58,4 +61,54 @@ pub(crate) fn redact(text: &str) -> String {
     let known = KNOWN.lock().unwrap();
     // In reverse order a secret comes before any other that it starts with.
     known.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+}
+
+/// For text from a program with secrets of its own: hides a URL's login and query, GitHub's tokens,
+/// JSON web tokens, and what follows `Bearer` or `Basic`.
+pub(super) fn redact_lookalikes(text: &str) -> String {
+    const STARTS: [&str; 7] = ["ghp_", "gho_", "ghr_", "ghs_", "ghu_", "github_pat_", "eyJ"];
+    let mut follows_scheme = false;
+    let hide = |piece: &str| {
+        let word = piece.trim_end();
+        let secret_from = match std::mem::replace(
+            &mut follows_scheme,
+            word.ends_with("Bearer") || word.ends_with("Basic"),
+        ) {
+            true if word.len() >= SHORTEST => Some(0),
+            _ => {
+                let query = word.find("://").and_then(|at| Some(at + word[at..].find('?')? + 1));
+                STARTS.iter().filter_map(|start| word.find(start)).chain(query).min()
+            }
+        };
+        let shown = &word[..secret_from.unwrap_or(word.len())];
+        let login = shown.split_once("://").and_then(|(scheme, rest)| {
+            let at = rest.split('/').next()?.rfind('@')?;
+            Some(format!("{scheme}://[secret]{}", &rest[at..]))
+        });
+        let hidden = if secret_from.is_some() { "[secret]" } else { "" };
+        [login.as_deref().unwrap_or(shown), hidden, &piece[word.len()..]].concat()
+    };
+    text.split_inclusive(char::is_whitespace).map(hide).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_looks_like_a_credential_is_hidden_and_the_rest_is_kept() {
+        for (said, shown) in [
+            (
+                "GET https://me:pw@host/a@b?key=1 gave 403\n",
+                "GET https://[secret]@host/a@b?[secret] gave 403\n",
+            ),
+            (
+                "token=ghp_abc é\tAuthorization: Bearer 0123456789",
+                "token=[secret] é\tAuthorization: Bearer [secret]",
+            ),
+            ("Basic law? see https://host/a", "Basic law? see https://host/a"),
+        ] {
+            assert_eq!(redact_lookalikes(said), shown);
+        }
+    }
 }

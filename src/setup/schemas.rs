@@ -6,7 +6,9 @@ use crate::{
     config::ConfigFile,
     documents::{
         BenchmarkReport, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
-        Pointer, Receipt, Registry, Ticket, TrustRoots, claim::Claim,
+        Pointer, Receipt, Registry, Ticket, TrustRoots,
+        claim::Claim,
+        night::{Kpi, Record, Turn},
     },
 };
 
@@ -18,13 +20,16 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
         ("corpus-manifest", schema_for!(CorpusManifest)),
         ("dataset-schema", schema_for!(DatasetSchema)),
         ("generation", schema_for!(Generation)),
+        ("kpi", schema_for!(Kpi)),
         ("lexops-toml", schema_for!(ConfigFile)),
         ("manifest", schema_for!(Manifest)),
         ("model-manifest", schema_for!(ModelManifest)),
         ("pointer", schema_for!(Pointer)),
         ("publishers", schema_for!(Registry)),
         ("receipt", schema_for!(Receipt)),
+        ("status-record", schema_for!(Record)),
         ("ticket", schema_for!(Ticket)),
         ("trust-roots", schema_for!(TrustRoots)),
+        ("turn", schema_for!(Turn)),
     ]
 }

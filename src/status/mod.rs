@@ -8,16 +8,22 @@ use serde::Serialize;
 
 use crate::{
     config::Project,
-    documents::{Pointer, Publisher, PublisherId, Sha256, Tag, index_layout::IndexId},
+    documents::{Pointer, Publisher, PublisherId, Sha256, Tag, Time, index_layout::IndexId},
     error::Result,
+    fleet::{
+        history::{self, History, LastNight, Track},
+        newest_index,
+    },
     services::blobs::BlobStore,
     staging,
     ticket::{Listed, Standing},
     transaction::{CurrentPointer, Subject},
 };
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Status {
+    /// Null before the first nightly run.
+    pub(crate) night: Option<LastNight>,
     pub(crate) publishers: Vec<PublisherStatus>,
     pub(crate) channels: Vec<PointerStatus>,
     /// Unfinished releases of files.
@@ -28,6 +34,10 @@ pub(crate) struct Status {
 pub(crate) struct PublisherStatus {
     pub(crate) id: PublisherId,
     pub(crate) enabled: bool,
+    /// Null until a night has left a record for it.
+    pub(crate) nights: Option<Track>,
+    /// Whole days since its newest index was published.
+    pub(crate) index_age_days: Option<i64>,
     pub(crate) pointer: Option<PointerStatus>,
     /// Newest first.
     pub(crate) waiting: Vec<Sha256>,
@@ -89,13 +99,17 @@ impl PointerStatus {
 }
 
 pub(crate) async fn status(project: &Project) -> Result<Status> {
-    let mut status =
-        Status { publishers: Vec::new(), channels: Vec::new(), publications: Vec::new() };
-    let Some(blobs) = project.blobs.as_deref() else { return Ok(status) };
-    status.channels = PointerStatus::read_all(blobs).await?;
-    status.publications = unfinished(project, Subject::FILES_FOLDER).await?;
+    let mut status = Status::default();
+    if let Some(blobs) = project.blobs.as_deref() {
+        status.channels = PointerStatus::read_all(blobs).await?;
+        status.publications = unfinished(project, Subject::FILES_FOLDER).await?;
+    }
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
 
+    let now = Time::floor(project.retry.clock.now());
+    let History { night, publishers: mut tracks } =
+        history::read(fleet, now, &*project.retry.reporter).await?;
+    status.night = night;
     let backlog = fleet
         .backlog(&fleet.enabled().collect::<Vec<_>>(), &*project.host, &*project.retry.reporter)
         .await?;
@@ -104,7 +118,13 @@ pub(crate) async fn status(project: &Project) -> Result<Status> {
             status.channels.extract_if(.., |pointer| pointer.owner == publisher.id).next();
         let tickets: Vec<_> =
             backlog.iter().filter(|listed| listed.id.publisher == publisher.id).collect();
-        status.publishers.push(publisher_status(project, publisher, pointer, &tickets).await?);
+        let nights = tracks.remove(&publisher.id);
+        let mut own = publisher_status(project, publisher, pointer, nights, &tickets).await?;
+        if publisher.enabled {
+            let index = newest_index(&*project.host, publisher).await?;
+            own.index_age_days = index.map(|index| index.age_in_days(now));
+        }
+        status.publishers.push(own);
     }
     Ok(status)
 }
@@ -113,11 +133,16 @@ async fn publisher_status(
     project: &Project,
     publisher: &Publisher,
     pointer: Option<PointerStatus>,
+    nights: Option<Track>,
     tickets: &[&Listed],
 ) -> Result<PublisherStatus> {
     let id = &publisher.id;
-    let staged = staging::staged_tickets(&**project.store()?, id).await?;
-    let publications = unfinished(project, id.as_str()).await?;
+    let (staged, publications) = match project.blobs.as_deref() {
+        Some(blobs) => {
+            (staging::staged_tickets(blobs, id).await?, unfinished(project, id.as_str()).await?)
+        }
+        None => Default::default(),
+    };
     let with = |standing| tickets.iter().filter(move |listed| listed.standing == standing);
 
     let next = if let Some(publication) = publications.first() {
@@ -129,6 +154,8 @@ async fn publisher_status(
         Some(publish_command(&ready.id))
     } else if with(Standing::Waiting).next().is_some() {
         Some(format!("lexops ticket checkout --publisher {id}"))
+    } else if publisher.enabled && nights.as_ref().is_some_and(|it| it.failed_in_a_row > 0) {
+        Some("lexops fleet run".to_owned())
     } else if publisher.enabled && (tickets.is_empty() || with(Standing::Blocked).next().is_some())
     {
         Some(format!("lexops ticket build --publisher {id} --queue"))
@@ -141,6 +168,8 @@ async fn publisher_status(
     Ok(PublisherStatus {
         id: id.clone(),
         enabled: publisher.enabled,
+        nights,
+        index_age_days: None,
         pointer,
         waiting: with(Standing::Waiting).map(|listed| listed.id.ticket).collect(),
         blocked: tickets.iter().filter_map(blocked).collect(),

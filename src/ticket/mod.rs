@@ -2,6 +2,7 @@
 
 mod backlog;
 mod build;
+mod push;
 pub(crate) mod sources;
 mod status_branch;
 
@@ -9,7 +10,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use backlog::{Listed, Standing};
 pub(crate) use build::BuildRequest;
-pub(crate) use status_branch::{Queued, TICKET_PATH};
+pub(crate) use push::{Push, PushInput};
+pub(crate) use status_branch::{MAX_FILE_BYTES, Queued, StatusTree, TICKET_PATH};
 use tokio::sync::Mutex;
 
 use crate::{
@@ -53,7 +55,7 @@ pub(crate) enum TicketError {
     NoStatusBranch(String),
     #[error("the status branch is not within its limits: {0}")]
     StatusLimits(String),
-    #[error("{0} moved while the ticket was being queued")]
+    #[error("another writer has moved {0}")]
     Diverged(String),
 }
 

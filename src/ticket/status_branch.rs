@@ -2,21 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
-
-use super::{Fleet, TicketError};
+use super::{Fleet, Push, PushInput, TicketError};
 use crate::{
-    documents::{Commit, Document, Repository, Ticket},
-    effects::{Effect, Effects, Made},
+    documents::{Commit, Document, Ticket, Time},
+    effects::{Effects, Job},
     error::{Context, Error, Result},
-    services::git::{Branch, Git, Need, TreeEntry},
+    services::git::{Branch, Need, TreeEntry},
 };
 
 pub(crate) const TICKET_PATH: &str = "status/index-queue.json";
 
 const MAX_FILES: usize = 1024;
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_TOTAL_BYTES: u64 = 16 << 20;
 
 /// A ticket, and a commit of the status branch that holds it.
@@ -26,14 +23,14 @@ pub(crate) struct Queued {
     pub(crate) queue_commit: Commit,
 }
 
-pub(super) struct Tickets {
+pub(crate) struct Tickets {
     /// Newest first, each once.
-    pub(super) valid: Vec<Queued>,
-    pub(super) damaged: Vec<Error>,
+    pub(crate) valid: Vec<Queued>,
+    pub(crate) damaged: Vec<Error>,
 }
 
 impl Fleet {
-    pub(super) async fn tickets(&self) -> Result<Tickets> {
+    pub(crate) async fn tickets(&self) -> Result<Tickets> {
         let status = self.status_branch().await?;
         let mut tickets = Tickets { valid: Vec::new(), damaged: Vec::new() };
         let mut seen = BTreeSet::new();
@@ -56,45 +53,90 @@ impl Fleet {
         create_branch: bool,
         effects: &Effects,
     ) -> Result<Queued> {
-        let (repository, name) = (&self.settings.ops, &self.settings.status_branch);
-        let status = self.git.branch(repository, name, Need::Writing).await?;
-        let mut files = match status.tip() {
-            Ok(tip) => status.files(tip).await?,
-            Err(_) if create_branch => Vec::new(),
-            Err(_) => return Err(TicketError::NoStatusBranch(status.to_string()).into()),
-        };
-        if status.exists() {
-            check_limits(&files)?;
-        }
-        if files.iter().any(|file| file.path == TICKET_PATH)
-            && let Some((queue_commit, bytes)) =
-                status.versions(TICKET_PATH, MAX_FILE_BYTES).await?.into_iter().next()
-            && !is_retired_format(&bytes)
+        let status = self.read_status(create_branch).await?;
+        if let Some(standing) = status.ticket().await?
+            && standing.ticket.ticket_id == ticket.ticket_id
         {
-            let standing =
-                Ticket::parse(&bytes).about(status.describe(&queue_commit, TICKET_PATH))?;
-            if standing.ticket_id == ticket.ticket_id {
-                return Ok(Queued { ticket: standing, queue_commit });
-            }
+            return Ok(standing);
         }
-
-        let message = format!("fleet status {:.10}", ticket.generated_at);
-        let commit = status
-            .commit(&[(TICKET_PATH.to_owned(), ticket.to_bytes())], &message, ticket.generated_at)
-            .await?;
-        files = status.files(&commit).await?;
-        check_limits(&files)?;
-        let input = PushInput {
-            repository: repository.clone(),
-            branch: name.clone(),
-            base: status.tip().ok().cloned(),
-            commit: commit.clone(),
-        };
         let job = effects.job(format!("ticket/{}", ticket.ticket_id));
-        job.ensure("queue", &Push { git: &self.git, copy: &status }, &input).await?;
-        self.forget().await;
-        Ok(Queued { ticket, queue_commit: commit })
+        let files = [(TICKET_PATH.to_owned(), ticket.to_bytes())];
+        let queue_commit = self.write_status(&status, &files, ticket.generated_at, &job).await?;
+        Ok(Queued { ticket, queue_commit })
     }
+
+    /// The status branch as it stands now, if it is within its limits.
+    pub(crate) async fn read_status(&self, may_be_absent: bool) -> Result<StatusTree> {
+        let (repository, name) = (&self.settings.ops, &self.settings.status_branch);
+        let branch = self.git.branch(repository, name, Need::Writing).await?;
+        let files = match branch.tip() {
+            Ok(tip) => checked_files(&branch, tip).await?,
+            Err(_) if may_be_absent => Vec::new(),
+            Err(_) => return Err(TicketError::NoStatusBranch(branch.to_string()).into()),
+        };
+        Ok(StatusTree { branch, files })
+    }
+
+    /// Adds one commit to `base`. If the branch has moved since, nothing is written.
+    pub(crate) async fn write_status(
+        &self,
+        base: &StatusTree,
+        files: &[(String, Vec<u8>)],
+        time: Time,
+        job: &Job<'_>,
+    ) -> Result<Commit> {
+        // `base` may be hours old, and so may its token.
+        let StatusTree { branch, .. } = self.read_status(true).await?;
+        if branch.tip().ok() != base.branch.tip().ok() {
+            return Err(TicketError::Diverged(branch.to_string()).into());
+        }
+        let commit = branch.commit(files, &format!("fleet status {time:.10}"), time).await?;
+        checked_files(&branch, &commit).await?;
+        let input = PushInput {
+            repository: self.settings.ops.clone(),
+            branch: self.settings.status_branch.clone(),
+            base: branch.tip().ok().cloned(),
+            commit,
+        };
+        job.ensure("status", &Push { git: &self.git, copy: &branch }, &input).await?;
+        self.forget().await;
+        Ok(input.commit)
+    }
+}
+
+/// One commit of the status branch, or none where the branch is yet to be made.
+pub(crate) struct StatusTree {
+    branch: Branch,
+    files: Vec<TreeEntry>,
+}
+
+impl StatusTree {
+    pub(crate) async fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        if !self.files.iter().any(|file| file.path == path) {
+            return Ok(None);
+        }
+        self.branch.read(self.branch.tip()?, path, MAX_FILE_BYTES).await.map(Some)
+    }
+
+    /// The ticket that stands there. A damaged one is an error, so that it is not overwritten unseen.
+    pub(crate) async fn ticket(&self) -> Result<Option<Queued>> {
+        if self.file(TICKET_PATH).await?.is_none_or(|bytes| is_retired_format(&bytes)) {
+            return Ok(None);
+        }
+        let newest = self.branch.versions(TICKET_PATH, MAX_FILE_BYTES).await?.into_iter().next();
+        let parse = |(queue_commit, bytes): (Commit, Vec<u8>)| {
+            let ticket =
+                Ticket::parse(&bytes).about(self.branch.describe(&queue_commit, TICKET_PATH))?;
+            Ok(Queued { ticket, queue_commit })
+        };
+        newest.map(parse).transpose()
+    }
+}
+
+async fn checked_files(branch: &Branch, commit: &Commit) -> Result<Vec<TreeEntry>> {
+    let files = branch.files(commit).await?;
+    check_limits(&files)?;
+    Ok(files)
 }
 
 /// Version 1 tickets had no id. They can be replaced, and never published.
@@ -131,52 +173,5 @@ fn check_limits(files: &[TreeEntry]) -> Result<(), TicketError> {
             breach(format!("its files have {total} bytes, over {MAX_TOTAL_BYTES}"))
         }
         _ => Ok(()),
-    }
-}
-
-/// Fast-forwards a branch to a commit that `copy` holds.
-struct Push<'a> {
-    git: &'a Git,
-    copy: &'a Branch,
-}
-
-#[derive(Serialize, Deserialize)]
-struct PushInput {
-    repository: Repository,
-    branch: String,
-    base: Option<Commit>,
-    commit: Commit,
-}
-
-impl Push<'_> {
-    /// Whether the remote has the commit. A remote that has moved anywhere else is a conflict.
-    async fn has_landed(&self, input: &PushInput) -> Result<bool> {
-        let remote = self.git.branch(&input.repository, &input.branch, Need::Commits).await?;
-        if !remote.contains(&input.commit) && remote.tip().ok() != input.base.as_ref() {
-            return Err(TicketError::Diverged(remote.to_string()).into());
-        }
-        Ok(remote.contains(&input.commit))
-    }
-}
-
-#[async_trait]
-impl Effect for Push<'_> {
-    const ID: &'static str = "git.push.v1";
-    type Input = PushInput;
-    type Receipt = Made;
-
-    async fn lookup(&self, input: &PushInput) -> Result<Option<Made>> {
-        Ok(self.has_landed(input).await?.then_some(Made {}))
-    }
-
-    async fn perform(&self, input: &PushInput) -> Result<Made> {
-        match self.copy.push(&input.commit).await {
-            Err(error) if !self.has_landed(input).await? => Err(error),
-            _ => Ok(Made {}),
-        }
-    }
-
-    fn describe(&self, input: &PushInput) -> String {
-        format!("pushed {:.12} to {} of {}", input.commit, input.branch, input.repository)
     }
 }

@@ -5,6 +5,7 @@ mod artifacts;
 mod cloud;
 mod dataset;
 mod files;
+mod fleet;
 mod gates;
 mod history;
 mod hostile;

@@ -7,6 +7,7 @@ use crate::support::{Example, ROOT, Sandbox, shared, text, utf16, yaml};
 
 const RELEASE: &str = ".github/workflows/release.yml";
 const INDEX: &str = ".github/workflows/publish-prebuilt-index.yml";
+const NIGHTLY: &str = ".github/workflows/nightly-fleet.yml";
 
 fn tool() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -35,6 +36,10 @@ fn every_workflow_passes_actionlint_and_zizmor() {
     };
     keep(&example, INDEX, "embedded");
     keep(&tool, RELEASE, "plain");
+    example.configure("nightly.fan_out", "true");
+    example.configure("workflows.nightly.secrets", r#"["PUBLISHER_KEY"]"#);
+    keep(&example, NIGHTLY, "fan-out");
+    keep(&example, ".github/corpus/fleet-ingest.yml", "ingest");
     let lex: toml::Table = include_str!("../../manifests/lex/lexops.toml").parse().unwrap();
     ["signing", "blobs"].iter().for_each(|key| tool.configure(key, &lex[*key].to_string()));
     tool.configure("workflows.token_secret", r#""RELEASE_TOKEN""#);
@@ -49,7 +54,7 @@ fn every_workflow_passes_actionlint_and_zizmor() {
          git init -q; PATH=$PATH:{}; actionlint; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
-    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "6");
+    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "10");
 }
 
 #[test]
@@ -74,6 +79,20 @@ fn lexs_workflow_keeps_its_inputs_environment_and_turns() {
     }
     let cleanup = &workflow["jobs"]["cleanup"];
     assert!(cleanup["needs"] == "publish" && !cleanup.to_string().contains("AZURE_KEY"));
+}
+
+#[test]
+fn lexs_night_starts_at_02_17_is_never_cancelled_and_cannot_sign() {
+    let read = |file: &str| fs_err::read_to_string(format!("{ROOT}/manifests/lex/{file}")).unwrap();
+    assert_eq!(yaml(&read(NIGHTLY))["on"]["schedule"], json!([{ "cron": "17 2 * * *" }]));
+    for file in [NIGHTLY, ".github/workflows/migrate-fleet.yml"] {
+        let workflow = yaml(&read(file));
+        let turns = json!({ "group": "nightly-fleet", "cancel-in-progress": false });
+        assert_eq!(workflow["concurrency"], turns);
+        for credential in ["id-token", "AZURE_CLIENT", "AZURE_KEY", "SIGNING_KEY"] {
+            assert!(!workflow.to_string().contains(credential), "{file} has {credential}");
+        }
+    }
 }
 
 #[test]

@@ -102,6 +102,7 @@ fn release(id: u64, tag: &Tag, listing: &Listing, draft: bool) -> Release {
         draft,
         prerelease: listing.prerelease,
         immutable: !draft,
+        published_at: None,
         url: String::new(),
     }
 }

@@ -1,10 +1,11 @@
 //! One branch of one repository, as it stood when it was opened.
 
-use std::{collections::HashSet, fmt, io::Write, path::PathBuf};
+use std::{collections::HashSet, fmt, path::PathBuf};
 
+use async_trait::async_trait;
 use tempfile::TempDir;
 
-use super::{GitCommand, Need, Remote, Token, init_bare};
+use super::{GitCommand, Need, Pushable, Remote, Token, init_bare};
 use crate::{
     documents::{Commit, DocumentError, Repository, Time},
     error::{Context, Diagnosis, Diagnostic, Result, refused},
@@ -170,10 +171,6 @@ impl Branch {
             .token(self.token.as_ref())
     }
 
-    pub(crate) fn exists(&self) -> bool {
-        self.tip.is_some()
-    }
-
     pub(crate) fn tip(&self) -> Result<&Commit> {
         self.tip.as_ref().ok_or_else(|| BranchError::Absent(self.to_string()).into())
     }
@@ -225,6 +222,10 @@ impl Branch {
 
     pub(crate) async fn tree_id(&self, commit: &Commit, path: &str) -> Result<Commit> {
         Ok(self.entry(commit, path, "040", "folder").await?.id)
+    }
+
+    pub(crate) async fn root_tree(&self, commit: &Commit) -> Result<Commit> {
+        self.git().args(["log", "-1", "--format=%T", commit.as_str(), "--"]).text().await?.parse()
     }
 
     async fn entry(
@@ -303,32 +304,17 @@ impl Branch {
         message: &str,
         time: Time,
     ) -> Result<Commit> {
-        const NEXT: &str = "refs/lexops/next";
-        let mut script = Vec::new();
-        writeln!(
-            script,
-            "commit {NEXT}\ncommitter lexops <lexops@invalid> {} +0000",
-            time.unix_seconds()
-        )?;
-        writeln!(script, "data {}\n{message}", message.len() + 1)?;
-        if let Some(tip) = &self.tip {
-            writeln!(script, "from {tip}")?;
-        }
-        for (path, bytes) in files {
-            writeln!(script, "M 100644 inline {path}\ndata {}", bytes.len())?;
-            script.extend(bytes);
-            script.push(b'\n');
-        }
-        self.git().args(["fast-import", "--quiet", "--force"]).input(script).run().await?;
-        self.git().args(["rev-parse", NEXT]).text().await?.parse()
+        self.git().import(self.tip.as_ref(), files, message, time).await
     }
+}
 
-    /// Fast-forwards the remote branch, and never forces. Only a new read says what happened.
-    pub(crate) async fn push(&self, commit: &Commit) -> Result<()> {
+#[async_trait]
+impl Pushable for Branch {
+    async fn push(&self, commit: &Commit) -> Result<()> {
         let refspec = format!("{commit}:{}", self.reference());
         self.git()
             .about(format!("pushing to {self}"))
-            .args(["push", "--quiet", "origin", &refspec])
+            .args(["push", "--quiet", "--no-verify", "origin", &refspec])
             .run()
             .await
             .map(drop)

@@ -1,6 +1,6 @@
 //! One run of `git`, with a token only where it is needed and never in an argument or a file.
 
-use std::{ffi::OsStr, path::Path, process::Stdio};
+use std::{ffi::OsStr, io::Write, path::Path, process::Stdio};
 
 use jiff::Timestamp;
 use tokio::{io::AsyncWriteExt, process::Command};
@@ -29,8 +29,10 @@ const CREDENTIAL_HELPER: &str =
     r#"!f() { echo username=x-access-token; echo "password=$LEXOPS_GIT_TOKEN"; }; f"#;
 
 /// What git says when another attempt would only be refused again.
-const DENIALS: [&str; 5] = [
+const DENIALS: [&str; 7] = [
     "Authentication failed",
+    "couldn't find remote ref",
+    "declined",
     "could not read Username",
     "not found",
     "Permission denied",
@@ -103,6 +105,15 @@ impl GitCommand {
         self
     }
 
+    pub(super) fn signed_by(mut self, name: &str, time: Time) -> Self {
+        let date = format!("@{} +0000", time.unix_seconds());
+        for role in ["AUTHOR", "COMMITTER"] {
+            let parts = [("NAME", name), ("EMAIL", "lexops@invalid"), ("DATE", &date)];
+            self.command.envs(parts.map(|(part, value)| (format!("GIT_{role}_{part}"), value)));
+        }
+        self
+    }
+
     pub(super) fn input(self, input: Vec<u8>) -> Self {
         Self { input, ..self }
     }
@@ -149,6 +160,33 @@ impl GitCommand {
             .run_unless(Some(1))
             .await?;
         found.map(|id| String::from_utf8_lossy(&id).trim().parse()).transpose()
+    }
+
+    /// Makes a commit that has the files of `parent`, and these.
+    pub(super) async fn import(
+        self,
+        parent: Option<&Commit>,
+        files: &[(String, Vec<u8>)],
+        message: &str,
+        time: Time,
+    ) -> Result<Commit> {
+        let mut script = Vec::new();
+        writeln!(
+            script,
+            "commit refs/lexops/next\nmark :1\ncommitter lexops <lexops@invalid> {} +0000",
+            time.unix_seconds()
+        )?;
+        writeln!(script, "data {}\n{message}", message.len() + 1)?;
+        if let Some(parent) = parent {
+            writeln!(script, "from {parent}")?;
+        }
+        for (path, bytes) in files {
+            writeln!(script, "M 100644 inline {path}\ndata {}", bytes.len())?;
+            script.extend(bytes);
+            script.push(b'\n');
+        }
+        script.extend(b"\nget-mark :1\n");
+        self.args(["fast-import", "--quiet", "--force"]).input(script).text().await?.parse()
     }
 
     pub(super) async fn commit_time(self, commit: &Commit) -> Result<Time> {

@@ -2,20 +2,30 @@
 
 mod branch;
 mod command;
+mod register;
+mod working_copy;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use async_trait::async_trait;
 pub(crate) use branch::{Branch, TreeEntry};
 use command::{GitCommand, Token};
+pub(crate) use register::Register;
+pub(crate) use working_copy::{Changes, WorkingCopy};
 
 use super::{github::GitHub, http, retry::Retry};
 use crate::{
     documents::{Commit, Repository, Tag, Time},
     error::{Diagnosis, Diagnostic, Result, usage},
 };
+
+const RAW_SETTINGS: [[&str; 2]; 3] =
+    [["core.autocrlf", "false"], ["core.eol", "lf"], ["core.longpaths", "true"]];
+/// In `.git/info/attributes`, this overrules the repository's own attributes, and the user's.
+const RAW_ATTRIBUTES: &[u8] = b"* -text -ident -working-tree-encoding\n";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum GitError {
@@ -64,6 +74,13 @@ pub(crate) enum Need {
     Files,
     /// The same, always as a private copy on which to make a commit.
     Writing,
+}
+
+/// A local copy of a branch, which holds commits that the remote lacks.
+#[async_trait]
+pub(crate) trait Pushable: Sync {
+    /// Fast-forwards the remote branch, and never forces. Only a new read says what happened.
+    async fn push(&self, commit: &Commit) -> Result<()>;
 }
 
 #[derive(Clone)]
@@ -137,13 +154,10 @@ impl Git {
                 .token(token.as_ref())
         };
         git().args(["init", "--quiet"]).run().await?;
-        for setting in [["core.autocrlf", "false"], ["core.eol", "lf"], ["core.longpaths", "true"]]
-        {
+        for setting in RAW_SETTINGS {
             git().args(["config"]).args(setting).run().await?;
         }
-        // This file overrules the repository's own attributes, and the user's.
-        let attributes = b"* -text -ident -working-tree-encoding\n";
-        crate::disk::write(&folder.join(".git/info/attributes"), attributes)?;
+        crate::disk::write(&folder.join(".git/info/attributes"), RAW_ATTRIBUTES)?;
         if !git().args(["status", "--porcelain"]).run().await?.is_empty() {
             return Err(GitError::Dirty(folder.to_owned()).into());
         }

@@ -33,12 +33,14 @@ pub(crate) struct Credentials {
     pub(crate) main: Credential,
     /// For the settings that `GITHUB_TOKEN` can never read. It is used for nothing else.
     pub(crate) administration: Option<Secret>,
+    /// A workflow job's own token, which is used for the job's repository and for no other.
+    pub(crate) job: Option<(Repository, Secret)>,
     installations: Mutex<BTreeMap<Repository, Octocrab>>,
 }
 
 impl Credentials {
     pub(crate) fn new(main: Credential, administration: Option<Secret>) -> Self {
-        Self { main, administration, installations: Mutex::default() }
+        Self { main, administration, ..Self::default() }
     }
 
     pub(crate) fn is_anonymous(&self) -> bool {
@@ -56,6 +58,11 @@ impl Credentials {
         http: &Http,
         repository: &Repository,
     ) -> Result<Option<Secret>> {
+        if let Some((own, token)) = &self.job
+            && own.as_str().eq_ignore_ascii_case(repository.as_str())
+        {
+            return Ok(Some(token.clone()));
+        }
         let (id, key) = match &self.main {
             Credential::Anonymous => return Ok(None),
             Credential::Token(token) => return Ok(Some(token.clone())),

@@ -2,8 +2,10 @@
 
 mod credentials;
 mod dispatch;
+mod issues;
 mod protection;
 mod reply;
+mod runs;
 
 use std::{
     collections::BTreeMap,
@@ -12,9 +14,11 @@ use std::{
 
 pub(crate) use credentials::{Credential, Credentials};
 pub(crate) use dispatch::{Dispatch, WorkflowCall};
+pub(crate) use issues::Post;
 pub(crate) use protection::Protection;
 pub(crate) use reply::Reply;
 use reqwest::{Method, RequestBuilder, header};
+pub(crate) use runs::WorkflowRun;
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 

@@ -18,10 +18,40 @@ struct Rule {
     kind: String,
 }
 
-#[derive(Deserialize)]
-struct Classic {
+/// A branch's classic protection.
+#[derive(Default, Deserialize)]
+pub(crate) struct Classic {
+    enforce_admins: Option<Switch>,
+    required_linear_history: Option<Switch>,
     allow_force_pushes: Option<Switch>,
     allow_deletions: Option<Switch>,
+    required_pull_request_reviews: Option<serde::de::IgnoredAny>,
+}
+
+impl Classic {
+    /// The settings that would let anyone rewrite history, or that ask for reviews or not against
+    /// `needs_reviews`, each with the value that it should have.
+    pub(crate) fn shortfalls(&self, needs_reviews: bool) -> Vec<String> {
+        let switches = [
+            ("enforce_admins", is(&self.enforce_admins, true), true),
+            ("required_linear_history", is(&self.required_linear_history, true), true),
+            ("allow_force_pushes", is(&self.allow_force_pushes, false), false),
+            ("allow_deletions", is(&self.allow_deletions, false), false),
+            (
+                "required_pull_request_reviews",
+                self.required_pull_request_reviews.is_some() == needs_reviews,
+                needs_reviews,
+            ),
+        ];
+        let wrong = switches.into_iter().filter(|(_, is_right, _)| !is_right);
+        wrong
+            .map(|(name, _, on)| format!("{name} must be {}", if on { "on" } else { "off" }))
+            .collect()
+    }
+}
+
+fn is(switch: &Option<Switch>, enabled: bool) -> bool {
+    switch.as_ref().is_some_and(|switch| switch.enabled == enabled)
 }
 
 #[derive(Deserialize)]
@@ -40,26 +70,33 @@ impl GitHub {
         let rules: Vec<Rule> = call.list(&["rules", "branches", branch]).await?.unwrap_or_default();
         let [blocks_force_push, blocks_deletion] =
             ["non_fast_forward", "deletion"].map(|kind| rules.iter().any(|rule| rule.kind == kind));
-        let ruled = Protection { blocks_force_push, blocks_deletion };
         if blocks_force_push && blocks_deletion {
-            return Ok(ruled);
+            return Ok(Protection { blocks_force_push, blocks_deletion });
         }
 
-        let call = call.by_administrator();
+        let classic = self.classic_protection(repository, branch).await?;
+        Ok(Protection {
+            blocks_force_push: blocks_force_push || is(&classic.allow_force_pushes, false),
+            blocks_deletion: blocks_deletion || is(&classic.allow_deletions, false),
+        })
+    }
+
+    /// A branch that has none has no setting at all.
+    pub(crate) async fn classic_protection(
+        &self,
+        repository: &Repository,
+        branch: &str,
+    ) -> Result<Classic> {
+        let call =
+            self.call(repository, format_args!("reading the rules of {branch}")).by_administrator();
         let reply = call.send(Method::GET, call.url(&["branches", branch, "protection"])).await?;
         match reply.status {
-            404 if reply.says("branch not") => return Ok(ruled),
+            404 if reply.says("branch not") => Ok(Classic::default()),
             401..=404 => {
-                let hint = "put a token with Administration read in LEXOPS_ADMIN_TOKEN";
-                return Err(reply.failure_with(hint));
+                Err(reply
+                    .failure_with("put a token with Administration read in LEXOPS_ADMIN_TOKEN"))
             }
-            _ => {}
+            _ => reply.json(),
         }
-        let classic: Classic = reply.json()?;
-        let blocks = |allowed: Option<Switch>| allowed.is_some_and(|switch| !switch.enabled);
-        Ok(Protection {
-            blocks_force_push: blocks_force_push || blocks(classic.allow_force_pushes),
-            blocks_deletion: blocks_deletion || blocks(classic.allow_deletions),
-        })
     }
 }

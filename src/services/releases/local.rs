@@ -36,7 +36,7 @@ const MIGRATIONS: &[&str] = &["
         id INTEGER PRIMARY KEY AUTOINCREMENT, repository TEXT NOT NULL, tag TEXT NOT NULL,
         target TEXT NOT NULL, title TEXT NOT NULL, notes TEXT NOT NULL,
         prerelease INTEGER NOT NULL, draft INTEGER NOT NULL DEFAULT 1,
-        immutable INTEGER NOT NULL DEFAULT 0);
+        immutable INTEGER NOT NULL DEFAULT 0, published_at INTEGER);
     CREATE UNIQUE INDEX public_tags ON releases(repository, tag) WHERE NOT draft;
     CREATE TABLE assets(
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -125,6 +125,9 @@ impl Shelf {
                 draft: row.get("draft")?,
                 prerelease: row.get("prerelease")?,
                 immutable: row.get("immutable")?,
+                published_at: row
+                    .get::<_, Option<i64>>("published_at")?
+                    .and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()),
                 url: self.folder(id).display().to_string(),
             })
         };
@@ -191,8 +194,8 @@ impl Shelf {
         }
         let locks = self.locks_releases(db)?;
         db.execute(
-            "UPDATE releases SET draft = 0, immutable = ?, tag = ?, target = ?, title = ?, notes = ?, prerelease = ?
-             WHERE id = ?",
+            "UPDATE releases SET draft = 0, immutable = ?, tag = ?, target = ?, title = ?, notes = ?, prerelease = ?,
+             published_at = unixepoch() WHERE id = ?",
             params![locks, tag.as_str(), listing.target.as_str(), listing.title, listing.notes, listing.prerelease, id],
         )?;
         self.create_tag(db, tag, &listing.target)?;

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use bytes::Bytes;
 pub(crate) use github::GitHubReleases;
+use jiff::Timestamp;
 pub(crate) use local::LocalReleases;
 use url::Url;
 
@@ -131,6 +132,8 @@ pub(crate) struct Release {
     pub(crate) draft: bool,
     pub(crate) prerelease: bool,
     pub(crate) immutable: bool,
+    /// Nothing for a draft.
+    pub(crate) published_at: Option<Timestamp>,
     /// Where a person finds it.
     pub(crate) url: String,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rusqlite::{Connection, params};
 use serde::Deserialize;
 
-use super::Model;
+use super::{Model, articles};
 use crate::{
     disk,
     documents::{Document, PublisherId, Sha256, Ticket},
@@ -56,14 +56,14 @@ pub(crate) struct IndexRequest {
 }
 
 #[derive(Deserialize)]
-struct Version {
-    lex_id: String,
+pub(super) struct Version {
+    pub(super) lex_id: String,
     title: String,
-    provisions: Vec<Provision>,
+    pub(super) provisions: Vec<Provision>,
 }
 
 #[derive(Deserialize)]
-struct Provision {
+pub(super) struct Provision {
     provision_id: String,
     heading: String,
     text_md: String,
@@ -77,13 +77,7 @@ impl Document for Version {
 pub(crate) fn build_index(request: &IndexRequest) -> Result<()> {
     let ticket: Ticket = disk::read_document(&request.ticket)?;
     let expected = Expected::from_ticket(&ticket, entry_of(&ticket, &request.publisher)?);
-    let works = fs_err::read_dir(request.articles.join(request.publisher.as_str()).join("works"))?;
-    let mut paths = works
-        .map(|work| Ok(work?.path().join("versions/2026-01-01/en.json")))
-        .collect::<Result<Vec<_>>>()?;
-    paths.sort();
-    let versions =
-        paths.iter().map(|path| disk::read_document(path)).collect::<Result<Vec<Version>>>()?;
+    let versions = articles::versions(&request.articles, &request.publisher)?;
     let texts: Vec<_> = versions
         .iter()
         .flat_map(|version| &version.provisions)

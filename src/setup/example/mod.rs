@@ -1,13 +1,17 @@
 //! The example fleet, and the toy search application that stands where a real one would.
 
+mod articles;
 mod benchmark;
+mod corpus;
 mod index;
 mod model;
 mod sources;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use articles::{DeriveRequest, catalog, derive};
 pub(crate) use benchmark::{BenchmarkRequest, benchmark};
+pub(crate) use corpus::{IngestRequest, ingest, verify};
 pub(crate) use index::{IndexRequest, build_index};
 pub(crate) use model::Model;
 use serde::Serialize;
@@ -74,6 +78,8 @@ pub(crate) async fn create(
         fleet.enabled().map(|publisher| publisher.id.clone()).collect();
     for publisher in &publishers {
         amend(&project, publisher).await?;
+        // The first night has something to ingest.
+        sources::publish_act(&root, publisher, 2)?;
     }
     let queued = fleet
         .queue(fleet.build_ticket(&BuildRequest::default()).await?, true, &project.effects)

@@ -2,24 +2,24 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
-use super::model;
+use super::{
+    articles::{self, Inputs, Listing, VERSION_FILE},
+    corpus, model,
+};
 use crate::{
-    config::Project,
-    config::Runtime,
+    config::{Project, Runtime},
+    disk,
     documents::{
-        Commit, CorpusManifest, Document, Generation, GenerationEntry, PublisherId, Repository,
-        Sha256, SourceKind, Time, json::pretty,
+        Catalog, Commit, CorpusManifest, Document, Generation, PublisherId, Repository, Sha256,
+        Time,
     },
     error::Result,
-    services::git::{self, Branch, Git, Need},
+    services::git::{self, Branch, Git, Need, Pushable},
     services::retry::Retry,
     ticket::sources::SCOPE_LIMIT,
 };
 
 const MAIN: &str = "main";
-const PROFILE: &str = "plain-text/1";
 const FIRST_DAY: &str = "2026-01-01T00:00:00Z";
 
 /// The articles of every invented act: heading and text.
@@ -67,18 +67,8 @@ pub(crate) async fn amend(project: &Project, id: &PublisherId) -> Result<Commit>
     let works = 1 + read::<CorpusManifest>(&corpus, CorpusManifest::PATH)
         .await?
         .map_or(0, |manifest| manifest.works);
-    let manifest = pretty(&json!({
-        "schema": "lex-corpus/4",
-        "publisher": { "id": id },
-        "works": works,
-        "versions": works,
-        "ingester_code_commit": code_commit,
-        "source_configuration_kind": if scope.is_some() { SourceKind::EngineeringScope } else { SourceKind::CodeOnly },
-        "source_configuration_sha256": scope,
-    }));
-    let slug = format!("act-{works}");
-    let source: String =
-        ARTICLES.iter().map(|(heading, text)| format!("{heading}: {text}\n")).collect();
+    let manifest = corpus::manifest(id, works, code_commit, scope);
+    let (slug, source) = publish_act(&project.root, id, works)?;
     let files = vec![
         (CorpusManifest::PATH.to_owned(), manifest.clone()),
         (format!("works/{slug}.txt"), source.clone().into()),
@@ -87,55 +77,34 @@ pub(crate) async fn amend(project: &Project, id: &PublisherId) -> Result<Commit>
 
     let articles = open(&fleet.git, &fleet.settings.articles).await?;
     let mut generation: Generation = read(&articles, Generation::PATH).await?.unwrap_or_default();
-    let profiles = vec![PROFILE.to_owned()];
-    let entry = GenerationEntry {
-        collection: id.clone(),
-        corpus_repository: publisher.corpus_repo.name().to_owned(),
+    let inputs = Inputs {
+        publisher: id.clone(),
+        corpus_name: publisher.corpus_repo.name().to_owned(),
         corpus_commit: corpus_commit.clone(),
-        corpus_manifest_sha256: Sha256::of(&manifest),
-        ingester_code_commit: code_commit.clone(),
-        deriver_code_commit: code_commit.clone(),
+        code_commit: code_commit.clone(),
         deriver_tree_id: code.tree_id(code_commit, "deriver").await?,
-        profiles_sha256: GenerationEntry::digest_profiles(&profiles),
-        profiles,
-        other: Default::default(),
     };
-    generation.publishers.insert(id.clone(), entry);
-    let version =
-        (format!("{id}/works/{slug}/versions/2026-01-01/en.json"), derive(id, &slug, &source));
-    add(
-        &articles,
-        &vec![(Generation::PATH.to_owned(), generation.to_bytes()), version],
-        &format!("Derive {slug} of {id}"),
-    )
-    .await?;
+    generation.publishers.insert(id.clone(), inputs.entry(&manifest)?);
+    let version = articles::version(id, &slug, &source);
+    let mut catalog: Listing = read(&articles, Catalog::PATH).await?.unwrap_or_default();
+    catalog.add(Document::parse(&version)?);
+    let files = vec![
+        (Generation::PATH.to_owned(), generation.to_bytes()),
+        (Catalog::PATH.to_owned(), catalog.to_bytes()),
+        (format!("{id}/works/{slug}/{VERSION_FILE}"), version),
+    ];
+    add(&articles, &files, &format!("Derive {slug} of {id}")).await?;
     fleet.forget().await;
     Ok(corpus_commit)
 }
 
-fn derive(id: &PublisherId, slug: &str, source: &str) -> Vec<u8> {
-    let provision = |(number, (heading, text)): (usize, (&str, &str))| {
-        json!({
-            "provision_id": format!("{id}:{slug}#art_{number}"),
-            "anchor": format!("art_{number}"),
-            "type": "article",
-            "num": number.to_string(),
-            "heading": heading,
-            "text_md": text,
-            "text_sha256": Sha256::of(text.as_bytes()),
-        })
-    };
-    let provisions: Vec<_> =
-        (1..).zip(source.lines().filter_map(|line| line.split_once(": "))).map(provision).collect();
-    pretty(&json!({
-        "lex_id": format!("{id}:{slug}"),
-        "language": "en",
-        "valid_from": "2026-01-01",
-        "title": format!("An invented act ({slug})"),
-        "derived_from": { "sha256": Sha256::of(source.as_bytes()) },
-        "generator": { "profile": PROFILE },
-        "provisions": provisions,
-    }))
+/// Puts an act in the folder that stands for the publisher. Gives its name and text.
+pub(super) fn publish_act(root: &Path, id: &PublisherId, number: u64) -> Result<(String, String)> {
+    let slug = format!("act-{number}");
+    let act: String =
+        ARTICLES.iter().map(|(heading, text)| format!("{heading}: {text}\n")).collect();
+    disk::write(&root.join(format!("publishers/{id}/{slug}.txt")), act.as_bytes())?;
+    Ok((slug, act))
 }
 
 /// A private copy of a repository's main branch. The repository is made if it is not there.

@@ -1,5 +1,6 @@
 //! The GitHub Actions workflows that follow from a configuration, and whether those on disk do.
 
+mod fleet;
 mod render;
 mod yaml;
 
@@ -12,6 +13,7 @@ use crate::{
     disk::{self, Access},
     documents::text,
     error::{Context, Diagnosis, Diagnostic, Result, refused, usage},
+    fleet::INGEST_WORKFLOW,
     publish::index::WORKFLOW_FILE,
     services::git::Checkout,
 };
@@ -63,12 +65,25 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
         }
         subfolder.as_str().split('/').for_each(|_| _ = root.pop());
     }
-    let index = (!settings.publishers.is_empty()).then(|| render::index(&settings));
+    let index =
+        (settings.has_indexes && !settings.publishers.is_empty()).then(|| render::index(&settings));
     let release = settings.section.release.as_ref().map(|it| render::release(&settings, it));
+    let nightly = settings.fleet.as_ref().filter(|_| !settings.publishers.is_empty());
+    let migration = nightly.and_then(|it| it.migration_environment.as_ref());
 
     let mut workflows = Vec::new();
-    for (name, wanted) in [(WORKFLOW_FILE, index), ("release.yml", release)] {
-        let file = format!(".github/workflows/{name}");
+    for (folder, name, wanted) in [
+        ("workflows", WORKFLOW_FILE, index),
+        ("workflows", "release.yml", release),
+        ("workflows", "nightly-fleet.yml", nightly.map(|it| fleet::nightly(&settings, it))),
+        ("workflows", "migrate-fleet.yml", migration.map(|it| fleet::migration(&settings, it))),
+        (
+            "corpus",
+            INGEST_WORKFLOW,
+            nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it)),
+        ),
+    ] {
+        let file = format!(".github/{folder}/{name}");
         let path = root.join(&file);
         let found = match fs_err::File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,

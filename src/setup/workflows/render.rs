@@ -12,7 +12,8 @@ const LOGIN: [&str; 3] = [
     "AZURE_CLIENT_ID: ${{ vars.AZURE_CLIENT_ID }}",
     "AZURE_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}",
 ];
-const BLOBS: [&str; 1] = ["AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}"];
+pub(super) const BLOBS: [&str; 1] =
+    ["AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}"];
 const VAULT: [&str; 2] =
     ["AZURE_KEY_VAULT: ${{ vars.AZURE_KEY_VAULT }}", "AZURE_KEY_NAME: ${{ vars.AZURE_KEY_NAME }}"];
 const KEY: [&str; 1] = ["LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}"];
@@ -38,7 +39,7 @@ pub(super) fn index(settings: &WorkflowSettings) -> Result<String> {
     values.extend([
         ("publishers", Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?),
         ("environment", Yaml::text(&settings.index_environment)?),
-        ("token", Yaml::secret(section.token_secret.as_deref().unwrap_or("LEXOPS_TOKEN"))?),
+        ("token", Yaml::secret(section.fleet_token())?),
         ("setup", Yaml::steps(&section.index.setup)?),
         (
             "blobs_permission",
@@ -81,7 +82,7 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     Ok(fill(include_str!("../../../manifests/workflows/release.yml"), &values))
 }
 
-fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
+pub(super) fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
     let section = &settings.section;
     let install = section.install.as_ref().map(|step| Yaml::steps([step])).transpose()?;
     let subfolder = section.subfolder.as_ref().map(ManifestPath::as_str);
@@ -100,6 +101,6 @@ fn uses_azure(settings: &WorkflowSettings) -> bool {
     settings.has_azure_blobs || settings.signs_in_vault
 }
 
-fn when(applies: bool, lines: impl IntoIterator<Item = &'static str>) -> Yaml {
+pub(super) fn when(applies: bool, lines: impl IntoIterator<Item = &'static str>) -> Yaml {
     if applies { Yaml::lines(lines) } else { Yaml::default() }
 }

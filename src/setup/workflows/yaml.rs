@@ -38,10 +38,21 @@ impl Yaml {
     }
 
     pub(super) fn secret(name: &str) -> Result<Self> {
-        if !is_name(name, "_") {
-            return Err(invalid(name, "is not the name of a secret"));
-        }
-        Ok(Self(vec![format!("${{{{ secrets.{name} }}}}")]))
+        Ok(Self(vec![secret(name, "")?]))
+    }
+
+    pub(super) fn secret_or_own_token(name: &str) -> Result<Self> {
+        Ok(Self(vec![secret(name, " || github.token")?]))
+    }
+
+    /// Variables, each with the secret that it gets.
+    pub(super) fn secrets<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let line = |(variable, name)| Ok(format!("{variable}: {}", secret(name, "")?));
+        pairs.map(line).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self(parts.into_iter().flat_map(|part| part.0).collect())
     }
 
     pub(super) fn steps<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Result<Self> {
@@ -93,6 +104,13 @@ pub(super) fn fill(template: &str, values: &[(&str, Yaml)]) -> String {
         }
     }
     filled
+}
+
+fn secret(name: &str, otherwise: &str) -> Result<String> {
+    if !is_name(name, "_") {
+        return Err(invalid(name, "is not the name of a secret"));
+    }
+    Ok(format!("${{{{ secrets.{name}{otherwise} }}}}"))
 }
 
 /// A JSON string is a YAML string too, as long as it holds nothing that YAML takes for a line's end.

@@ -34,7 +34,7 @@ fn it_starts_one_run_however_often_it_is_repeated() {
     assert_eq!(runs(&fleet), 0);
     let first = fleet.ok(&line());
     assert_eq!(
-        fleet.cloud.github.state().repository("example/ops").runs[0]["inputs"],
+        fleet.cloud.github.state().repository("example/ops").runs[0].inputs,
         first["workflow"]["inputs"]
     );
     fleet.commit("ops", "main", "true");

@@ -53,9 +53,10 @@ fn each_fault_is_reported_and_hides_no_other() {
         github.repository("example/corpus-beta").mutable = true;
         github.repository("example/articles").rules = vec!["deletion"];
         github.repository("example/app").rules.clear();
-        github.repository("example/app").protection = Some([false, false]);
+        github.repository("example/app").protection = Some(GitHub::protection(false, false));
         github.repository("example/corpus-alpha").rules.clear();
-        github.repository("example/corpus-alpha").protection = Some([false, true]);
+        github.repository("example/corpus-alpha").protection =
+            Some(GitHub::protection(false, true));
     }
     expect_test::expect![[r#"
         fail hook: the smoke hook could not be started: no-such-program: there is no such program

@@ -62,7 +62,8 @@ fn its_replies_fit_githubs_openapi_description() {
         tool.github.state().broken_uploads = 1;
         tool.ok(Tool::PUBLISH);
         let asset = tool.github.state().assets[0].id;
-        tool.github.state().repository("me/tool").protection = Some([false; 2]);
+        tool.github.state().repository("me/tool").protection =
+            Some(GitHub::protection(false, false));
         tool.github
             .state()
             .repository("me/tool")

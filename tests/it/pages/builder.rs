@@ -38,20 +38,20 @@ fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
     let [run] = &github.state().repository("example/ops").runs.clone()[..] else {
         panic!("not one run")
     };
-    let inputs = run["inputs"].as_object().unwrap();
+    let inputs = run.inputs.as_object().unwrap();
     assert!(inputs.len() == 10 && inputs.values().all(|value| !text(value).is_empty()));
-    let (runner, git_ref) = (fleet_runner(&fleet), format!("refs/heads/{}", text(&run["ref"])));
+    let (runner, git_ref) = (fleet_runner(&fleet), format!("refs/heads/{}", run.branch));
 
     // Each input is looked at, and none as code.
     for name in inputs.keys() {
-        let mut hostile = run["inputs"].clone();
+        let mut hostile = run.inputs.clone();
         hostile[name] = format!("\"; touch {}; \"", fleet.path("ran").display()).into();
         let log = runner.run(FILE, &git_ref, &hostile).unwrap_err();
         assert!(log.contains("touch") && !fleet.path("ran").exists(), "{name}: {log}");
     }
     assert_eq!(github.state().releases.len(), 0);
 
-    let log = runner.run(FILE, &git_ref, &run["inputs"]).unwrap();
+    let log = runner.run(FILE, &git_ref, &run.inputs).unwrap();
     assert!(
         log.contains("\npublished_manifest=") && log.contains("\npostflight_cleanup_manifest="),
         "{log}"

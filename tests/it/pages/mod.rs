@@ -1,6 +1,7 @@
 //! The pages of the docs, followed word for word.
 
 mod builder;
+mod fleet;
 mod reviewer;
 mod workflow;
 
@@ -51,7 +52,7 @@ fn hosted_fleet() -> Option<CloudFleet> {
     fleet.configure("blobs.account", &json!(Storage::ACCOUNT).to_string());
     fleet.configure("index.model.url", &json!(fleet.path("models/{revision}/{file}")).to_string());
     fleet.configure("workflows.install.uses", &json!(ACTION).to_string());
-    let files = "lexops.toml publishers.json trust-roots.json benchmark-cases.json";
+    let files = "lexops.toml publishers.json publishers trust-roots.json benchmark-cases.json";
     fleet.commit("ops", "main", &format!("(cd $OLDPWD; tar c {files}) | tar x"));
     fleet.cloud.github.state().anyone_may_clone = true;
     Some(fleet)

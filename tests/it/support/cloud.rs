@@ -75,7 +75,7 @@ impl Cloud {
     }
 }
 
-fn attach_github(github: &GitHub, sandbox: &mut Sandbox) {
+pub fn attach_github(github: &GitHub, sandbox: &mut Sandbox) {
     sandbox.configure("network", QUICK);
     sandbox.configure("releases.kind", r#""github""#);
     sandbox.configure("github.api_url", &json!(github.api_url()).to_string());

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use cloud::{Cloud, CloudFleet, Tool};
+pub use cloud::{Cloud, CloudFleet, Tool, attach_github};
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;
 pub use lexops_peers::shared;

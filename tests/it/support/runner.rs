@@ -26,6 +26,7 @@ pub struct Runner<'a> {
     pub repository: &'a str,
     /// The bare repository that holds the workflow.
     pub origin: PathBuf,
+    /// The one that holds the secrets. Empty for those of the repository itself.
     pub environment: &'a str,
     pub secrets: Value,
     pub vars: Value,
@@ -42,16 +43,28 @@ impl Runner<'_> {
         let git = |line: String| artifacts.sh(&format!("git -C {} {line}", self.origin.display()));
         let sha = git(format!("rev-parse {git_ref}^{{commit}}"));
         let workflow = yaml(&git(format!("show {sha}:.github/workflows/{file}")));
-        let mut jobs = Vec::from_iter(workflow["jobs"].as_object().unwrap().values());
-        jobs.sort_by_key(|job| job.get("needs").is_some());
+        let by_name = &workflow["jobs"];
+        let mut jobs = Vec::from_iter(by_name.as_object().unwrap().values());
+        jobs.sort_by_key(|&job| {
+            std::iter::successors(Some(job), |job| by_name.get(job["needs"].as_str()?)).count()
+        });
 
         let mut log = String::new();
         for job in jobs {
-            let runners = job["strategy"]["matrix"]["runner"].as_array().cloned();
-            for runner in runners.unwrap_or_else(|| vec![job["runs-on"].clone()]) {
-                let mut machine = self.machine(text(&runner), job, inputs);
+            let matrix = job["strategy"]["matrix"].as_object().and_then(|it| it.iter().next());
+            let plain = json!([job["runs-on"]]);
+            let (axis, values) = matrix.map_or(("runner", &plain), |(axis, values)| (axis, values));
+            for value in values.as_array().unwrap() {
+                let label = if axis == "runner" { value } else { &job["runs-on"] };
+                let mut machine = self.machine(text(label), job, inputs);
+                machine.context["matrix"] = json!({ axis: value });
+                for (name, value) in workflow["env"].as_object().into_iter().flatten() {
+                    let value = machine.expand(text(value));
+                    machine.sandbox.set(name, value);
+                }
                 for (name, value) in [
                     ("GITHUB_SHA", &sha[..]),
+                    ("GITHUB_REF", git_ref),
                     ("GITHUB_REF_NAME", git_ref.splitn(3, '/').last().unwrap()),
                     (
                         "GITHUB_WORKFLOW_REF",
@@ -102,7 +115,7 @@ impl Runner<'_> {
         }
         let token =
             if may_write("contents") { GitHub::ACTIONS_TOKEN } else { GitHub::READER_TOKEN };
-        let is_admitted = job["environment"] == self.environment;
+        let is_admitted = job["environment"].as_str().unwrap_or_default() == self.environment;
         let context = json!({
             "inputs": inputs,
             "secrets": is_admitted.then_some(&self.secrets),
@@ -134,7 +147,9 @@ impl Machine {
             "actions/checkout" => {
                 self.bash("git clone -q $ORIGIN .; git checkout -q $GITHUB_SHA", step)
             }
-            "actions/upload-artifact" => self.bash(&format!("cp {}/* $ARTIFACTS", path()), step),
+            "actions/upload-artifact" => {
+                self.bash(&format!("cp $(find {} -type f) $ARTIFACTS", path()), step)
+            }
             "actions/download-artifact" => self.bash(&format!("cp -r $ARTIFACTS {}", path()), step),
             "actions/setup-dotnet" => Ok(String::new()),
             "./" => self.composite(&self.sandbox.path(""), "", &step["with"]),

@@ -23,6 +23,7 @@ pub(super) struct ReleaseJson {
     draft: bool,
     prerelease: bool,
     immutable: Option<bool>,
+    published_at: Option<jiff::Timestamp>,
     html_url: String,
     upload_url: String,
 }
@@ -45,6 +46,7 @@ impl From<ReleaseJson> for Release {
             draft: json.draft,
             prerelease: json.prerelease,
             immutable: json.immutable == Some(true),
+            published_at: json.published_at,
             url: json.html_url,
         }
     }

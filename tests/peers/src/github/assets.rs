@@ -144,6 +144,11 @@ pub(super) async fn signed(state: Shared, request: Logged, _: Body) -> Response 
         return server::bytes(400, "Only one authentication mechanism is allowed");
     }
     let segments = request.segments();
+    if let [_, owner, name, run] = &segments[..]
+        && segments[0] == "artifacts"
+    {
+        return super::actions::zipped(state, &format!("{owner}/{name}"), run);
+    }
     if let [kind, repository, at] = &segments[..] {
         assert_eq!(kind, "attestations");
         let repository =

@@ -47,7 +47,7 @@ impl State {
             "prerelease": release.prerelease,
             "immutable": release.immutable,
             "created_at": TIME,
-            "published_at": (!draft).then_some(TIME),
+            "published_at": (!draft).then(|| release.published_at.as_deref().unwrap_or(TIME)),
             "assets": assets.map(|asset| self.asset_json(repository, asset)).collect::<Vec<_>>(),
         })
     }

@@ -3,10 +3,12 @@
 //! It hides drafts from get-by-tag, lags, pages, allows duplicate drafts, leaves `starter` assets,
 //! renames assets, locks releases and spends tags. Every repository exists, except `missing/*`.
 
+mod actions;
 mod assets;
 mod auth;
 mod git;
 mod graphql;
+mod issues;
 mod json;
 mod releases;
 mod repository;
@@ -18,9 +20,11 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+pub use actions::Run;
 pub use assets::LINK_SIGNATURE;
 use auth::Caller;
 use axum::body::Body;
+pub use issues::Issue;
 use serde_json::{Value, json};
 
 use crate::server::{self, Logged, Port, Response, Server};
@@ -120,13 +124,13 @@ pub struct Repository {
     pub attestations: Vec<Attestation>,
     /// The types of the rules on every branch.
     pub rules: Vec<&'static str>,
-    /// Classic protection of every branch: whether it allows force pushes, and deletions.
-    pub protection: Option<[bool; 2]>,
+    /// Classic protection of every branch, as the API shows it.
+    pub protection: Option<Value>,
     pub latest: Option<u64>,
     /// The inputs that each workflow file declares.
     pub workflows: BTreeMap<String, Vec<String>>,
-    /// The body of each dispatch that started a run.
-    pub runs: Vec<Value>,
+    pub runs: Vec<Run>,
+    pub issues: Vec<Issue>,
 }
 
 #[derive(Clone)]
@@ -148,6 +152,8 @@ pub struct Release {
     pub draft: bool,
     pub prerelease: bool,
     pub immutable: bool,
+    /// Instead of a day in August 2026.
+    pub published_at: Option<String>,
     hidden_for: u32,
 }
 
@@ -199,6 +205,16 @@ impl GitHub {
             downloads: downloads.serve(&state, assets::signed),
             state,
         }
+    }
+
+    /// Classic protection that binds administrators too, and keeps the history linear.
+    pub fn protection(allows_force_pushes: bool, allows_deletions: bool) -> Value {
+        json!({
+            "enforce_admins": { "enabled": true },
+            "required_linear_history": { "enabled": true },
+            "allow_force_pushes": { "enabled": allows_force_pushes },
+            "allow_deletions": { "enabled": allows_deletions },
+        })
     }
 
     pub fn api_url(&self) -> String {
@@ -375,6 +391,8 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
     let mut call = Call { state, request: &request, caller, repository, body };
     let response = match rest {
         ["releases", rest @ ..] => call.releases(rest),
+        ["actions", rest @ ..] => call.actions(rest),
+        ["issues", rest @ ..] => call.issues(rest),
         rest => call.other(rest),
     };
     server::with(response, "x-ratelimit-remaining", 4999)

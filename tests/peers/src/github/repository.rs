@@ -23,11 +23,8 @@ impl Call<'_> {
                     server::json(200, json!({ "enabled": enabled, "enforced_by_owner": false }))
                 }
             },
-            ("GET", ["branches", _, "protection"]) => match self.repository().protection {
-                Some([force, delete]) => server::json(
-                    200,
-                    json!({ "allow_force_pushes": { "enabled": force }, "allow_deletions": { "enabled": delete } }),
-                ),
+            ("GET", ["branches", _, "protection"]) => match &self.repository().protection {
+                Some(protection) => server::json(200, protection.clone()),
                 None => error(404, "Branch not protected"),
             },
             ("GET", ["rules", "branches", _]) => {
@@ -38,33 +35,12 @@ impl Call<'_> {
             ("GET", ["git", "ref", name @ ..]) => {
                 self.read_tag(name.join("/").trim_start_matches("tags/"))
             }
-            ("POST", ["actions", "workflows", file, "dispatches"]) => self.dispatch(file),
             ("POST", ["git", "refs"]) => self.create_tag(),
             ("GET", ["git", "tags", sha]) => self.tag_object(sha),
             ("GET", ["attestations", digest]) => {
                 self.attestations(digest.trim_start_matches("sha1:"))
             }
             _ => not_found(),
-        }
-    }
-
-    fn dispatch(&mut self, file: &str) -> Response {
-        let (body, name) = (self.body.clone(), self.repository.clone());
-        let repository = self.repository();
-        let Some(declared) = repository.workflows.get(file) else { return not_found() };
-        let inputs = body["inputs"].as_object().cloned().unwrap_or_default();
-        if inputs.iter().any(|(name, value)| !declared.contains(name) || !value.is_string()) {
-            return error(422, "Unexpected inputs provided");
-        }
-        let wants_details = body["return_run_details"] == true;
-        repository.runs.push(body);
-        let id = repository.runs.len();
-        let url = format!("https://github.invalid/{name}/actions/runs/{id}");
-        match wants_details && !self.state.quirks.enterprise {
-            true => {
-                server::json(200, json!({ "workflow_run_id": id, "run_url": url, "html_url": url }))
-            }
-            false => server::bytes(204, ""),
         }
     }
 

@@ -1,0 +1,46 @@
+<<header>>
+name: nightly-fleet
+
+on:
+  schedule:
+    - cron: <<schedule>>
+  workflow_dispatch:
+    inputs:
+      force_index_publisher:
+        description: Poll nobody, and queue this publisher alone
+        type: string
+
+permissions: {}
+
+# The migration shares this. A newcomer waits, and a run is never cancelled.
+concurrency:
+  group: nightly-fleet
+  cancel-in-progress: false
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  # It has no environment and no `id-token`, and so no signing key and no Azure login.
+  night:
+    name: Ingest, derive and queue
+    runs-on: <<runner>>
+    timeout-minutes: 360
+    permissions:
+      contents: write # to commit to the status branch
+      issues: write # to report a failed night
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      <<install>>
+      <<setup>>
+      - name: Run the night
+        <<working_directory>>
+        env:
+          FORCE_INDEX_PUBLISHER: ${{ inputs.force_index_publisher }}
+          <<fleet_env>>
+        run: |
+          <<fan_out>>
+          exec lexops fleet run

@@ -1,0 +1,180 @@
+//! Whose index is due, and the ticket that asks for it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    ingest::Corpus,
+    workspace::{OrFail, Setback, Workspace},
+};
+use crate::{
+    documents::{
+        Commit, Publisher, PublisherId, Sha256, Ticket, Time,
+        index_layout::IndexId,
+        night::{Outcome, Record, Stage},
+    },
+    error::{Context, Result, same},
+    services::releases::ReleaseHost,
+    ticket::{BuildRequest, Queued, StatusTree},
+};
+
+/// A publisher's newest public index. GitHub's "latest" release is never one.
+pub(crate) struct NewestIndex {
+    id: IndexId,
+    release: u64,
+    published_at: Timestamp,
+}
+
+impl NewestIndex {
+    pub(crate) fn age_in_days(&self, now: Time) -> i64 {
+        (now.unix_seconds() - self.published_at.as_second()).max(0) / 86_400
+    }
+}
+
+pub(crate) async fn newest_index(
+    host: &dyn ReleaseHost,
+    publisher: &Publisher,
+) -> Result<Option<NewestIndex>> {
+    let releases = host.releases(&publisher.corpus_repo).await?;
+    let indexes = releases.into_iter().filter(|release| !release.draft).filter_map(|release| {
+        let id = IndexId::from_tag(&release.tag).filter(|id| id.publisher == publisher.id)?;
+        Some(NewestIndex { id, release: release.id, published_at: release.published_at? })
+    });
+    Ok(indexes.max_by_key(|index| (index.published_at, index.release)))
+}
+
+struct Due {
+    reason: String,
+    /// The ticket of the index that is no longer good enough.
+    replaces: Option<Sha256>,
+}
+
+impl Due {
+    fn because(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), replaces: None }
+    }
+}
+
+impl Workspace<'_> {
+    /// The stage's record, and the ticket if the status branch is to get one.
+    pub(super) async fn queue(
+        &self,
+        status: &StatusTree,
+        corpora: &[&Corpus<'_>],
+        articles: &Commit,
+        forced: Option<&PublisherId>,
+    ) -> (Record, Option<Ticket>) {
+        let mut record = Record::of_stage(Stage::Ticket, self.run, Outcome::SkippedNoChange);
+        let mut unread = None;
+        let attempt = async {
+            let earlier = self.nightly.fleet.tickets().await?.valid;
+            let mut due =
+                BTreeMap::from_iter(forced.map(|id| (id.clone(), Due::because("forced"))));
+            if forced.is_none() {
+                let asked = corpora.iter().map(|corpus| self.due(corpus, &earlier));
+                for (corpus, answer) in corpora.iter().zip(self.nightly.in_parallel(asked).await) {
+                    let id = &corpus.publisher.id;
+                    match answer
+                        .about(format!("the index of {id}"))
+                        .or_fail(Outcome::FailedSweep, "sweep")
+                    {
+                        Ok(answer) => due.extend(answer.map(|it| (id.clone(), it))),
+                        Err(setback) => _ = unread.get_or_insert(setback),
+                    }
+                }
+            }
+            record.queued = due.iter().map(|(id, it)| (id.clone(), it.reason.clone())).collect();
+            if due.is_empty() {
+                return Ok(None);
+            }
+            let chosen = corpora.iter().copied().filter(|it| due.contains_key(&it.publisher.id));
+            let ticket = self.ticket(chosen, articles).await?;
+            let standing = status.ticket().await?.map(|queued| queued.ticket).filter(|standing| {
+                standing.ticket_id == ticket.ticket_id
+                    || (forced.is_none() && still_asks_for(standing, &ticket, &due))
+            });
+            let id = standing.as_ref().unwrap_or(&ticket).ticket_id;
+            for (publisher, _) in due.iter().filter(|(_, it)| it.replaces == Some(id)) {
+                record.warnings.push(format!(
+                    "no source of {publisher} has changed, so this ticket is published already"
+                ));
+            }
+            record.ticket_id = Some(id);
+            record.outcome =
+                if standing.is_some() { Outcome::RanNoChange } else { Outcome::RanCommitted };
+            // A ticket that comes back keeps its time, which is part of what gets signed.
+            let known = earlier.into_iter().find(|queued| queued.ticket.ticket_id == id);
+            Result::<_>::Ok(
+                standing.is_none().then(|| known.map_or(ticket, |queued| queued.ticket)),
+            )
+        };
+        let written: Result<_, Setback> = attempt.await.or_fail(Outcome::FailedTicket, "ticket");
+        for setback in unread.into_iter().chain(written.as_ref().err().cloned()) {
+            self.nightly.fail(&mut record, setback);
+        }
+        (record, written.ok().flatten())
+    }
+
+    /// Tonight's commit plays no part, so a corpus that advanced on a broken night is not forgotten.
+    async fn due(&self, corpus: &Corpus<'_>, tickets: &[Queued]) -> Result<Option<Due>> {
+        let Corpus { publisher, commit, manifest_sha256 } = corpus;
+        let ticketed = tickets.iter().find_map(|queued| queued.ticket.entry(&publisher.id));
+        if !ticketed.is_some_and(|entry| {
+            entry.corpus_commit == *commit && Some(entry.corpus_manifest_sha256) == *manifest_sha256
+        }) {
+            return Ok(Some(Due::because("its corpus has no ticket yet")));
+        }
+
+        let host = self.nightly.datasets.transaction.host;
+        let Some(index) = newest_index(host, publisher).await? else {
+            return Ok(Some(Due::because("it has no index")));
+        };
+        let assets = host.assets(&publisher.corpus_repo, index.release).await?.unwrap_or_default();
+        let signed = index.id.names().signed_index;
+        let is_signed = [signed.manifest, signed.signature].iter().all(|name| {
+            assets.iter().any(|asset| asset.name == name.as_str() && asset.is_finished())
+        });
+        let reason = match index.age_in_days(self.run) {
+            _ if !is_signed => "its index has no signed manifest".to_owned(),
+            days if days >= self.nightly.settings.max_index_age_days.into() => {
+                format!("its index is {days} days old")
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Due { reason, replaces: Some(index.id.ticket) }))
+    }
+
+    /// It has passed G4 against the remotes, so a fresh clone reproduces it.
+    pub(super) async fn ticket<'c>(
+        &self,
+        corpora: impl Iterator<Item = &'c Corpus<'c>>,
+        articles: &Commit,
+    ) -> Result<Ticket> {
+        let corpus_commits: BTreeMap<_, _> =
+            corpora.map(|corpus| (corpus.publisher.id.clone(), corpus.commit.clone())).collect();
+        let request = BuildRequest {
+            publishers: corpus_commits.keys().cloned().collect(),
+            code_commit: Some(self.code_commit.clone()),
+            articles_commit: Some(articles.clone()),
+            corpus_commits,
+            generated_at: Some(self.run),
+        };
+        let ticket = self.nightly.fleet.build_ticket(&request).await?;
+        for entry in &ticket.entries {
+            same("deriver_code_commit", &self.code_commit, &entry.deriver_code_commit)
+                .and(same("deriver_tree_id", &self.deriver_tree, &entry.deriver_tree_id))
+                .about(format!("generation.json, entry `{}`", entry.collection))?;
+        }
+        Ok(ticket)
+    }
+}
+
+/// When one publisher of a ticket has been published, the others keep waiting under the same ticket.
+fn still_asks_for(standing: &Ticket, new: &Ticket, due: &BTreeMap<PublisherId, Due>) -> bool {
+    standing.mode == new.mode
+        && standing.build_code_commit == new.build_code_commit
+        && standing.articles_commit == new.articles_commit
+        && new.entries.iter().all(|entry| standing.entries.contains(entry))
+        && due.values().all(|it| it.replaces != Some(standing.ticket_id))
+}
