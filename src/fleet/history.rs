@@ -98,6 +98,7 @@ pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> R
 
     let mut tracks: BTreeMap<_, _> =
         records.into_iter().filter_map(|(id, all)| Some((id, track(all)?))).collect();
+    flag_hidden_block(&mut tracks);
     let stages = Vec::from_iter(Stage::ALL.iter().filter_map(|stage| tracks.remove(&stage.id())));
     let enabled = fleet.enabled().filter_map(|publisher| tracks.get(&publisher.id));
     let last = Vec::from_iter(enabled.chain(&stages).map(|track| &track.last));
@@ -126,6 +127,19 @@ fn judge(run: Time, records: &[&Record], kpi: Option<Kpi>) -> NightState {
         _ if !has_ended => NightState::Incomplete,
         true => NightState::Succeeded,
         false => NightState::Failed,
+    }
+}
+
+/// Lex's scripts, which kept no record of the ticket, called a blocked dataset "no change".
+fn flag_hidden_block(tracks: &mut BTreeMap<PublisherId, Track>) {
+    let [derive, ticket, _] = Stage::ALL.map(|stage| tracks.get(&stage.id()).map(|it| &it.last));
+    let changed = derive.filter(|it| it.outcome == Outcome::RanCommitted).map(|it| it.run);
+    let changed = changed.filter(|&run| ticket.is_none_or(|ticket| ticket.run != run));
+    if let Some(Track { last, .. }) = tracks.get_mut(&Stage::Dataset.id())
+        && last.outcome == Outcome::SkippedNoChange
+        && Some(last.run) == changed
+    {
+        last.warnings.push("the articles had changed, so one was due and held back".to_owned());
     }
 }
 

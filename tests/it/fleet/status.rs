@@ -24,6 +24,7 @@ fn lexs_real_records_are_explained() {
         the run of 2026-08-22T03:09:23Z failed
           articles  2026-08-22 ran_committed: a change was committed
           dataset   2026-08-22 skipped_no_change: nothing was due
+                    warning: the articles had changed, so one was due and held back
           size      2652 works, 7215 versions and 119652 anchors at 2026-08-22
           next      lexops fleet run
         lu-legilux
