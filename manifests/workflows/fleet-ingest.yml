@@ -13,7 +13,7 @@ on:
         required: true
         type: string
       run:
-        description: The night's stamp
+        description: The night's stamp, after night/
         required: true
         type: string
       code_commit:
@@ -54,7 +54,7 @@ jobs:
           RUN: ${{ inputs.run }}
           CODE_COMMIT: ${{ inputs.code_commit }}
           <<fleet_env>>
-        run: exec lexops fleet ingest --publisher="$PUBLISHER" --run="$RUN" --code-commit="$CODE_COMMIT" --out "$RUNNER_TEMP/record.json"
+        run: exec lexops fleet ingest --publisher="$PUBLISHER" --run="${RUN#night/}" --code-commit="$CODE_COMMIT" --out "$RUNNER_TEMP/record.json"
       - if: always()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

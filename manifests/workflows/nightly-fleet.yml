@@ -41,6 +41,7 @@ jobs:
         env:
           FORCE_INDEX_PUBLISHER: ${{ inputs.force_index_publisher }}
           <<fleet_env>>
+          LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
         run: |
           <<fan_out>>
           exec lexops fleet run

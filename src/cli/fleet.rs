@@ -115,13 +115,6 @@ impl Command {
                 let records = std::slice::from_ref(&record);
                 Ok(judged(table(Output::new(&record), records), records))
             }
-            Self::Collect { records: None, .. } if nightly.github.is_none() => {
-                Err(CliError::Usage(
-                    "an embedded fleet has no workflows; name the records' folder with --records"
-                        .to_owned(),
-                )
-                .into())
-            }
             Self::Collect { records, create_branch } => {
                 Ok(night(&nightly.collect(records.as_deref(), create_branch).await?))
             }

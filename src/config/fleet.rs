@@ -90,8 +90,8 @@ impl Project {
         })
     }
 
-    pub(crate) fn hooks(&self) -> Vec<(&'static str, &Hook)> {
-        self.file.hooks().map(|(_, name, hook)| (name, hook)).collect()
+    pub(crate) fn hooks(&self) -> Vec<(&'static str, &'static str, &Hook)> {
+        self.file.hooks().collect()
     }
 
     /// Not under `state/`, which may be thrown away: nothing at a remote could bring the pins back.

@@ -87,6 +87,9 @@ impl ConfigFile {
             if hook.command.is_empty() {
                 return Err(format!("`{section}.hooks.{name}.command` is empty"));
             }
+            if hook.env.iter().any(|variable| variable.contains('=')) {
+                return Err(format!("`{section}.hooks.{name}.env` takes names, and no values"));
+            }
             if let Some(variable) = hook.env.iter().find(|granted| {
                 secret::VARIABLES.iter().any(|secret| secret.eq_ignore_ascii_case(granted))
             }) {

@@ -113,12 +113,17 @@ fn configuration(project: &Project) -> Result<String> {
 
 fn hooks(project: &Project) -> Vec<Check> {
     let hooks = Hooks { root: project.root.clone() };
-    let check = |(name, hook)| match hooks.locate(name, hook) {
-        Ok(Some(path)) => Check::pass("hook", format!("{name} runs {}", path.display())),
+    let check = |(section, name, hook)| match hooks.locate(name, hook) {
+        Ok(Some(path)) => {
+            Check::pass("hook", format!("{section}.hooks.{name} runs {}", path.display()))
+        }
         Ok(None) => Check::warn(
             "hook",
             format!("the program of the {name} hook exists only during a run"),
-            "`lexops publish index --dry-run` gets as far as the smoke hook",
+            match section {
+                "index" => "`lexops publish index --dry-run` gets as far as the smoke hook",
+                _ => "the first item of `command` is the program alone, with no argument",
+            },
         ),
         // Only builders run this one.
         Err(error) if name == "build" => Check::error("hook", Verdict::Warn, &error),

@@ -263,11 +263,18 @@ pub(crate) struct Turn {
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Night {
     pub(crate) run: Time,
-    pub(crate) code_commit: Commit,
-    /// Its ingests run elsewhere, and `fleet collect` goes on with it.
-    pub(crate) dispatched: bool,
+    /// Null unless its ingests run elsewhere, and `fleet collect` goes on with it.
+    pub(crate) fan_out: Option<FanOut>,
     /// Of the work that has ended so far.
     pub(crate) records: Vec<Record>,
+}
+
+/// How a night's ingests were handed out.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct FanOut {
+    pub(crate) code_commit: Commit,
+    /// No workflow was started, so the records will come as files.
+    pub(crate) by_hand: bool,
 }
 
 impl Document for Turn {

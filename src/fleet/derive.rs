@@ -54,8 +54,9 @@ impl Workspace<'_> {
         if corpora.is_empty() {
             return Ok(());
         }
-        // A file that cannot be read names no inputs, so tonight's are new ones.
-        let before = read_document(&copy, Generation::PATH).ok().flatten().unwrap_or_default();
+        // The guard cannot judge without it. Only a first night has none.
+        let before = read_document(&copy, Generation::PATH);
+        let before = before.or_fail(Outcome::FailedProvenance, "provenance")?.unwrap_or_default();
         for corpus in corpora {
             self.derive_one(corpus).await?;
         }

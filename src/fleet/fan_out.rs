@@ -16,7 +16,7 @@ use crate::{
     disk,
     documents::{
         Commit, Document, Publisher, PublisherId, Time,
-        night::{Night, Outcome, Record},
+        night::{FanOut, Night, Outcome, Record},
     },
     effects::{Effect, Made},
     error::{Context, Result, Status, same},
@@ -44,19 +44,30 @@ pub(crate) struct Dispatched {
     pub(crate) failed: Vec<Record>,
 }
 
+/// Where the publishers' records arrive.
+#[derive(Clone, Copy)]
+enum Inbox<'a> {
+    Folder(&'a Path),
+    Workflows(&'a GitHub, &'a Commit),
+}
+
 impl Nightly<'_> {
     /// Begins a night, and leaves it in the turn for [`Self::collect`].
     pub(crate) async fn dispatch(&self, start: Start, by_hand: bool) -> Result<Dispatched> {
         let dispatched = self.in_turn(async |turn| {
-            let (_, night) = self.begin(turn, start, true).await?;
-            let (run, code_commit) = (night.run, night.code_commit.clone());
+            let (_, night) = self.begin(turn, start).await?;
+            let (run, code_commit) = (night.run, self.fleet.code().await?.tip()?.clone());
+            let github = self.github.filter(|_| !by_hand);
+            let fan_out = FanOut { code_commit: code_commit.clone(), by_hand: github.is_none() };
+            turn.set_night(Some(Night { fan_out: Some(fan_out), ..night }));
+            turn.save().await?;
             let (mut started, mut to_start, mut failed) = (Vec::new(), Vec::new(), Vec::new());
             for publisher in self.fleet.enabled() {
-                let Some(github) = self.github.filter(|_| !by_hand) else {
+                let Some(github) = github else {
                     to_start.push(publisher.id.clone());
                     continue;
                 };
-                let call = self.call(publisher, &night);
+                let call = self.call(publisher, run, &code_commit);
                 let sent = self.job(run).once("dispatch", &StartIngest(github), &call).await;
                 if let Err(setback) = sent.or_fail(Outcome::FailedDispatch, "dispatch") {
                     let mut record = Record::of_publisher(&publisher.id, run, Outcome::Failed);
@@ -75,11 +86,12 @@ impl Nightly<'_> {
         }
     }
 
-    fn call(&self, publisher: &Publisher, night: &Night) -> WorkflowCall {
+    fn call(&self, publisher: &Publisher, run: Time, code_commit: &Commit) -> WorkflowCall {
         let inputs = [
             ("publisher", publisher.id.to_string()),
-            ("run", night.run.to_string()),
-            ("code_commit", night.code_commit.to_string()),
+            // GitHub's runner has been seen to rewrite a value that looks like a date.
+            ("run", format!("night/{run}")),
+            ("code_commit", code_commit.to_string()),
         ];
         WorkflowCall {
             repository: publisher.corpus_repo.clone(),
@@ -97,11 +109,7 @@ impl Nightly<'_> {
         code_commit: Option<Commit>,
     ) -> Result<Record> {
         let (publisher, run) = (self.enabled(id)?, run.unwrap_or_else(|| self.now()));
-        let code_commit = match code_commit {
-            Some(commit) => commit,
-            None => self.fleet.code().await?.tip()?.clone(),
-        };
-        let workspace = Workspace::prepare(self, run, &code_commit).await;
+        let workspace = Workspace::prepare(self, run, code_commit.as_ref()).await;
         Ok(self.ingest_in(&workspace, publisher, run, Source::Publisher).await.record)
     }
 
@@ -111,15 +119,26 @@ impl Nightly<'_> {
         folder: Option<&Path>,
         create_branch: bool,
     ) -> Result<Report> {
-        folder.map(fs_err::read_dir).transpose()?;
+        if let Some(folder) = folder
+            && fs_err::read_dir(folder)?.next().is_none()
+        {
+            return Err(FleetError::NoRecords(format!("{} is empty", folder.display())).into());
+        }
         let night = self.in_turn(async |turn| {
-            let night =
-                turn.night().filter(|night| night.dispatched).ok_or(FleetError::NotDispatched)?;
+            let night = turn.night().ok_or(FleetError::NotDispatched)?;
+            let fan_out = night.fan_out.as_ref().ok_or(FleetError::NotDispatched)?;
+            let inbox = match (folder, self.github) {
+                (Some(folder), _) => Inbox::Folder(folder),
+                (None, Some(github)) if !fan_out.by_hand => {
+                    Inbox::Workflows(github, &fan_out.code_commit)
+                }
+                _ => return Err(FleetError::NoRecords("no workflow was started".to_owned()).into()),
+            };
             if last_run(&self.fleet.read_status(create_branch).await?).await? == Some(night.run) {
                 turn.set_night(None);
                 return Err(FleetError::NotDispatched.into());
             }
-            let reports = self.gather(turn, &night, folder).await;
+            let reports = self.gather(turn, &night, inbox).await;
             // The wait may have taken hours, and the tokens of what was opened before may have expired.
             self.fleet.forget().await;
             let status = self.fleet.read_status(create_branch).await?;
@@ -132,7 +151,7 @@ impl Nightly<'_> {
         &self,
         turn: &Holding,
         night: &Night,
-        folder: Option<&Path>,
+        inbox: Inbox<'_>,
     ) -> BTreeMap<PublisherId, Record> {
         let clock = &self.retry().clock;
         let deadline = clock.after(Duration::from_secs(self.settings.collect_seconds.into()));
@@ -143,7 +162,7 @@ impl Nightly<'_> {
             let out =
                 Vec::from_iter(self.fleet.enabled().filter(|it| !reports.contains_key(&it.id)));
             let answers =
-                self.in_parallel(out.iter().map(|it| self.report(it, night, folder))).await;
+                self.in_parallel(out.iter().map(|it| self.report(it, night, inbox))).await;
             let mut waiting = 0usize;
             for (publisher, answer) in out.into_iter().zip(answers) {
                 let may_come = match &answer {
@@ -191,14 +210,15 @@ impl Nightly<'_> {
         &self,
         publisher: &Publisher,
         night: &Night,
-        folder: Option<&Path>,
+        inbox: Inbox<'_>,
     ) -> Result<Option<Record>> {
-        let bytes = match (folder, self.github) {
-            (None, Some(github)) => {
-                self.retry().run(|| uploaded(github, self.call(publisher, night))).await?
+        let bytes = match inbox {
+            Inbox::Workflows(github, code_commit) => {
+                let call = || self.call(publisher, night.run, code_commit);
+                self.retry().run(|| uploaded(github, call())).await?
             }
-            _ => {
-                let path = folder.unwrap_or(Path::new(".")).join(format!("{}.json", publisher.id));
+            Inbox::Folder(folder) => {
+                let path = folder.join(format!("{}.json", publisher.id));
                 if !path.try_exists()? {
                     return Err(
                         FleetError::NoReport(format!("there is no {}", path.display())).into()

@@ -83,7 +83,7 @@ pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> R
     let holder = turn.as_ref().filter(|turn| turn.expires_at > now).map(|turn| turn.holder.clone());
     let committed = records[&Stage::Derive.id()].first().map(|record| record.run);
     let open = turn.and_then(|turn| turn.night).filter(|night| Some(night.run) != committed);
-    let state = open.as_ref().map(|night| match (&holder, night.dispatched) {
+    let state = open.as_ref().map(|night| match (&holder, night.fan_out.is_some()) {
         (Some(_), _) => NightState::Running,
         (None, true) => NightState::Dispatched,
         (None, false) => NightState::Incomplete,
@@ -102,10 +102,12 @@ pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> R
     let stages = Vec::from_iter(Stage::ALL.iter().filter_map(|stage| tracks.remove(&stage.id())));
     let enabled = fleet.enabled().filter_map(|publisher| tracks.get(&publisher.id));
     let last = Vec::from_iter(enabled.chain(&stages).map(|track| &track.last));
+    let by_hand = open.iter().flat_map(|night| &night.fan_out).any(|it| it.by_hand);
     let run = open.map(|night| night.run).or(last.iter().map(|record| record.run).max());
     let night = run.map(|run| {
         let state = state.unwrap_or_else(|| judge(run, &last, kpi));
         let next = match state {
+            NightState::Dispatched if by_hand => Some("lexops fleet collect --records records"),
             NightState::Dispatched => Some("lexops fleet collect"),
             NightState::Incomplete | NightState::Failed => Some("lexops fleet run"),
             NightState::Running | NightState::Succeeded => None,

@@ -20,7 +20,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 pub(crate) use fan_out::{Dispatched, INGEST_WORKFLOW};
 pub(crate) use migration::{MigrationRequest, MigrationSettings, Phase};
 pub(crate) use night::{Report, Start};
-pub(crate) use queue::newest_index;
+pub(crate) use queue::public_indexes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -53,6 +53,8 @@ enum FleetError {
     Deposed,
     #[error("no night is waiting to be collected")]
     NotDispatched,
+    #[error("there are no records to collect: {0}")]
+    NoRecords(String),
     #[error("{0}")]
     NoReport(String),
 }
@@ -71,6 +73,8 @@ impl Diagnostic for FleetError {
             Self::Missing { .. } => refused("FILE_MISSING"),
             Self::Deposed => conflict("TURN_LOST").hint("that run takes the work further"),
             Self::NotDispatched => usage("NOT_DISPATCHED").hint("lexops fleet dispatch"),
+            Self::NoRecords(_) => usage("USAGE")
+                .hint("name with --records the folder to which `fleet ingest --out` wrote them"),
             Self::NoReport(_) => refused("REPORT_MISSING"),
         }
     }

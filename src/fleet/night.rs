@@ -40,7 +40,8 @@ pub(super) enum Plan<'a> {
 #[derive(Serialize)]
 pub(crate) struct Report {
     pub(crate) run: Time,
-    pub(crate) code_commit: Commit,
+    /// Null if the application could not be prepared.
+    pub(crate) code_commit: Option<Commit>,
     /// The publishers' in the registry's order, then those of the three stages.
     pub(crate) records: Vec<Record>,
     pub(crate) kpi: Kpi,
@@ -54,7 +55,7 @@ impl Nightly<'_> {
     pub(crate) async fn run(&self, start: Start, forced: Option<&PublisherId>) -> Result<Report> {
         forced.map(|id| self.enabled(id)).transpose()?;
         let night = self.in_turn(async |turn| {
-            let (status, night) = self.begin(turn, start, false).await?;
+            let (status, night) = self.begin(turn, start).await?;
             self.finish(turn, &status, &night, forced.map_or(Plan::Poll, Plan::Forced)).await
         });
         self.raise_alarm(night.await).await
@@ -76,16 +77,10 @@ impl Nightly<'_> {
         self.fleet.read_status(false).await
     }
 
-    pub(super) async fn begin(
-        &self,
-        turn: &Holding,
-        start: Start,
-        dispatched: bool,
-    ) -> Result<(StatusTree, Night)> {
+    pub(super) async fn begin(&self, turn: &Holding, start: Start) -> Result<(StatusTree, Night)> {
         let status = self.settle(turn, start.create_branch).await?;
         let run = self.stamp(&status, start.run).await?;
-        let code_commit = self.fleet.code().await?.tip()?.clone();
-        let night = Night { run, code_commit, dispatched, records: Vec::new() };
+        let night = Night { run, fan_out: None, records: Vec::new() };
         turn.set_night(Some(night.clone()));
         turn.save().await?;
         Ok((status, night))
@@ -115,7 +110,8 @@ impl Nightly<'_> {
         plan: Plan<'_>,
     ) -> Result<Report> {
         let run = night.run;
-        let workspace = Workspace::prepare(self, run, &night.code_commit).await;
+        let pinned = night.fan_out.as_ref().map(|it| &it.code_commit);
+        let workspace = Workspace::prepare(self, run, pinned).await;
         let one = async |publisher| {
             let ingested = self.ingest_in(&workspace, publisher, run, plan.source(publisher)).await;
             turn.note(&ingested.record);
@@ -171,7 +167,7 @@ impl Nightly<'_> {
         let published_status_commit =
             self.fleet.write_status(status, &files, run, &self.job(run)).await?;
         turn.set_night(None);
-        let code_commit = night.code_commit.clone();
+        let code_commit = workspace.as_ref().ok().map(|it| it.code_commit.clone());
         Ok(Report { run, code_commit, records, kpi, published_status_commit, issue_url: None })
     }
 

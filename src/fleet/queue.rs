@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     documents::{
-        Commit, Publisher, PublisherId, Sha256, Ticket, Time,
+        Commit, Publisher, PublisherId, Ticket, Time,
         index_layout::IndexId,
         night::{Outcome, Record, Stage},
     },
@@ -19,40 +19,43 @@ use crate::{
     ticket::{BuildRequest, Queued, StatusTree},
 };
 
-/// A publisher's newest public index. GitHub's "latest" release is never one.
-pub(crate) struct NewestIndex {
+/// A public index release.
+pub(crate) struct PublicIndex {
     id: IndexId,
     release: u64,
     published_at: Timestamp,
 }
 
-impl NewestIndex {
+impl PublicIndex {
     pub(crate) fn age_in_days(&self, now: Time) -> i64 {
         (now.unix_seconds() - self.published_at.as_second()).max(0) / 86_400
     }
 }
 
-pub(crate) async fn newest_index(
+/// Oldest first. GitHub's "latest" release is never one of them.
+pub(crate) async fn public_indexes(
     host: &dyn ReleaseHost,
     publisher: &Publisher,
-) -> Result<Option<NewestIndex>> {
+) -> Result<Vec<PublicIndex>> {
     let releases = host.releases(&publisher.corpus_repo).await?;
     let indexes = releases.into_iter().filter(|release| !release.draft).filter_map(|release| {
         let id = IndexId::from_tag(&release.tag).filter(|id| id.publisher == publisher.id)?;
-        Some(NewestIndex { id, release: release.id, published_at: release.published_at? })
+        Some(PublicIndex { id, release: release.id, published_at: release.published_at? })
     });
-    Ok(indexes.max_by_key(|index| (index.published_at, index.release)))
+    let mut indexes = Vec::from_iter(indexes);
+    indexes.sort_by_key(|index| (index.published_at, index.release));
+    Ok(indexes)
 }
 
 struct Due {
     reason: String,
-    /// The ticket of the index that is no longer good enough.
-    replaces: Option<Sha256>,
+    /// Their tickets can give no new index.
+    published: Vec<PublicIndex>,
 }
 
 impl Due {
-    fn because(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), replaces: None }
+    fn has_published(&self, ticket: &Ticket) -> bool {
+        self.published.iter().any(|index| index.id.ticket == ticket.ticket_id)
     }
 }
 
@@ -69,37 +72,40 @@ impl Workspace<'_> {
         let mut unread = None;
         let attempt = async {
             let earlier = self.nightly.fleet.tickets().await?.valid;
-            let mut due =
-                BTreeMap::from_iter(forced.map(|id| (id.clone(), Due::because("forced"))));
-            if forced.is_none() {
-                let asked = corpora.iter().map(|corpus| self.due(corpus, &earlier));
-                for (corpus, answer) in corpora.iter().zip(self.nightly.in_parallel(asked).await) {
-                    let id = &corpus.publisher.id;
-                    match answer
-                        .about(format!("the index of {id}"))
-                        .or_fail(Outcome::FailedSweep, "sweep")
-                    {
-                        Ok(answer) => due.extend(answer.map(|it| (id.clone(), it))),
-                        Err(setback) => _ = unread.get_or_insert(setback),
-                    }
+            let asked = corpora.iter().map(|corpus| self.due(corpus, &earlier, forced));
+            let mut due = BTreeMap::new();
+            for (corpus, answer) in corpora.iter().zip(self.nightly.in_parallel(asked).await) {
+                let id = &corpus.publisher.id;
+                let answer = answer.about(format!("the index of {id}"));
+                match answer.or_fail(Outcome::FailedSweep, "sweep") {
+                    Ok(answer) => due.extend(answer.map(|it| (id.clone(), it))),
+                    Err(setback) => _ = unread.get_or_insert(setback),
                 }
             }
-            record.queued = due.iter().map(|(id, it)| (id.clone(), it.reason.clone())).collect();
             if due.is_empty() {
                 return Ok(None);
             }
             let chosen = corpora.iter().copied().filter(|it| due.contains_key(&it.publisher.id));
             let ticket = self.ticket(chosen, articles).await?;
+            for (id, due) in &due {
+                if due.has_published(&ticket) {
+                    record.warnings.push(format!(
+                        "{id} is due ({}), but none of its sources has changed, so its ticket is published already",
+                        due.reason
+                    ));
+                } else {
+                    record.queued.insert(id.clone(), due.reason.clone());
+                }
+            }
+            // Written again, it would only hide the tickets that wait.
+            if record.queued.is_empty() {
+                return Ok(None);
+            }
             let standing = status.ticket().await?.map(|queued| queued.ticket).filter(|standing| {
                 standing.ticket_id == ticket.ticket_id
                     || (forced.is_none() && still_asks_for(standing, &ticket, &due))
             });
             let id = standing.as_ref().unwrap_or(&ticket).ticket_id;
-            for (publisher, _) in due.iter().filter(|(_, it)| it.replaces == Some(id)) {
-                record.warnings.push(format!(
-                    "no source of {publisher} has changed, so this ticket is published already"
-                ));
-            }
             record.ticket_id = Some(id);
             record.outcome =
                 if standing.is_some() { Outcome::RanNoChange } else { Outcome::RanCommitted };
@@ -117,19 +123,34 @@ impl Workspace<'_> {
     }
 
     /// Tonight's commit plays no part, so a corpus that advanced on a broken night is not forgotten.
-    async fn due(&self, corpus: &Corpus<'_>, tickets: &[Queued]) -> Result<Option<Due>> {
-        let Corpus { publisher, commit, manifest_sha256 } = corpus;
+    async fn due(
+        &self,
+        Corpus { publisher, commit, manifest_sha256 }: &Corpus<'_>,
+        tickets: &[Queued],
+        forced: Option<&PublisherId>,
+    ) -> Result<Option<Due>> {
+        let host = self.nightly.datasets.transaction.host;
+        let due = |reason: &str, published| Some(Due { reason: reason.to_owned(), published });
+        match forced {
+            Some(id) if *id != publisher.id => return Ok(None),
+            // Force is for recovery, so it does not depend on the release host.
+            Some(_) => {
+                return Ok(due(
+                    "forced",
+                    public_indexes(host, publisher).await.unwrap_or_default(),
+                ));
+            }
+            None => {}
+        }
         let ticketed = tickets.iter().find_map(|queued| queued.ticket.entry(&publisher.id));
         if !ticketed.is_some_and(|entry| {
             entry.corpus_commit == *commit && Some(entry.corpus_manifest_sha256) == *manifest_sha256
         }) {
-            return Ok(Some(Due::because("its corpus has no ticket yet")));
+            return Ok(due("its corpus has no ticket yet", Vec::new()));
         }
 
-        let host = self.nightly.datasets.transaction.host;
-        let Some(index) = newest_index(host, publisher).await? else {
-            return Ok(Some(Due::because("it has no index")));
-        };
+        let published = public_indexes(host, publisher).await?;
+        let Some(index) = published.last() else { return Ok(due("it has no index", published)) };
         let assets = host.assets(&publisher.corpus_repo, index.release).await?.unwrap_or_default();
         let signed = index.id.names().signed_index;
         let is_signed = [signed.manifest, signed.signature].iter().all(|name| {
@@ -142,7 +163,7 @@ impl Workspace<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Due { reason, replaces: Some(index.id.ticket) }))
+        Ok(due(&reason, published))
     }
 
     /// It has passed G4 against the remotes, so a fresh clone reproduces it.
@@ -176,5 +197,5 @@ fn still_asks_for(standing: &Ticket, new: &Ticket, due: &BTreeMap<PublisherId, D
         && standing.build_code_commit == new.build_code_commit
         && standing.articles_commit == new.articles_commit
         && new.entries.iter().all(|entry| standing.entries.contains(entry))
-        && due.values().all(|it| it.replaces != Some(standing.ticket_id))
+        && due.values().all(|it| !it.has_published(standing))
 }

@@ -95,15 +95,16 @@ pub(super) struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    /// Checks the code out if a hook needs it, and runs the `prepare` hook.
+    /// Checks the code out if a hook needs it, by default at its head, and runs the `prepare` hook.
     pub(super) async fn prepare(
         nightly: &'a Nightly<'a>,
         run: Time,
-        code_commit: &Commit,
+        code_commit: Option<&Commit>,
     ) -> Result<Self, Setback> {
         let open = async {
             let (fleet, folder) = (nightly.fleet, Scratch::new(&nightly.datasets.work)?);
             let code = fleet.code().await?;
+            let code_commit = code_commit.map_or_else(|| code.tip(), Ok)?;
             code.require("code commit", code_commit)?;
             let deriver_tree = match &fleet.settings.deriver_path {
                 Some(path) => code.tree_id(code_commit, path).await?,

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::secret;
-use crate::error::{Diagnosis, Diagnostic, Result, refused, usage};
+use crate::error::{Diagnosis, Diagnostic, Result, listed, refused, usage};
 
 /// How much of the end of a hook's output is kept.
 const TAIL_BYTES: usize = 4096;
@@ -44,6 +44,8 @@ fn an_hour() -> u64 {
 pub(crate) enum HookError {
     #[error("the {name} hook could not be started: {program}: {source}")]
     NotStarted { name: &'static str, program: String, source: std::io::Error },
+    #[error("the {name} hook names {{{unknown}}}, and its placeholders are: {known}")]
+    Placeholder { name: &'static str, unknown: String, known: String },
     #[error("the {name} hook was killed after its limit of {seconds} s{tail}")]
     TimedOut { name: &'static str, seconds: u64, tail: String },
     #[error("the {name} hook ended with {status}{tail}")]
@@ -53,7 +55,7 @@ pub(crate) enum HookError {
 impl Diagnostic for HookError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::NotStarted { .. } => {
+            Self::NotStarted { .. } | Self::Placeholder { .. } => {
                 usage("HOOK_NOT_STARTED").hint("check its `command` in lexops.toml")
             }
             Self::TimedOut { .. } => {
@@ -70,6 +72,19 @@ pub(crate) type Values = Vec<(&'static str, OsString)>;
 impl Hook {
     pub(crate) fn mentions(&self, placeholder: &str) -> bool {
         self.command.iter().any(|argument| argument.contains(&format!("{{{placeholder}}}")))
+    }
+
+    /// A misspelt one would be passed as it is, and the hook might succeed on the wrong files.
+    fn unknown_placeholder(&self, values: &Values) -> Option<&str> {
+        let mut names = self.command.iter().flat_map(|argument| {
+            let opened =
+                argument.match_indices('{').filter(|(at, _)| !argument[..*at].ends_with('$'));
+            opened.filter_map(|(at, _)| Some(argument[at + 1..].split_once('}')?.0))
+        });
+        names.find(|name| {
+            let is_word = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'-'));
+            is_word && !name.is_empty() && !values.iter().any(|(known, _)| known == name)
+        })
     }
 
     /// Fills each argument in one pass, so that a value is never read as a placeholder itself.
@@ -162,7 +177,12 @@ impl Hooks {
         hook: &Hook,
         values: Values,
     ) -> Result<Ended> {
-        let arguments = hook.arguments(&self.values(values)?);
+        let values = self.values(values)?;
+        if let Some(unknown) = hook.unknown_placeholder(&values) {
+            let known = listed(values.iter().map(|(name, _)| name));
+            return Err(HookError::Placeholder { name, unknown: unknown.to_owned(), known }.into());
+        }
+        let arguments = hook.arguments(&values);
         let mut tree = self.spawn(hook, &arguments).map_err(|source| HookError::NotStarted {
             name,
             program: arguments[0].display().to_string(),
@@ -207,7 +227,7 @@ impl Hooks {
         let missing = |_| HookError::NotStarted {
             name,
             program: program.display().to_string(),
-            source: std::io::Error::other("there is no such program"),
+            source: std::io::Error::other("no such program can be executed"),
         };
         Ok(Some(which::which(self.program(program)).map_err(missing)?))
     }

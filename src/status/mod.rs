@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     fleet::{
         history::{self, History, LastNight, Track},
-        newest_index,
+        public_indexes,
     },
     services::blobs::BlobStore,
     staging,
@@ -121,7 +121,7 @@ pub(crate) async fn status(project: &Project) -> Result<Status> {
         let nights = tracks.remove(&publisher.id);
         let mut own = publisher_status(project, publisher, pointer, nights, &tickets).await?;
         if publisher.enabled {
-            let index = newest_index(&*project.host, publisher).await?;
+            let index = public_indexes(&*project.host, publisher).await?.pop();
             own.index_age_days = index.map(|index| index.age_in_days(now));
         }
         status.publishers.push(own);

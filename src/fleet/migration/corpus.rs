@@ -81,6 +81,11 @@ impl Migration<'_> {
 
     async fn rebuild(&self, publisher: &Publisher, copy: &WorkingCopy) -> Result<Commit> {
         let Self { workspace, settings } = self;
+        let fleet = workspace.nightly.fleet;
+        // A new corpus could only give another ticket, which would be refused after the push.
+        if let Some(standing) = fleet.read_status(true).await?.ticket().await? {
+            return Err(MigrationError::Superseded(standing.ticket.ticket_id).into());
+        }
         let size = copy.size_of(&settings.corpus_paths).await?;
         let needed = (size + size / 4).saturating_add(settings.spare_bytes);
         let free = fs4::available_space(workspace.path())?;
@@ -89,6 +94,8 @@ impl Migration<'_> {
         }
 
         workspace.poll(publisher, &settings.hooks.ingest).await?;
+        // That may have taken hours, and the tokens of what was opened before may have expired.
+        fleet.forget().await;
         let changes = copy.stage(&settings.corpus_paths).await?;
         if !changes.dropped.is_empty() {
             return Err(MigrationError::Leftovers(some_of(&changes.dropped)).into());

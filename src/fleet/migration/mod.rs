@@ -161,7 +161,7 @@ impl Nightly<'_> {
         let mut migrated =
             Migrated { protection_checked: self.github.is_some(), ..Migrated::default() };
         let open = async |run| {
-            let workspace = Workspace::prepare(self, run, &request.code_commit).await;
+            let workspace = Workspace::prepare(self, run, Some(&request.code_commit)).await;
             Result::<_>::Ok(Migration { workspace: workspace?, settings })
         };
         match request.phase {

@@ -67,6 +67,7 @@ pub(crate) fn ingest(request: &IngestRequest) -> Result<usize> {
 
 /// Requires that the manifest counts the works, and that each of them can be split into articles.
 pub(crate) fn verify(corpus: &Path) -> Result<usize> {
+    fs_err::read_dir(corpus)?;
     let (works, path) = (works(corpus)?, corpus.join(CorpusManifest::PATH));
     let counts =
         if path.try_exists()? { disk::read_document(&path)? } else { CorpusCounts::default() };

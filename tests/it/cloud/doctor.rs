@@ -59,7 +59,7 @@ fn each_fault_is_reported_and_hides_no_other() {
             Some(GitHub::protection(false, true));
     }
     expect_test::expect![[r#"
-        fail hook: the smoke hook could not be started: no-such-program: there is no such program
+        fail hook: the smoke hook could not be started: no-such-program: no such program can be executed
         fail signature: G2 key: the signing key is disabled, or outside its period of validity
         fail blobs: listing current/ was refused: HTTP 403
         fail immutability: it is not enabled in example/corpus-beta

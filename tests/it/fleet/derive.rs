@@ -64,6 +64,12 @@ fn a_generation_that_is_missing_of_another_version_or_unreadable() {
         let message = example.derive_fails(RUN, NEITHER_NEW, "failed_provenance", "provenance");
         assert!(message.contains("generation.json"), "{message}");
     }
+
+    // Incident 2: a guard that has nothing to compare with does not pass.
+    example.commit("articles", "main", "truncate -s 99 generation.json");
+    example.wrap_hook("catalog", r#""$@""#);
+    example.wrap_hook("derive", r#"[ $publisher = beta ] || rm $articles/generation.json; "$@""#);
+    example.derive_fails(RUN, NEITHER_NEW, "failed_provenance", "provenance");
 }
 
 #[test]

@@ -30,6 +30,7 @@ impl Hosted {
         let inputs =
             self.github.state().repository(&repository).runs.last().unwrap().inputs.clone();
         let [id, run, code] = ["publisher", "run", "code_commit"].map(|name| text(&inputs[name]));
+        let run = run.strip_prefix("night/").unwrap();
         self.run(&format!(
             "fleet ingest --publisher {id} --run {run} --code-commit {code} --out record.json"
         ));
@@ -68,6 +69,10 @@ fn central_and_fanned_out_nights_make_the_same_commits() {
         hosted.finish(collector).exits(exit);
 
         let printed = by_hand.run(&format!("fleet dispatch --run {STAMP}")).exits(0).stdout;
+        assert!(text(&by_hand.ok("status")["night"]["next"]).ends_with("--records records"));
+        by_hand.sh("mkdir empty");
+        by_hand.fails(COLLECT, 2, "USAGE").says("no workflow was started");
+        by_hand.fails("fleet collect --records empty", 2, "USAGE").says("is empty");
         let commands =
             Vec::from_iter(printed.lines().filter_map(|line| line.split_once("lexops ")));
         let exits =

@@ -196,3 +196,21 @@ fn an_application_that_cannot_be_prepared_fails_every_publisher() {
     assert_eq!(example.record("beta")["failure"]["output"], "Splits each act into its articles.");
     assert_eq!(example.record("lex-articles")["blocked_by"], json!(["alpha", "beta"]));
 }
+
+#[test]
+fn an_application_that_cannot_be_read_still_leaves_the_nights_records() {
+    let example = example();
+    example.git("app", "branch -m main gone");
+    example.night(RUN, "failed_prepare failed_prepare blocked blocked blocked");
+
+    example.run("fleet dispatch").exits(1);
+    assert_eq!(example.ok("status")["night"]["state"], "incomplete");
+}
+
+#[test]
+fn a_misspelt_placeholder_fails_its_hook() {
+    let example = example();
+    example.configure("publishers.alpha.ingest_arguments", r#"["${own}{}", "--in={corpus_dir}"]"#);
+    let record = example.alpha_fails("failed_ingest", "ingest", Value::Null);
+    assert!(text(&record["failure"]["message"]).contains("names {corpus_dir}"), "{record}");
+}

@@ -87,6 +87,9 @@ fn it_rebuilds_everything_once_and_its_ticket_publishes() {
     example.add_act("alpha", 3);
     example.ok(RUN);
     example.fails(&example.migrate(), 4, "MIGRATION_SUPERSEDED");
+    example.commit("app", "main", "echo >>scopes/beta-scope.json");
+    example.fails(&example.migrate(), 4, "MIGRATION_SUPERSEDED");
+    assert_eq!(example.asked(), "");
 }
 
 #[test]

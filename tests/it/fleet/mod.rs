@@ -244,6 +244,7 @@ fn bad_settings_exit_2_before_any_repository_is_touched() {
         ("nightly.parallel", "0", "parallel"),
         ("nightly.corpus_paths", r#"["../works"]"#, "corpus_paths"),
         ("nightly.hooks.verify.command", "[]", "verify"),
+        ("nightly.hooks.ingest.env", r#"["MODE=fast"]"#, "no values"),
         ("nightly.hooks.ingest.env", r#"["GH_TOKEN"]"#, "GH_TOKEN"),
     ] {
         example.configure(key, value);

@@ -45,11 +45,19 @@ fn incident_3_a_quiet_publisher_is_queued_at_7_days_or_with_no_signed_manifest()
 }
 
 #[test]
-fn an_old_index_whose_sources_have_not_changed_is_said_to_be_published_already() {
+fn a_ticket_that_is_published_is_never_queued_again_over_one_that_waits() {
     let mut example = example();
     example.publish_a_night();
+    let forced = format!("{RUN} --force-index-publisher alpha");
+    let waiting = example.night(&forced, QUEUED)["ticket_id"].clone();
+
     example.set("MAX_INDEX_AGE_DAYS", 0);
-    example.run(RUN).exits(0).says("no source of alpha has changed");
+    example.night(RUN, NOTHING_DUE);
+    assert_eq!(example.ok("status")["publishers"][0]["waiting"], json!([waiting]));
+    example.run("status").says("beta is due (its index is 0 days old), but none of its sources");
+
+    example.publish_index("alpha");
+    example.run(&forced).exits(0).says("alpha is due (forced), but none of its sources");
 }
 
 #[test]

@@ -11,6 +11,11 @@ use crate::{
 
 const MAIN: &str = "refs/heads/main";
 
+/// The first writes, and cannot read a repository's settings.
+fn two_tokens() -> serde_json::Value {
+    json!({ "LEXOPS_TOKEN": GitHub::WRITER_TOKEN, "LEXOPS_ADMIN_TOKEN": GitHub::OWNER_TOKEN })
+}
+
 /// Generates the workflows in the ops repository, after `edit` has run there.
 fn write_workflows(fleet: &CloudFleet, edit: &str) {
     let lexops = env!("CARGO_BIN_EXE_lexops");
@@ -33,7 +38,7 @@ fn the_example_has_a_night() {
 fn the_nightly_workflow_runs_a_night_and_its_input_stays_text() {
     let Some(fleet) = hosted_fleet() else { return };
     write_workflows(&fleet, "");
-    let runner = Runner { environment: "", ..fleet_runner(&fleet) };
+    let runner = Runner { environment: "", secrets: two_tokens(), ..fleet_runner(&fleet) };
     let run = |forced: &str| {
         runner.run("nightly-fleet.yml", MAIN, &json!({ "force_index_publisher": forced }))
     };
@@ -95,9 +100,7 @@ fn the_migrations_workflow_runs_each_phase() {
     write_workflows(&fleet, "");
     fleet.make_legacy();
     protect_branches(&fleet.cloud.github);
-    let secrets =
-        json!({ "LEXOPS_TOKEN": GitHub::WRITER_TOKEN, "LEXOPS_ADMIN_TOKEN": GitHub::OWNER_TOKEN });
-    let runner = Runner { environment: "migration", secrets, ..fleet_runner(&fleet) };
+    let runner = Runner { environment: "migration", secrets: two_tokens(), ..fleet_runner(&fleet) };
     let code = fleet.sh("git -C repos/app.git rev-parse main");
     let run = |confirmation: &str| {
         runner.run(

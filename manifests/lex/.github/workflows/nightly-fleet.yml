@@ -51,5 +51,6 @@ jobs:
           LEXOPS_APP_ID: ${{ vars.LEXOPS_APP_ID }}
           LEXOPS_APP_KEY: ${{ secrets.LEXOPS_APP_KEY }}
           AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}
+          LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
         run: |
           exec lexops fleet run
