@@ -35,6 +35,7 @@ jobs:
   ingest:
     name: Ingest
     runs-on: <<runner>>
+    environment: <<environment>>
     timeout-minutes: 360
     permissions:
       contents: write # to commit to this corpus

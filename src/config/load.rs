@@ -71,6 +71,9 @@ impl ConfigFile {
         {
             branch.parse::<Tag>().map_err(|_| format!("{branch:?} is not a usable branch name"))?;
         }
+        if self.fleet.as_ref().is_some_and(|fleet| fleet.deriver_path.as_deref() == Some("")) {
+            return Err("`fleet.deriver_path` is empty; leave it out for the whole tree".to_owned());
+        }
         if self.nightly.as_ref().is_some_and(|nightly| nightly.parallel == 0) {
             return Err("`nightly.parallel` must be at least 1".to_owned());
         }

@@ -43,6 +43,8 @@ pub(crate) struct IndexWorkflow {
 pub(crate) struct NightlyWorkflow {
     /// When it starts, as a line of cron in UTC.
     pub(crate) schedule: String,
+    /// The deployment environment that holds the night's tokens. It should need no approval.
+    pub(crate) environment: String,
     /// Steps that install what the hooks need.
     pub(crate) setup: Vec<Step>,
     /// Secrets to pass as variables of the same names, which a hook's `env` can then grant.
@@ -51,7 +53,12 @@ pub(crate) struct NightlyWorkflow {
 
 impl Default for NightlyWorkflow {
     fn default() -> Self {
-        Self { schedule: "17 2 * * *".to_owned(), setup: Vec::new(), secrets: Vec::new() }
+        Self {
+            schedule: "17 2 * * *".to_owned(),
+            environment: "nightly".to_owned(),
+            setup: Vec::new(),
+            secrets: Vec::new(),
+        }
     }
 }
 

@@ -74,7 +74,7 @@ pub(crate) fn verify(corpus: &Path) -> Result<usize> {
     same("the number of works", &counts.works, &(works.len() as u64))
         .about(CorpusManifest::NAME)?;
     for (slug, act) in &works {
-        if let Some(line) = act.lines().find(|line| !line.is_empty() && !line.contains(": ")) {
+        if let Some(line) = act.lines().find(|line| !line.contains(": ")) {
             return Err(
                 SetupError::Example(format!("{slug}: {line:.80?} is not `Heading: text`")).into()
             );
@@ -113,7 +113,8 @@ fn read_acts(folder: &Path) -> Result<Acts> {
         if let Some(slug) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".txt")) {
             let bytes = disk::read(&path, ACT_LIMIT)?;
             let act = text::decode(&bytes).about(path.display())?;
-            acts.insert(slug.to_owned(), act.lines().flat_map(|line| [line, "\n"]).collect());
+            let lines = act.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
+            acts.insert(slug.to_owned(), lines.flat_map(|line| [line, "\n"]).collect());
         }
     }
     Ok(acts)

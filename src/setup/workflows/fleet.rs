@@ -25,7 +25,7 @@ const FAN_OUT: [&str; 5] = [
 ];
 
 pub(super) fn nightly(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Result<String> {
-    let mut values = values(settings)?;
+    let mut values = values(settings, &settings.section.nightly.environment)?;
     values.extend([
         ("schedule", Yaml::text(&settings.section.nightly.schedule)?),
         ("fan_out", when(fleet.fan_out, FAN_OUT)),
@@ -34,7 +34,7 @@ pub(super) fn nightly(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Re
 }
 
 pub(super) fn ingest(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Result<String> {
-    let mut values = values(settings)?;
+    let mut values = values(settings, &settings.section.nightly.environment)?;
     values.extend([
         ("ops", Yaml::text(fleet.ops.as_str())?),
         ("checkout_token", Yaml::secret_or_own_token(settings.section.fleet_token())?),
@@ -43,15 +43,13 @@ pub(super) fn ingest(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Res
 }
 
 pub(super) fn migration(settings: &WorkflowSettings, environment: &str) -> Result<String> {
-    let mut values = values(settings)?;
-    values.extend([
-        ("environment", Yaml::text(environment)?),
-        ("publishers", Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?),
-    ]);
+    let mut values = values(settings, environment)?;
+    let publishers = Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?;
+    values.push(("publishers", publishers));
     Ok(fill(include_str!("../../../manifests/workflows/migrate-fleet.yml"), &values))
 }
 
-fn values(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
+fn values(settings: &WorkflowSettings, environment: &str) -> Result<Vec<(&'static str, Yaml)>> {
     let section = &settings.section;
     let granted = section.nightly.secrets.iter().map(|name| (name.as_str(), name.as_str()));
     let env = [
@@ -61,7 +59,10 @@ fn values(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {
         when(settings.has_azure_blobs, BLOBS),
     ];
     let mut values = shared(settings)?;
-    values
-        .extend([("setup", Yaml::steps(&section.nightly.setup)?), ("fleet_env", Yaml::join(env))]);
+    values.extend([
+        ("environment", Yaml::text(environment)?),
+        ("setup", Yaml::steps(&section.nightly.setup)?),
+        ("fleet_env", Yaml::join(env)),
+    ]);
     Ok(values)
 }

@@ -241,6 +241,7 @@ fn bad_settings_exit_2_before_any_repository_is_touched() {
     let config = example.read("lexops.toml");
     for (key, value, words) in [
         ("nightly", "", "[nightly]"),
+        ("fleet.deriver_path", r#""""#, "is empty"),
         ("nightly.parallel", "0", "parallel"),
         ("nightly.corpus_paths", r#"["../works"]"#, "corpus_paths"),
         ("nightly.hooks.verify.command", "[]", "verify"),

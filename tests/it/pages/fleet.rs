@@ -38,7 +38,7 @@ fn the_example_has_a_night() {
 fn the_nightly_workflow_runs_a_night_and_its_input_stays_text() {
     let Some(fleet) = hosted_fleet() else { return };
     write_workflows(&fleet, "");
-    let runner = Runner { environment: "", secrets: two_tokens(), ..fleet_runner(&fleet) };
+    let runner = Runner { environment: "nightly", secrets: two_tokens(), ..fleet_runner(&fleet) };
     let run = |forced: &str| {
         runner.run("nightly-fleet.yml", MAIN, &json!({ "force_index_publisher": forced }))
     };
@@ -65,7 +65,7 @@ fn with_fan_out_it_waits_for_each_corpus_repositorys_workflow() {
     // The fake makes a run's title in this way.
     assert_eq!(workflow["run-name"], "Ingest ${{ inputs.publisher }} for ${{ inputs.run }}");
 
-    let runner = |repository| Runner { environment: "", repository, ..fleet_runner(&fleet) };
+    let runner = |repository| Runner { environment: "nightly", repository, ..fleet_runner(&fleet) };
     let log = std::thread::scope(|scope| {
         let night =
             scope.spawn(|| runner("example/ops").run("nightly-fleet.yml", MAIN, &json!({})));

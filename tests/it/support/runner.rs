@@ -26,7 +26,6 @@ pub struct Runner<'a> {
     pub repository: &'a str,
     /// The bare repository that holds the workflow.
     pub origin: PathBuf,
-    /// The one that holds the secrets. Empty for those of the repository itself.
     pub environment: &'a str,
     pub secrets: Value,
     pub vars: Value,
@@ -115,7 +114,7 @@ impl Runner<'_> {
         }
         let token =
             if may_write("contents") { GitHub::ACTIONS_TOKEN } else { GitHub::READER_TOKEN };
-        let is_admitted = job["environment"].as_str().unwrap_or_default() == self.environment;
+        let is_admitted = job["environment"] == self.environment;
         let context = json!({
             "inputs": inputs,
             "secrets": is_admitted.then_some(&self.secrets),

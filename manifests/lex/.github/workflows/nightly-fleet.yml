@@ -22,10 +22,11 @@ defaults:
     shell: bash
 
 jobs:
-  # It has no environment and no `id-token`, and so no signing key and no Azure login.
+  # It gets no signing key, and with no `id-token` it has no Azure login.
   night:
     name: Ingest, derive and queue
     runs-on: "ubuntu-latest"
+    environment: "nightly"
     timeout-minutes: 360
     permissions:
       contents: write # to commit to the status branch

@@ -210,7 +210,7 @@ impl GitHub {
     /// Classic protection that binds administrators too, and keeps the history linear.
     pub fn protection(allows_force_pushes: bool, allows_deletions: bool) -> Value {
         json!({
-            "enforce_admins": { "enabled": true },
+            "enforce_admins": { "enabled": true, "url": "https://github.invalid" },
             "required_linear_history": { "enabled": true },
             "allow_force_pushes": { "enabled": allows_force_pushes },
             "allow_deletions": { "enabled": allows_deletions },
