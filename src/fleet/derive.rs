@@ -6,7 +6,7 @@ use super::{
     FleetError,
     ingest::Corpus,
     some_of,
-    workspace::{OrFail, Setback, Workspace, read_document},
+    workspace::{OrFail, Setback, Workspace, read_document, require_document},
 };
 use crate::{
     documents::{
@@ -61,7 +61,8 @@ impl Workspace<'_> {
             self.derive_one(corpus).await?;
         }
         let changes = self.catalog_and_stage(&copy).await?;
-        let after = generation(&copy).or_fail(Outcome::FailedProvenance, "provenance")?;
+        let after = require_document(&copy, Generation::PATH)
+            .or_fail(Outcome::FailedProvenance, "provenance")?;
         self.guard(&changes, &before, &after)
             .or_fail(Outcome::FailedNondeterminism, "determinism")?;
         let counts = count(&copy).or_fail(Outcome::Failed, "catalog")?;
@@ -129,12 +130,6 @@ impl Workspace<'_> {
         }
         refuse(&all, Generation::PATH.to_owned())
     }
-}
-
-pub(super) fn generation(copy: &WorkingCopy) -> Result<Generation> {
-    let missing =
-        || FleetError::Missing { repository: copy.repository.clone(), file: Generation::PATH };
-    Ok(read_document(copy, Generation::PATH)?.ok_or_else(missing)?)
 }
 
 fn count(copy: &WorkingCopy) -> Result<ArticleCounts> {

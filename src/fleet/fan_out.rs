@@ -70,8 +70,7 @@ impl Nightly<'_> {
                 let call = self.call(publisher, run, &code_commit);
                 let sent = self.job(run).once("dispatch", &StartIngest(github), &call).await;
                 if let Err(setback) = sent.or_fail(Outcome::FailedDispatch, "dispatch") {
-                    let mut record = Record::of_publisher(&publisher.id, run, Outcome::Failed);
-                    self.fail(&mut record, setback);
+                    let record = self.failed(publisher, run, setback);
                     turn.note(&record);
                     failed.push(record);
                 } else {
@@ -182,13 +181,9 @@ impl Nightly<'_> {
                     ))
                 };
                 let answer = answer.and_then(|record| Ok(record.ok_or_else(silent)?));
-                let record =
-                    answer.or_fail(Outcome::FailedReport, "collect").unwrap_or_else(|setback| {
-                        let mut record =
-                            Record::of_publisher(&publisher.id, night.run, Outcome::Failed);
-                        self.fail(&mut record, setback);
-                        record
-                    });
+                let record = answer
+                    .or_fail(Outcome::FailedReport, "collect")
+                    .unwrap_or_else(|setback| self.failed(publisher, night.run, setback));
                 self.step(format!("{}: {}", publisher.id, record.outcome));
                 turn.note(&record);
                 reports.insert(publisher.id.clone(), record);

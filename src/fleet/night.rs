@@ -123,9 +123,7 @@ impl Nightly<'_> {
         let mut records = Vec::from_iter(ingested.iter().map(|it| it.record.clone()));
 
         let record = match unhealthy(&records) {
-            failed if corpora.is_empty() && !failed.is_empty() => {
-                Record::blocked(Stage::Derive, run, failed)
-            }
+            failed if corpora.is_empty() => Record::blocked(Stage::Derive, run, failed),
             failed => Record {
                 warnings: failed.iter().map(|id| format!("{id} keeps its earlier files")).collect(),
                 ..Record::of_stage(Stage::Derive, run, Outcome::RanNoChange)
@@ -181,8 +179,7 @@ impl Nightly<'_> {
         match workspace {
             Ok(workspace) => workspace.ingest(publisher, source).await,
             Err(setback) => {
-                let mut record = Record::of_publisher(&publisher.id, run, Outcome::Failed);
-                self.fail(&mut record, setback.clone());
+                let record = self.failed(publisher, run, setback.clone());
                 Ingested { record, counts: CorpusCounts::default(), corpus: None }
             }
         }

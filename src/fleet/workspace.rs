@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Nightly;
+use super::{FleetError, Nightly};
 use crate::{
     disk::{self, Scratch},
     documents::{
@@ -71,6 +71,13 @@ impl Nightly<'_> {
             exit_code,
             output: output.map(|output| self.without_paths(&output)),
         });
+    }
+
+    /// The record of a publisher whose work never began here.
+    pub(super) fn failed(&self, publisher: &Publisher, run: Time, setback: Setback) -> Record {
+        let mut record = Record::of_publisher(&publisher.id, run, Outcome::Failed);
+        self.fail(&mut record, setback);
+        record
     }
 
     pub(super) fn without_paths(&self, text: &str) -> String {
@@ -199,9 +206,8 @@ impl<'a> Workspace<'a> {
     /// Runs a hook that asks the publisher, with that publisher's own arguments added.
     pub(super) async fn poll(&self, publisher: &Publisher, hook: &Hook) -> Result<(), Setback> {
         self.nightly.step(format!("ingesting {}", publisher.id));
-        let mut hook = hook.clone();
         let own = self.nightly.publishers.get(&publisher.id);
-        hook.command.extend(own.into_iter().flat_map(|own| own.ingest_arguments.clone()));
+        let hook = hook.with_arguments(own.map_or(&[], |own| &own.ingest_arguments));
         self.hook("ingest", &hook, self.values(publisher), Outcome::FailedIngest).await
     }
 
@@ -233,10 +239,10 @@ impl Nightly<'_> {
             .hooks
             .named()
             .chain(self.migration.into_iter().flat_map(|it| it.hooks.named()));
-        let mut arguments = hooks
-            .flat_map(|(_, hook)| &hook.command)
-            .chain(self.publishers.values().flat_map(|own| &own.ingest_arguments));
-        arguments.any(|argument| argument.contains("{code}") || argument.contains("{scope}"))
+        let ingest = &self.settings.hooks.ingest;
+        let own = self.publishers.values().map(|own| ingest.with_arguments(&own.ingest_arguments));
+        let mut all = hooks.map(|(_, hook)| hook.clone()).chain(own);
+        all.any(|hook| hook.mentions("code") || hook.mentions("scope"))
     }
 }
 
@@ -249,4 +255,9 @@ pub(super) fn read(copy: &WorkingCopy, file: &str, limit: u64) -> Result<Option<
 pub(super) fn read_document<T: Document>(copy: &WorkingCopy, file: &str) -> Result<Option<T>> {
     let parse = |bytes: Vec<u8>| T::parse(&bytes).about(format!("{file} in {}", copy.repository));
     read(copy, file, T::LIMIT)?.map(parse).transpose()
+}
+
+pub(super) fn require_document<T: Document>(copy: &WorkingCopy, file: &'static str) -> Result<T> {
+    let missing = || FleetError::Missing { repository: copy.repository.clone(), file };
+    Ok(read_document(copy, file)?.ok_or_else(missing)?)
 }

@@ -74,6 +74,10 @@ impl Hook {
         self.command.iter().any(|argument| argument.contains(&format!("{{{placeholder}}}")))
     }
 
+    pub(crate) fn with_arguments(&self, more: &[String]) -> Self {
+        Self { command: [&self.command, more].concat(), ..self.clone() }
+    }
+
     /// A misspelt one would be passed as it is, and the hook might succeed on the wrong files.
     fn unknown_placeholder(&self, values: &Values) -> Option<&str> {
         let mut names = self.command.iter().flat_map(|argument| {

@@ -1,6 +1,6 @@
 //! The derive phase: new articles from every rebuilt corpus, and one ticket for them all.
 
-use super::{Migrated, Migration, MigrationError};
+use super::{Migrated, Migration, MigrationError, refuse_if_superseded};
 use crate::{
     documents::{
         Document, Generation,
@@ -8,7 +8,11 @@ use crate::{
         night::{Outcome, Record, Stage},
     },
     error::{Context, Result, listed, same},
-    fleet::{derive::generation, ingest::Corpus, night, some_of, workspace::read},
+    fleet::{
+        ingest::Corpus,
+        night, some_of,
+        workspace::{read, require_document},
+    },
     services::git::WorkingCopy,
     ticket::{StatusTree, TICKET_PATH},
 };
@@ -35,17 +39,15 @@ impl Migration<'_> {
         }
         let mut expected = Vec::from_iter(corpora.iter().map(|corpus| &corpus.publisher.id));
         expected.sort();
-        let found = listed(generation(&copy)?.publishers.keys());
+        let generation: Generation = require_document(&copy, Generation::PATH)?;
+        let found = listed(generation.publishers.keys());
         same("publishers", &listed(expected), &found).about(Generation::PATH)?;
 
         let mut commit = copy.base.clone();
         if !changes.staged.is_empty() {
             commit =
                 workspace.commit(&copy, &format!("derive lex-corpus/4 {}", self.origin())).await?;
-            // Such articles could only give another ticket, which would be refused after the push.
-            if let Some(standing) = status.ticket().await? {
-                return Err(MigrationError::Superseded(standing.ticket.ticket_id).into());
-            }
+            refuse_if_superseded(status).await?;
             workspace.push(&copy, &commit).await?;
         }
         nightly.fleet.forget().await;

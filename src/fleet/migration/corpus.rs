@@ -2,15 +2,14 @@
 
 use serde::Serialize;
 
-use super::{Migration, MigrationError};
+use super::{Migration, MigrationError, refuse_if_superseded};
 use crate::{
     documents::{Commit, CorpusManifest, Document, Publisher, PublisherId, Sha256, night::Outcome},
     error::{Context, Result, same, same_or_absent},
     fleet::{
-        FleetError,
         ingest::{Corpus, count},
         some_of,
-        workspace::read_document,
+        workspace::{read_document, require_document},
     },
     services::git::WorkingCopy,
     ticket::sources::SCOPE_LIMIT,
@@ -82,10 +81,7 @@ impl Migration<'_> {
     async fn rebuild(&self, publisher: &Publisher, copy: &WorkingCopy) -> Result<Commit> {
         let Self { workspace, settings } = self;
         let fleet = workspace.nightly.fleet;
-        // A new corpus could only give another ticket, which would be refused after the push.
-        if let Some(standing) = fleet.read_status(true).await?.ticket().await? {
-            return Err(MigrationError::Superseded(standing.ticket.ticket_id).into());
-        }
+        refuse_if_superseded(&fleet.read_status(true).await?).await?;
         let size = copy.size_of(&settings.corpus_paths).await?;
         let needed = (size + size / 4).saturating_add(settings.spare_bytes);
         let free = fs4::available_space(workspace.path())?;
@@ -103,12 +99,7 @@ impl Migration<'_> {
             return Err(MigrationError::NoChange.into());
         }
         workspace.verify(publisher, Outcome::FailedIntegrity).await?;
-        let missing = || FleetError::Missing {
-            repository: copy.repository.clone(),
-            file: CorpusManifest::PATH,
-        };
-        let manifest: CorpusManifest =
-            read_document(copy, CorpusManifest::PATH)?.ok_or_else(missing)?;
+        let manifest: CorpusManifest = require_document(copy, CorpusManifest::PATH)?;
         same("ingester_code_commit", &workspace.code_commit, &manifest.ingester_code_commit)
             .about(CorpusManifest::PATH)?;
         self.check_manifest(publisher, &manifest).await?;

@@ -13,6 +13,7 @@ use crate::{
     documents::{Commit, PublisherId, Repository, Sha256},
     error::{Context, Diagnosis, Diagnostic, Result, conflict, refused, same, unavailable, usage},
     services::hooks::Hook,
+    ticket::StatusTree,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -238,5 +239,13 @@ impl Migration<'_> {
     fn origin(&self) -> String {
         let Workspace { nightly, code_commit, .. } = &self.workspace;
         format!("from {} {code_commit:.12}", nightly.fleet.settings.code.name())
+    }
+}
+
+/// Comes before any change, which could only give another ticket than the one that stands.
+async fn refuse_if_superseded(status: &StatusTree) -> Result<()> {
+    match status.ticket().await? {
+        Some(standing) => Err(MigrationError::Superseded(standing.ticket.ticket_id).into()),
+        None => Ok(()),
     }
 }

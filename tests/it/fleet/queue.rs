@@ -141,6 +141,10 @@ fn l5_a_ticket_that_fails_g4_is_recorded_and_not_written() {
 
     assert_eq!(example.record("lex-ticket")["failure"]["code"], "SOURCE_LINE_ENDINGS");
     assert_eq!(example.status_file("index-queue.json"), ticket);
+
+    // Lex's scripts left their articles so, and one night mends them.
+    example.wrap_hook("derive", r#""$@""#);
+    example.night(RUN, "ran_no_change ran_no_change ran_committed ran_committed ran_published");
 }
 
 #[test]
