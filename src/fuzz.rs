@@ -69,6 +69,9 @@ pub fn document(bytes: &[u8]) {
     survives::<night::Record>(bytes, json::pretty);
     survives::<night::Turn>(bytes, json::pretty);
     let _ = (night::Kpi::parse(bytes), Catalog::parse(bytes).map(|catalog| catalog.counts()));
+    let _ = (evaluation::Report::parse(bytes), evaluation::Cases::parse(bytes));
+    let _ = (evaluation::Review::parse(bytes), evaluation::Admission::parse(bytes));
+    let _ = (evaluation::BrowserEvidence::parse(bytes), evaluation::ReviewRoots::parse(bytes));
     let _ = origins::Origins::from_notes(&String::from_utf8_lossy(bytes));
     let _ = (CorpusManifest::parse(bytes), Generation::parse(bytes), Registry::parse(bytes));
     let _ = (ModelManifest::parse(bytes), TicketDraft::parse(bytes), StoredClaim::parse(bytes));

@@ -21,6 +21,8 @@ mod fleet;
 mod inspect;
 mod publish;
 
+mod deploy;
+
 mod transaction;
 
 mod staging;

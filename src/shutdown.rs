@@ -1,10 +1,14 @@
 //! Work that must still happen when a signal ends a command, such as giving up a claim.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 
 type Slot = Mutex<Option<BoxFuture<'static, ()>>>;
+
+/// How long deferred work may take after a signal. GitHub Actions allows 7.5 s.
+const GRACE: Duration = Duration::from_secs(7);
 
 /// A signal drops the running command, which stops its hooks and transfers at once. Whatever was
 /// deferred here and not yet dismissed runs afterwards.
@@ -16,6 +20,16 @@ pub(crate) struct Deferred(Weak<Slot>);
 
 impl Shutdown {
     pub(crate) fn defer(&self, work: impl Future<Output = ()> + Send + 'static) -> Deferred {
+        self.defer_for(GRACE, work)
+    }
+
+    /// For work that is worth a longer wait, where nothing kills the process sooner.
+    pub(crate) fn defer_for(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Deferred {
+        let work = async move { _ = tokio::time::timeout(limit, work).await };
         let slot: Arc<Slot> = Arc::new(Mutex::new(Some(Box::pin(work))));
         let deferred = Deferred(Arc::downgrade(&slot));
         self.0.lock().unwrap().push(slot);

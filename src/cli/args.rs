@@ -25,10 +25,18 @@ pub(super) fn or_variable<T, E: std::fmt::Display>(
     flag.map(Ok).or_else(|| variable(name).map(parsed)).transpose()
 }
 
+pub(super) fn required<T, E: std::fmt::Display>(
+    given: Option<T>,
+    flag: &str,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T> {
+    let missing = || CliError::Usage(format!("{flag}, or the variable {name}, is required")).into();
+    or_variable(given, name, parse)?.ok_or_else(missing)
+}
+
 pub(super) fn required_publisher(flag: Option<PublisherId>) -> Result<PublisherId> {
-    let missing =
-        || CliError::Usage("--publisher, or the variable PUBLISHER, is required".to_owned()).into();
-    or_variable(flag, "PUBLISHER", PublisherId::from_str)?.ok_or_else(missing)
+    required(flag, "--publisher", "PUBLISHER", PublisherId::from_str)
 }
 
 fn size(text: &str) -> Result<u64, String> {

@@ -68,6 +68,9 @@ pub(super) struct Verify {
     folder: PathBuf,
     #[command(flatten)]
     trust: TrustArgs,
+    /// For evaluation evidence: the keys that may sign its review and its admission
+    #[arg(long, value_name = "FILE")]
+    review_roots: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -150,10 +153,10 @@ impl Fetch {
             }
             None => {
                 let keys = self.whose.trust.keys(session).await?;
-                let signed =
-                    inspect::fetch(transaction.read_back(&keys), &repository, &self.tag, &self.out)
-                        .await?;
-                (signed.contents.assets.clone(), Some(signed.bundle.manifest_sha256))
+                let read_back = transaction.read_back(&keys);
+                let (locked, manifest) =
+                    inspect::fetch_signed(read_back, &repository, &self.tag, &self.out).await?;
+                (locked.contents.assets, Some(manifest))
             }
         };
         Ok(Output::new(json!({
@@ -186,14 +189,18 @@ impl Verify {
             }
         };
         let (root, keys) = (root.load()?, self.trust.keys(session).await?);
+        let reviewers = self.review_roots.as_deref().map(disk::read_document).transpose()?;
         let report = session
-            .offline(move |reporter| folder::verify(&self.folder, &keys, &root, reporter))
+            .offline(move |reporter| {
+                folder::verify(&self.folder, (&keys, reviewers.as_ref()), &root, reporter)
+            })
             .await?;
         let line = |check: &folder::Check| {
             checklist(if check.proved { "proved" } else { NOT_CHECKED }, &check.detail)
         };
+        let home = report.repository.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
         Ok(Output::new(&report)
-            .line(format_args!("Verified {} of {}", report.tag, report.repository))
+            .line(format_args!("Verified {}{home}", report.tag))
             .lines(report.checks.iter().map(line))
             .lines(
                 (report.semantic_activation == Some(false)).then_some(

@@ -5,8 +5,10 @@ mod args;
 mod artifact;
 mod attestation;
 mod dataset;
+mod deploy;
 mod doctor;
 mod effects;
+mod evaluation;
 mod example;
 mod fleet;
 mod inspect;
@@ -30,7 +32,6 @@ use std::{
     path::{Path, PathBuf},
     process::ExitCode,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use clap::{Parser, Subcommand};
@@ -43,9 +44,6 @@ use crate::{
     progress::Reporter,
     verify::attestation::RootSource,
 };
-
-/// How long giving up a claim may take after a signal. GitHub Actions allows 7.5 s.
-const GRACE: Duration = Duration::from_secs(7);
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -104,10 +102,13 @@ enum Command {
     /// Run the night that ingests, derives and queues, or the one-time migration
     #[command(subcommand)]
     Fleet(fleet::Command),
+    /// Make a candidate revision of the application, promote it, or roll back
+    #[command(subcommand)]
+    Deploy(deploy::Command),
     /// Build, check and list the tickets that say what to index
     #[command(subcommand)]
     Ticket(ticket::Command),
-    /// Hand a built index over, privately, for publication
+    /// Hand a built index, or an evaluation, over, privately, for publication
     #[command(subcommand)]
     Stage(stage::Command),
     /// Verify a published index again, then delete its staged copy
@@ -280,7 +281,12 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
             signal = signal() => signal.and(Err(CliError::Interrupted.into())),
             result = Box::pin(dispatch(cli.command, session)) => result,
         };
-        let _ = tokio::time::timeout(GRACE, session.runtime.shutdown.run()).await;
+        tokio::select! {
+            biased;
+            () = session.runtime.shutdown.run() => {}
+            // Whoever sends a second signal will not wait.
+            Ok(()) = signal() => {}
+        }
         result
     });
     // A hash or a copy that a signal left running is not waited for.
@@ -313,6 +319,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Attestation(command) => command.run(session),
         Command::Publish(command) => command.run(session).await,
         Command::Fleet(command) => Box::pin(command.run(session)).await,
+        Command::Deploy(command) => Box::pin(command.run(session)).await,
         Command::Ticket(command) => command.run(session).await,
         Command::Stage(command) => command.run(session).await,
         Command::Cleanup(cleanup) => cleanup.run(session).await,

@@ -39,6 +39,8 @@ pub(super) enum Command {
     Files(Files),
     /// Export the articles, convert them to Parquet, and publish both; a complete release is skipped
     Dataset(Dataset),
+    /// Check a staged evaluation against its candidate, sign it, and publish it once its admission expires
+    Evaluation(super::evaluation::Publish),
 }
 
 #[derive(Args)]
@@ -99,7 +101,7 @@ pub(super) struct Dataset {
 }
 
 impl RunArgs {
-    fn resolve(self, take_over: Option<String>) -> Options {
+    pub(super) fn resolve(self, take_over: Option<String>) -> Options {
         let overrides = Overrides { assume_immutable: self.assume_immutable, take_over };
         Options { dry_run: self.dry_run, overrides, replace_pointer: None }
     }
@@ -125,6 +127,7 @@ impl Command {
             }
             Self::Files(files) => files.run(session).await,
             Self::Dataset(dataset) => dataset.run(session).await,
+            Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
         }
     }
 }
@@ -152,6 +155,10 @@ impl Files {
         if dataset_layout::commit_of(&self.tag).is_some() {
             let problem = "a tag of the form dataset-<commit> is kept for `publish dataset`";
             return Err(CliError::Usage(problem.to_owned()).into());
+        }
+        if project.evaluation().is_ok_and(|evaluation| evaluation.name.owns(&self.tag)) {
+            let problem = format!("a tag like {} is kept for `publish evaluation`", self.tag);
+            return Err(CliError::Usage(problem).into());
         }
         let notes = match &self.notes_file {
             Some(path) => text::decode(&disk::read(path, 1 << 20)?)
@@ -218,7 +225,7 @@ impl Dataset {
     }
 }
 
-fn would_publish(
+pub(super) fn would_publish(
     repository: &Repository,
     tag: &Tag,
     passed: &[Gate],

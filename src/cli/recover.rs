@@ -155,7 +155,7 @@ async fn only_unfinished(
                 .flat_map(|fleet| &fleet.settings.registry.publishers);
             publishers
                 .map(|publisher| publisher.id.as_str())
-                .chain([Subject::FILES_FOLDER])
+                .chain([Subject::FILES_FOLDER, Subject::EVALUATIONS_FOLDER])
                 .collect()
         }
     };

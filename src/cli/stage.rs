@@ -25,6 +25,8 @@ pub(super) enum Command {
     Verify(PinArgs),
     /// Mend the staged blobs' metadata and content type, with no new upload
     Repair(PinArgs),
+    /// Check the six files of an evaluation, and put them in a private draft
+    Evaluation(super::evaluation::Stage),
 }
 
 #[derive(Args)]
@@ -108,10 +110,12 @@ impl Upload {
 
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let indexes = session.project()?.indexes()?;
+        let indexes = || session.project()?.indexes();
         match self {
-            Self::Upload(upload) => upload.run(session.project()?, &indexes).await,
+            Self::Upload(upload) => upload.run(session.project()?, &indexes()?).await,
+            Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
             Self::Verify(pins) => {
+                let indexes = indexes()?;
                 let (order, pins) = indexes.pinned_order(&pins.resolve()?).await?;
                 let staging = indexes.staging(&order);
                 let pair =
@@ -119,6 +123,7 @@ impl Command {
                 Ok(describe(&order, &pair, "Staging is exact, and holds the pinned bytes"))
             }
             Self::Repair(pins) => {
+                let indexes = indexes()?;
                 let (order, pins) = indexes.pinned_order(&pins.resolve()?).await?;
                 let staging = indexes.staging(&order);
                 let repaired = staging.repair(staging.require_pins(pins.as_ref()).await?).await?;

@@ -109,7 +109,7 @@ pub(super) fn key(section: &KeyVaultSection, version: &str) -> Result<KeyAddress
 }
 
 /// A variable's value, or else the configured one.
-fn name(
+pub(super) fn name(
     variable_name: &'static str,
     key: &'static str,
     configured: &Option<String>,

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::workflows::WorkflowsSection;
 use crate::{
+    deploy::{DeploySettings, EvaluationSettings},
     documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
     fleet::{MigrationSettings, NightlySettings},
     services::hooks::Hook,
@@ -47,6 +48,8 @@ pub(crate) struct ConfigFile {
     pub(super) index: Option<IndexSection>,
     pub(super) nightly: Option<NightlySettings>,
     pub(super) migration: Option<MigrationSettings>,
+    pub(super) deploy: Option<DeploySettings>,
+    pub(super) evaluation: Option<EvaluationSettings>,
     #[serde(default)]
     pub(super) workflows: WorkflowsSection,
     /// What is particular to a publisher. One with nothing particular needs no entry.
@@ -62,7 +65,10 @@ impl ConfigFile {
         let nightly = self.nightly.iter().flat_map(|it| it.hooks.named()).map(within("nightly"));
         let migration =
             self.migration.iter().flat_map(|it| it.hooks.named()).map(within("migration"));
-        index.chain(nightly).chain(migration)
+        let deploy = self.deploy.iter().flat_map(|it| it.hooks.named()).map(within("deploy"));
+        let evaluation =
+            self.evaluation.iter().flat_map(|it| it.hooks.named()).map(within("evaluation"));
+        index.chain(nightly).chain(migration).chain(deploy).chain(evaluation)
     }
 }
 

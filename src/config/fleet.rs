@@ -8,10 +8,9 @@ use crate::{
     documents::{PublisherId, Registry},
     error::{Context, Result},
     publish::{
+        ActionsRun, RunIdentity,
         dataset::Datasets,
-        index::{
-            ActionsRun, IndexSettings, Indexes, ModelSettings, PublisherSettings, RunIdentity,
-        },
+        index::{IndexSettings, Indexes, ModelSettings, PublisherSettings},
     },
     services::hooks::{Hook, Hooks},
     staging::Handoffs,
@@ -19,7 +18,7 @@ use crate::{
 };
 
 pub(super) const ENVIRONMENT: &str = "production";
-const WORK: &str = ".lexops/state/work";
+pub(super) const WORK: &str = ".lexops/state/work";
 
 impl Project {
     pub(crate) fn fleet(&self) -> Result<&Fleet> {
@@ -136,7 +135,7 @@ impl Project {
         configured.or((!self.has_embedded_host()).then_some(ENVIRONMENT))
     }
 
-    fn run_identity(&self) -> Result<RunIdentity> {
+    pub(super) fn run_identity(&self) -> Result<RunIdentity> {
         let actions = self
             .environment()
             .filter(|_| variable("GITHUB_ACTIONS").as_deref() == Some("true"))

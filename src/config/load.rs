@@ -86,6 +86,7 @@ impl ConfigFile {
                     .map_err(|error| format!("`{section}.corpus_paths`: {error}"))?;
             }
         }
+        self.validate_deployment()?;
         for (section, name, hook) in self.hooks() {
             if hook.command.is_empty() {
                 return Err(format!("`{section}.hooks.{name}.command` is empty"));

@@ -2,6 +2,7 @@
 
 mod azure;
 mod backends;
+mod deploy;
 mod edit;
 mod file;
 mod fleet;
@@ -216,6 +217,10 @@ impl Project {
         if let Some(commit) = dataset_layout::commit_of(tag) {
             let articles = || self.fleet().map(|fleet| &fleet.settings.articles);
             return Ok(Subject::dataset(repository.map_or_else(articles, Ok)?, &commit));
+        }
+        if self.evaluation().is_ok_and(|evaluation| evaluation.name.owns(tag)) {
+            let ops = || self.fleet().map(|fleet| &fleet.settings.ops);
+            return Ok(Subject::evaluation(repository.map_or_else(ops, Ok)?, tag));
         }
         Ok(match (IndexId::from_tag(tag.as_str()), repository) {
             (Some(id), Some(repository)) => Subject::index(repository, &id),

@@ -26,7 +26,21 @@ pub(crate) struct WorkflowsSection {
     pub(crate) subfolder: Option<ManifestPath>,
     pub(crate) index: IndexWorkflow,
     pub(crate) nightly: NightlyWorkflow,
+    pub(crate) evaluation: EvaluationWorkflow,
     pub(crate) release: Option<ReleaseWorkflow>,
+}
+
+/// `publish-evaluation.yml`. It works with the job's own token, and `token_secret` only reads the
+/// immutability setting.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct EvaluationWorkflow {
+    /// Steps that install what the hooks need.
+    pub(crate) setup: Vec<Step>,
+    /// Log the Azure CLI in, for hooks that ask Azure themselves.
+    pub(crate) azure_cli: bool,
+    /// A secret with a token that can read the code repository, if that is private.
+    pub(crate) code_token_secret: Option<String>,
 }
 
 /// `publish-prebuilt-index.yml`, which a fleet gets.
@@ -101,6 +115,7 @@ impl Default for WorkflowsSection {
             subfolder: None,
             index: IndexWorkflow::default(),
             nightly: NightlyWorkflow::default(),
+            evaluation: EvaluationWorkflow::default(),
             release: None,
         }
     }
@@ -129,6 +144,8 @@ pub(crate) struct WorkflowSettings {
     /// The enabled ones.
     pub(crate) publishers: Vec<PublisherId>,
     pub(crate) has_indexes: bool,
+    /// The app whose revisions are evaluated, if any are.
+    pub(crate) evaluated_app: Option<String>,
     /// Nothing without a nightly run.
     pub(crate) fleet: Option<FleetWorkflows>,
     pub(crate) index_environment: String,
@@ -152,6 +169,12 @@ impl Project {
             section: self.file.workflows.clone(),
             publishers: publishers.map(|publisher| publisher.id.clone()).collect(),
             has_indexes: self.file.index.is_some(),
+            evaluated_app: self
+                .file
+                .evaluation
+                .as_ref()
+                .and(self.file.deploy.as_ref())
+                .map(|it| it.app.clone()),
             fleet: fleet.zip(self.file.nightly.as_ref()).map(|(fleet, nightly)| FleetWorkflows {
                 ops: fleet.settings.ops.clone(),
                 fan_out: nightly.fan_out,

@@ -15,7 +15,7 @@ pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;
 
 use crate::{
-    documents::{Document, DocumentError, Measure},
+    documents::{Document, DocumentError, Measure, claim::Contents},
     error::{Context, Result},
     progress::Meter,
 };
@@ -49,6 +49,10 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         .map_err(|failure| failure.error)
         .about(path.display())?;
     Ok(sync_folder(parent(path))?)
+}
+
+pub(crate) fn write_documents(folder: &Path, contents: &Contents) -> Result<()> {
+    contents.documents.iter().try_for_each(|(name, it)| write(&folder.join(name.as_str()), &it.0))
 }
 
 #[derive(Clone, Copy, PartialEq)]

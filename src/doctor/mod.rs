@@ -97,6 +97,9 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     if let Some(fleet) = fleet {
         checks.extend(github::branches(project, fleet).await);
     }
+    if project.has_deployment() {
+        checks.push(Check::of("app", app(project).await));
+    }
     checks.extend(keys::legacy(project, fleet).await);
     checks
 }
@@ -109,6 +112,12 @@ fn configuration(project: &Project) -> Result<String> {
         }
         None => path.display().to_string(),
     })
+}
+
+async fn app(project: &Project) -> Result<String> {
+    let control = project.control()?;
+    control.require_rest(&control.routable().await?, None).await?;
+    Ok(format!("{} can have several revisions, and none is left running", control.app.name()))
 }
 
 fn hooks(project: &Project) -> Vec<Check> {

@@ -115,6 +115,15 @@ pub(crate) struct Listing {
     pub(crate) notes: String,
     pub(crate) prerelease: bool,
     pub(crate) latest: bool,
+    /// Shown as the release's target in place of the commit. The tag still decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) branch: Option<String>,
+}
+
+impl Listing {
+    pub(crate) fn shown_target(&self) -> &str {
+        self.branch.as_deref().unwrap_or(self.target.as_str())
+    }
 }
 
 /// The assets of a release: every one by size and digest, and the signed documents in full.

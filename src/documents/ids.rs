@@ -210,6 +210,39 @@ checked_text!(
     }
 );
 
+checked_text!(
+    /// The name of a revision of a container app: the app's name, two hyphens and a suffix.
+    RevisionName,
+    "the name of a revision (APP--SUFFIX, in lower-case letters, digits and hyphens)",
+    "^[a-z0-9-]+--[a-z0-9-]+$",
+    |text| {
+        is_word(text, 100, "-")
+            && !text.bytes().any(|byte| byte.is_ascii_uppercase())
+            && text.trim_matches('-') == text
+            && text.contains("--")
+    }
+);
+
+checked_text!(
+    /// The id of an Azure resource in a resource group. It is safe as the path of a URL.
+    ResourceId,
+    "an Azure resource id (/subscriptions/ID/resourceGroups/GROUP/providers/NAMESPACE/TYPE/NAME)",
+    "^(/[A-Za-z0-9_().-]+){8}/?$",
+    |text| {
+        let parts = Vec::from_iter(text.strip_suffix('/').unwrap_or(text).split('/'));
+        let ["", first, _, second, _, third, _, _, _] = parts[..] else { return false };
+        [first, second, third].join(" ").eq_ignore_ascii_case("subscriptions resourceGroups providers")
+            && parts[1..].iter().all(|part| is_word(part, 90, "_().-") && !part.ends_with('.'))
+    }
+);
+
+impl ResourceId {
+    /// Azure changes the case of an id from one answer to the next.
+    pub(crate) fn folded(&self) -> String {
+        self.0.trim_end_matches('/').to_ascii_lowercase()
+    }
+}
+
 impl ETag {
     /// Headers quote an ETag and listings do not.
     pub(crate) fn unquote(text: &str) -> Result<Self, Error> {

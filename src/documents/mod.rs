@@ -34,6 +34,8 @@ pub(crate) mod dataset_layout;
 mod dataset_schema;
 pub(crate) mod difference;
 pub(crate) mod dsse;
+pub(crate) mod evaluation;
+pub(crate) mod evaluation_layout;
 pub(crate) mod files_layout;
 mod generation;
 mod ids;
@@ -63,6 +65,7 @@ pub use generation::{Generation, GenerationEntry};
 pub use ids::{
     AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
 };
+pub(crate) use ids::{ResourceId, RevisionName};
 pub use json::Document;
 pub(crate) use keys::PrivateKey;
 pub use keys::{PublicKey, Signature};

@@ -96,6 +96,11 @@ impl TrustRoot {
         Ok(key)
     }
 
+    pub(super) fn validate(&self) -> Result<()> {
+        self.check_revocation()?;
+        self.public_key().map(drop)
+    }
+
     /// A revocation that was typed in some other way must not be passed over.
     fn check_revocation(&self) -> Result<(), DocumentError> {
         let is_meant = self.revocation_reason.is_some()
@@ -121,9 +126,6 @@ impl Document for TrustRoots {
         if let Some(id) = first_repeat(self.0.iter().map(|root| &root.key_id)) {
             return Err(DocumentError::invalid(format!("key_id `{id}`"), "is repeated").into());
         }
-        self.0.iter().try_for_each(|root| {
-            root.check_revocation()?;
-            root.public_key().map(drop)
-        })
+        self.0.iter().try_for_each(TrustRoot::validate)
     }
 }

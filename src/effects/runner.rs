@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Mutex,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -22,12 +22,13 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub(crate) struct Effects {
     ledger: Ledger,
     retry: Retry,
     /// How long a claim lasts between renewals.
     ttl: Duration,
-    changes: Mutex<Vec<String>>,
+    changes: Arc<Mutex<Vec<String>>>,
 }
 
 /// The effects of one logical job, such as one publication.
@@ -40,7 +41,7 @@ pub(crate) struct Job<'a> {
 
 impl Effects {
     pub(crate) fn new(ledger: Ledger, retry: Retry, ttl: Duration) -> Self {
-        Self { ledger, retry, ttl, changes: Mutex::default() }
+        Self { ledger, retry, ttl, changes: Arc::default() }
     }
 
     pub(crate) fn job(&self, workflow_id: String) -> Job<'_> {

@@ -13,6 +13,7 @@ use crate::{
     disk::{self, Sink},
     documents::{
         AssetName, Commit, Measure, Repository, Sha256, Tag, claim::Contents, dataset_layout,
+        evaluation_layout::Series,
     },
     error::{Context, Error, Gate, Result, same},
     progress::Meter,
@@ -35,6 +36,25 @@ pub(crate) async fn fetch(
     let release = read_back.reader.find(repository, tag).await?;
     let attested = read_back.attest(repository, release).await.gate(Gate::Public)?;
     save(read_back.reader, &attested, folder).await.map(|()| attested)
+}
+
+/// As [`fetch`], for evaluation evidence too. Gives the id of the manifest.
+pub(crate) async fn fetch_signed(
+    read_back: ReadBack<'_>,
+    repository: &Repository,
+    tag: &Tag,
+    folder: &Path,
+) -> Result<(LockedRelease, Sha256)> {
+    let (other, reader) = match fetch(read_back, repository, tag, folder).await {
+        Ok(attested) => return Ok(((*attested).clone(), attested.bundle.manifest_sha256)),
+        Err(error) if error.code() == "NOT_A_RELEASE" => (error, read_back.reader),
+        Err(error) => return Err(error),
+    };
+    let release = reader.find(repository, tag).await?;
+    let assets = reader.assets(repository, &release).await?;
+    let series = Series::detect(assets.iter().map(|asset| asset.name.as_str())).ok_or(other)?;
+    let (locked, evidence) = read_back.evidence(repository, release, &series).await?;
+    save(reader, &locked, folder).await.map(|()| (locked, evidence.manifest_sha256))
 }
 
 /// A dataset has no signature. Its host attests to its digests, and its tag names its commit.

@@ -7,7 +7,7 @@ mod rebuilt_index;
 mod reproduce;
 mod sources;
 
-pub(crate) use fetch::{fetch, fetch_dataset};
+pub(crate) use fetch::{fetch, fetch_dataset, fetch_signed};
 pub(crate) use history::{HistoryRequest, Series, Served, history};
 pub(crate) use rebuilt_index::Rebuilt;
 pub(crate) use reproduce::{Verdict, reproduce};

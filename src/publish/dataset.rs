@@ -145,6 +145,7 @@ impl Datasets<'_> {
             prerelease: false,
             // Readers use `releases/latest/download/`, which an older commit must not take back.
             latest: self.is_newest(commit).await?,
+            branch: None,
         };
         let subject = Subject::dataset(repository, commit);
         Ok(DatasetRelease {
@@ -232,7 +233,7 @@ impl DatasetRelease<'_> {
                 built
                     .require(&locked.contents)
                     .about(format!("{tag} is public with other contents"))?;
-                reader.hash_assets(&locked).await?;
+                reader.hash_assets(&locked, None).await?;
             }
         }
         let (repository, tag, commit) = (repository.clone(), tag.clone(), tagged.commit);

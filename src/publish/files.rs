@@ -286,6 +286,7 @@ impl SignedKind for FilesRelease<'_> {
             notes: notes.clone(),
             prerelease: *prerelease,
             latest: !prerelease,
+            branch: None,
         })
     }
 }

@@ -1,20 +1,23 @@
 //! One module for each kind of release, with its own gates and bundle.
 
 pub(crate) mod dataset;
+pub(crate) mod evaluation;
 pub(crate) mod files;
 pub(crate) mod index;
 mod pointers;
+mod run_identity;
 mod signing;
 #[cfg(test)]
 mod simulation;
 
 pub(crate) use pointers::named_release;
+pub(crate) use run_identity::{ActionsRun, RunIdentity};
 use serde::Serialize;
 pub(crate) use signing::{Notary, Signing, Trust, TrustSource};
 
 use crate::{
     documents::{Commit, Repository, Sha256, Tag},
-    error::{Diagnosis, Diagnostic, Gate, Result, conflict, refused, usage},
+    error::{Diagnosis, Diagnostic, Gate, Result, Status, conflict, refused, usage},
     transaction::{
         Advanced, Lineage, Mandate, Overrides, Rehearsal, SignedKind, Transaction, VerifiedRelease,
     },
@@ -42,6 +45,12 @@ pub(crate) enum PublishError {
     Notes(&'static str),
     #[error("{tag} is public without {missing}, and a public release never changes")]
     Incomplete { tag: Tag, missing: String },
+    #[error("the admission is valid until {until}, and a run waits for at most {seconds} s")]
+    AdmissionLive { until: jiff::Timestamp, seconds: u32 },
+    #[error("the draft of {0} holds no signed evidence yet")]
+    NotPrepared(Tag),
+    #[error("{0} is public already")]
+    AlreadyPublic(Tag),
     #[error("{0}")]
     Setting(String),
     #[error("{what}: {candidates}")]
@@ -59,6 +68,9 @@ impl Diagnostic for PublishError {
             Self::NameTaken(_) => refused("NAME_TAKEN").hint("rename or remove that file"),
             Self::Notes(_) => refused("NOTES_INVALID"),
             Self::Incomplete { .. } => conflict("RELEASE_INCOMPLETE").hint("if it is not immutable, delete it and run this again; otherwise publish the next articles commit"),
+            Self::AdmissionLive { .. } => Diagnosis::new(Status::Waiting, "ADMISSION_LIVE").hint("whoever read it could call the candidate; run the same command again nearer that time"),
+            Self::NotPrepared(_) => Diagnosis::new(Status::Waiting, "NOT_PREPARED").hint("run the same command with --phase prepare first"),
+            Self::AlreadyPublic(_) => conflict("RELEASE_PUBLIC").hint("a public release never changes; a new report gives a new tag"),
             Self::Setting(_) => usage("CONFIG_INVALID"),
             Self::Ambiguous { .. } => usage("TAG_NEEDED").hint("name one with --tag"),
         }

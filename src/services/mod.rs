@@ -4,6 +4,7 @@
 //! An error always means that there was no usable answer.
 
 pub(crate) mod actions;
+pub(crate) mod apps;
 pub(crate) mod azure;
 pub(crate) mod blobs;
 pub(crate) mod database;
@@ -83,7 +84,7 @@ impl ServiceError {
     }
 
     /// For a denial that another attempt can get around.
-    fn may_pass(error: Error) -> Error {
+    pub(crate) fn may_pass(error: Error) -> Error {
         if Self::is_denial(&error) { error.recast(transient(None)) } else { error }
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Status {
     pub(crate) night: Option<LastNight>,
     pub(crate) publishers: Vec<PublisherStatus>,
     pub(crate) channels: Vec<PointerStatus>,
-    /// Unfinished releases of files.
+    /// Unfinished releases of files and of evidence.
     pub(crate) publications: Vec<Publication>,
 }
 
@@ -103,6 +103,9 @@ pub(crate) async fn status(project: &Project) -> Result<Status> {
     if let Some(blobs) = project.blobs.as_deref() {
         status.channels = PointerStatus::read_all(blobs).await?;
         status.publications = unfinished(project, Subject::FILES_FOLDER).await?;
+        if project.evaluation().is_ok() {
+            status.publications.extend(unfinished(project, Subject::EVALUATIONS_FOLDER).await?);
+        }
     }
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
 

@@ -9,7 +9,7 @@ use crate::{
         index_layout::IndexId,
     },
     error::Result,
-    transaction::read_claims,
+    transaction::{Subject, read_claims},
 };
 
 #[derive(Serialize)]
@@ -24,7 +24,7 @@ pub(crate) struct Publication {
     pub(crate) next: Option<String>,
 }
 
-/// Those whose claims lie in `folder`: a publisher's id, or the one for files.
+/// Those whose claims lie in `folder`: a publisher's id, or that of another kind.
 pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Publication>> {
     let now = project.retry.clock.now();
     let mut publications = Vec::new();
@@ -39,11 +39,11 @@ pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Pu
         publications.push(match claim {
             Err(_) => idle("damaged", abandon_command(&tag)),
             Ok(StoredClaim::Legacy { run_id }) => {
-                idle("legacy", format!("{} --take-over {run_id:.40}", resume_command(&tag)))
+                idle("legacy", format!("{} --take-over {run_id:.40}", resume_command(folder, &tag)))
             }
             Ok(StoredClaim::Current(claim)) if has_ended(&claim) => continue,
             Ok(StoredClaim::Current(claim)) => {
-                let idle = idle(&claim.state.to_string(), mend_command(&tag, &claim));
+                let idle = idle(&claim.state.to_string(), mend_command(folder, &tag, &claim));
                 match claim.holder.filter(|holder| holder.looks_alive(now)) {
                     Some(holder) => Publication { holder: Some(holder.name), next: None, ..idle },
                     None => Publication { stopped: claim.stopped, ..idle },
@@ -59,7 +59,7 @@ fn has_ended(claim: &Claim) -> bool {
     claim.state == State::Done || (claim.state == State::Abandoned && claim.sealed.is_none())
 }
 
-fn mend_command(tag: &str, claim: &Claim) -> String {
+fn mend_command(folder: &str, tag: &str, claim: &Claim) -> String {
     let code = claim.stopped.as_ref().map_or("", |stop| &stop.code);
     match (claim.state, code) {
         (State::Publishing, "POINTER_MOVED") => format!("lexops pointer advance {tag}"),
@@ -68,7 +68,7 @@ fn mend_command(tag: &str, claim: &Claim) -> String {
             abandon_command(tag)
         }
         _ if claim.tag_spent => abandon_command(tag),
-        _ => resume_command(tag),
+        _ => resume_command(folder, tag),
     }
 }
 
@@ -76,9 +76,12 @@ fn abandon_command(tag: &str) -> String {
     format!("lexops abandon --tag {tag}")
 }
 
-fn resume_command(tag: &str) -> String {
+fn resume_command(folder: &str, tag: &str) -> String {
     match IndexId::from_tag(tag) {
         Some(id) => publish_command(&id),
+        None if folder == Subject::EVALUATIONS_FOLDER => {
+            format!("lexops publish evaluation --tag {tag} --revision NAME")
+        }
         None => format!("lexops publish files DIR --tag {tag}"),
     }
 }

@@ -34,6 +34,7 @@ impl Transaction<'_> {
         if let Some(claim) = &fenced {
             doomed.extend(self.drafts_of_seal(subject, claim).await?);
         }
+        doomed.retain(|_| !subject.is_staged_as_draft);
         doomed.sort();
         doomed.dedup();
         for &id in &doomed {

@@ -32,9 +32,16 @@ pub(super) struct Attempt<'a> {
     pub(super) sealed: Sealed,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Goal {
+    Draft,
+    Public,
+}
+
 impl Transaction<'_> {
     pub(super) async fn converge(
         &self,
+        goal: Goal,
         kind: &dyn Kind,
         holding: &Holding,
         overrides: &Overrides,
@@ -64,13 +71,19 @@ impl Transaction<'_> {
         attempt.delete_stray_drafts(draft).await?;
         attempt.ensure_tag().await?;
         attempt.upload_missing(draft).await?;
+        if claim.state != State::Publishing {
+            kind.clear().await?;
+        }
         let g10 = async {
-            attempt.check_draft(draft).await.or_hint(abandon_hint(&subject.tag))?;
+            let checked = attempt.check_draft(draft).await.or_hint(abandon_hint(&subject.tag))?;
             self.check_host(subject, &attempt.sealed.listing.target, overrides).await?;
-            require_predecessor().await
+            require_predecessor().await.map(|()| checked)
         };
-        g10.await.gate(Gate::Draft)?;
-        attempt.patch(draft).await
+        let checked = g10.await.gate(Gate::Draft)?;
+        match goal {
+            Goal::Draft => Ok(checked),
+            Goal::Public => attempt.patch(draft).await,
+        }
     }
 
     /// Asks by id too, since a release can be public before it is found by its tag.
@@ -88,7 +101,11 @@ impl Transaction<'_> {
         self.public(subject).await
     }
 
-    async fn seal(&self, kind: &dyn Kind, holding: &Holding) -> Result<(Sealed, Option<Bundle>)> {
+    pub(super) async fn seal(
+        &self,
+        kind: &dyn Kind,
+        holding: &Holding,
+    ) -> Result<(Sealed, Option<Bundle>)> {
         let contents = kind.assemble(holding.holder_id()).await?;
         let g9 = async {
             if contents.assets.len() > MAX_ASSETS {
@@ -196,19 +213,22 @@ impl Attempt<'_> {
     }
 
     /// The part of G10 that is about the draft itself.
-    async fn check_draft(&self, id: u64) -> Result<()> {
+    pub(super) async fn check_draft(&self, id: u64) -> Result<Release> {
         let (host, Subject { repository, tag, .. }) = (self.transaction.host, self.subject);
         let gone = || TransactionError::DraftGone { tag: tag.clone(), id };
         let draft = host.release(repository, id).await?.ok_or_else(gone)?;
         if !draft.draft {
             // An earlier run's patch has arrived late, so it is for G11 to decide.
-            return Ok(());
+            return Ok(draft);
         }
-        let listing = self.marked_listing().await?;
-        same("the tag", tag.as_str(), &draft.tag)
-            .and(same("the target", listing.target.as_str(), &draft.target))
-            .and(same_listing(&listing, &draft.title, &draft.notes, draft.prerelease))
-            .about(format!("the draft {id}"))?;
+        same("the tag", tag.as_str(), &draft.tag).about(format!("the draft {id}"))?;
+        // The patch replaces whatever listing a staged draft has.
+        if self.kind.staged_draft().is_none() {
+            let listing = self.marked_listing().await?;
+            same("the target", listing.shown_target(), &draft.target)
+                .and(same_listing(&listing, &draft.title, &draft.notes, draft.prerelease))
+                .about(format!("the draft {id}"))?;
+        }
 
         let mut assets = host.assets(repository, id).await?.ok_or_else(gone)?;
         assets.sort_by(|left, right| left.name.cmp(&right.name));
@@ -231,7 +251,7 @@ impl Attempt<'_> {
             same("the state", Asset::UPLOADED, &asset.state).about(&asset.name)?;
             expected.require(&self.measure(asset).await?).about(&asset.name)?;
         }
-        Ok(())
+        Ok(draft)
     }
 
     async fn patch(&self, id: u64) -> Result<Release> {

@@ -43,6 +43,16 @@ impl Attempt<'_> {
                 .await?;
         }
 
+        let id = match self.kind.staged_draft() {
+            Some(id) => id,
+            None => self.create_draft().await?,
+        };
+        holding.update(|claim| (claim.state, claim.draft_id) = (State::Drafted, Some(id))).await?;
+        Ok(id)
+    }
+
+    async fn create_draft(&self) -> Result<u64> {
+        let Self { transaction, subject, .. } = self;
         let (job, key) = (transaction.job(subject), self.key(DRAFT).await);
         let input = transaction.draft_input(subject, &self.sealed.listing);
         let effect = CreateDraft {
@@ -52,15 +62,14 @@ impl Attempt<'_> {
             sent: false.into(),
         };
         // The ledger may know an id that the host's list does not show yet.
-        let mut id = job.once(&key, &effect, &input).await?.id;
-        if transaction.host.release(&subject.repository, id).await?.is_none() {
-            id = job.ensure(&key, &effect, &input).await?.id;
+        let id = job.once(&key, &effect, &input).await?.id;
+        match transaction.host.release(&subject.repository, id).await? {
+            Some(_) => Ok(id),
+            None => Ok(job.ensure(&key, &effect, &input).await?.id),
         }
-        holding.update(|claim| (claim.state, claim.draft_id) = (State::Drafted, Some(id))).await?;
-        Ok(id)
     }
 
-    async fn marker(&self) -> Result<String> {
+    pub(super) async fn marker(&self) -> Result<String> {
         self.transaction.marker(
             self.subject,
             &self.holding.claim().await.seal_id,
@@ -129,7 +138,7 @@ impl Transaction<'_> {
         Ok(identity.operation_id.marker())
     }
 
-    async fn drafts_of(&self, subject: &Subject) -> Result<Vec<Release>> {
+    pub(super) async fn drafts_of(&self, subject: &Subject) -> Result<Vec<Release>> {
         let mut releases = self.host.releases(&subject.repository).await?;
         releases.retain(|release| release.draft && release.tag == subject.tag.as_str());
         Ok(releases)
@@ -202,7 +211,7 @@ impl Effect for CreateDraft<'_> {
         let Transaction { host, retry, .. } = self.transaction;
         let is_ours = |release: &&Release| {
             release.tag == input.tag.as_str()
-                && release.target == input.listing.target.as_str()
+                && release.target == input.listing.shown_target()
                 && release.notes.contains(&self.marker)
         };
         let find = || async {

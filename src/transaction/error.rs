@@ -23,6 +23,10 @@ pub(crate) enum TransactionError {
     PointerBehind { tag: Tag, name: String },
     #[error("the draft {id} of {tag} is gone")]
     DraftGone { tag: Tag, id: u64 },
+    #[error("{repository} has no draft and no release with the tag {tag}")]
+    NotStaged { repository: Repository, tag: Tag },
+    #[error("{tag} can have only one draft, and has {found}")]
+    OtherDrafts { tag: Tag, found: String },
     #[error("the draft of {tag} holds another {name}: expected sha256 {expected}, found {found}")]
     AssetTaken { tag: Tag, name: String, expected: Sha256, found: Sha256 },
     #[error("the host would not publish {tag}: {reason}")]
@@ -76,6 +80,12 @@ impl Diagnostic for TransactionError {
                 refused("POINTER_BEHIND").hint(format!("lexops pointer advance {tag}"))
             }
             Self::DraftGone { tag, .. } => conflict("DRAFT_GONE").hint(abandon_hint(tag)),
+            Self::NotStaged { .. } => {
+                refused("DRAFT_MISSING").hint("`lexops stage evaluation` makes the draft")
+            }
+            Self::OtherDrafts { .. } => {
+                conflict("DRAFT_AMBIGUOUS").hint("delete each one that is not wanted, at its host")
+            }
             Self::AssetTaken { tag, .. } => conflict("ASSET_TAKEN").hint(abandon_hint(tag)),
             Self::Rejected { .. } => conflict("PUBLICATION_REJECTED")
                 .hint("mend the cause, then run the same command again"),

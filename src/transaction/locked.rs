@@ -1,12 +1,12 @@
 //! The half of G11 that needs no key: a release is locked, and its host attests to every asset.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::TransactionError;
 use crate::{
-    disk::Sink,
+    disk::{self, Sink},
     documents::{AssetName, Measure, Repository, Tag, claim::Contents},
     error::{Context, Mismatch, Result, same},
     services::{
@@ -16,6 +16,7 @@ use crate::{
     verify::{
         VerifyError,
         attestation::{self, Attested},
+        bundle::DOCUMENT_LIMIT,
     },
 };
 
@@ -28,7 +29,7 @@ pub(crate) struct LockedRelease {
     pub(crate) tagged: TagRef,
     pub(crate) contents: Contents,
     pub(crate) attestation: Vec<u8>,
-    assets: BTreeMap<AssetName, Asset>,
+    pub(crate) assets: BTreeMap<AssetName, Asset>,
 }
 
 impl LockedRelease {
@@ -109,21 +110,47 @@ impl Reader<'_> {
         Ok(tagged.ok_or(TransactionError::NotVisible(what))?)
     }
 
-    /// Downloads and hashes every asset that is not yet in hand.
-    pub(crate) async fn hash_assets(&self, locked: &LockedRelease) -> Result<()> {
+    /// Downloads and hashes every asset that is not yet in hand. With a `folder`, every asset is
+    /// left there.
+    pub(crate) async fn hash_assets(
+        &self,
+        locked: &LockedRelease,
+        folder: Option<&Path>,
+    ) -> Result<()> {
         let mut large = locked.largest_first();
         large.retain(|(name, _)| locked.contents.document(name).is_none());
         let total = large.iter().map(|(_, measure)| measure.size).sum();
         let meter = self.retry.reporter.meter("reading back", total);
+        if let Some(folder) = folder {
+            disk::write_documents(folder, &locked.contents)?;
+        }
         let hash = async |(name, measure): (&AssetName, Measure)| {
-            let sink = Sink::discard().limited(measure.size).metered(meter.clone());
-            self.receive(locked, name, &sink).await
+            let file = folder.map(|folder| Sink::file(&folder.join(name.as_str()))).transpose()?;
+            let sink = file.unwrap_or_else(Sink::discard);
+            self.receive(locked, name, &sink.limited(measure.size).metered(meter.clone())).await
         };
         stream::iter(large)
             .map(hash)
             .buffer_unordered(Self::DOWNLOADS_IN_FLIGHT)
             .try_collect()
             .await
+    }
+
+    /// Reads those of `names` that the release has into its contents.
+    pub(crate) async fn read_documents(
+        &self,
+        locked: &mut LockedRelease,
+        mut names: Vec<AssetName>,
+    ) -> Result<()> {
+        names.retain(|name| locked.assets.contains_key(name));
+        let reads = names.into_iter().map(async |name| {
+            let sink = Sink::memory(DOCUMENT_LIMIT);
+            self.receive(locked, &name, &sink).await.map(|()| (name, sink.into_bytes()))
+        });
+        for (name, bytes) in futures::future::try_join_all(Vec::from_iter(reads)).await? {
+            locked.contents.add_document(name, bytes);
+        }
+        Ok(())
     }
 
     /// Downloads one of the release's assets, and requires its attested digest.

@@ -20,6 +20,7 @@ mod error;
 mod locked;
 mod pointer;
 mod read_back;
+mod staged;
 mod uploads;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -27,6 +28,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 pub(crate) use abandon::Abandoned;
 use async_trait::async_trait;
 pub(crate) use claim::read_claims;
+use converge::Goal;
 pub(crate) use error::TransactionError;
 pub(crate) use locked::{LockedRelease, Reader};
 pub(crate) use pointer::{Advanced, CurrentPointer, Lineage, Mandate, Relation};
@@ -76,6 +78,16 @@ pub(crate) trait Kind: Sync {
 
     /// A file with these bytes. A run that took over may have to fetch it first.
     async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf>;
+
+    /// The draft that someone has staged, for a kind that makes none of its own.
+    fn staged_draft(&self) -> Option<u64> {
+        None
+    }
+
+    /// Waits until the release may be public, and refuses if it no longer may.
+    async fn clear(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A kind whose assets a signed manifest lists, and which a pointer can name.
@@ -116,11 +128,14 @@ pub(crate) struct Subject {
     workflow_id: String,
     /// Readers of an index resolve its tag in one step, so it may not be annotated.
     needs_lightweight_tag: bool,
+    /// Its draft holds files that exist nowhere else, so giving an attempt up leaves it.
+    is_staged_as_draft: bool,
 }
 
 impl Subject {
     /// Where the claims of releases of files lie. No publisher's id starts with an underscore.
     pub(crate) const FILES_FOLDER: &str = "_files";
+    pub(crate) const EVALUATIONS_FOLDER: &str = "_evaluations";
 
     pub(crate) fn index(repository: &Repository, id: &IndexId) -> Self {
         Self {
@@ -130,6 +145,7 @@ impl Subject {
             has_claim: true,
             workflow_id: format!("publish/{}/{}", id.publisher, id.ticket),
             needs_lightweight_tag: true,
+            is_staged_as_draft: false,
         }
     }
 
@@ -141,6 +157,7 @@ impl Subject {
             has_claim: true,
             workflow_id: format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_")),
             needs_lightweight_tag: false,
+            is_staged_as_draft: false,
         }
     }
 
@@ -149,12 +166,25 @@ impl Subject {
         Self { workflow_id: format!("publish/dataset/{articles}"), has_claim: false, ..subject }
     }
 
+    pub(crate) fn evaluation(repository: &Repository, tag: &Tag) -> Self {
+        let folder = Self::EVALUATIONS_FOLDER;
+        Self {
+            claim_blob: format!("{}{folder}/{repository}/{tag}.json", claims::PREFIX),
+            workflow_id: format!("publish/evaluation/{tag}"),
+            needs_lightweight_tag: true,
+            is_staged_as_draft: true,
+            ..Self::files(repository, tag)
+        }
+    }
+
     /// Even a claim that cannot be parsed says by its name which release it is about.
     fn tag_of_claim(blob: &str) -> Option<String> {
         let (folder, rest) =
             blob.strip_prefix(claims::PREFIX)?.strip_suffix(".json")?.split_once('/')?;
         match folder {
-            Self::FILES_FOLDER => rest.splitn(3, '/').nth(2).map(str::to_owned),
+            Self::FILES_FOLDER | Self::EVALUATIONS_FOLDER => {
+                rest.splitn(3, '/').nth(2).map(str::to_owned)
+            }
             publisher => Some(
                 IndexId { publisher: publisher.parse().ok()?, ticket: rest.parse().ok()? }
                     .tag()
@@ -296,11 +326,25 @@ impl Transaction<'_> {
     }
 
     async fn make_public(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
+        self.work_toward(Goal::Public, kind, overrides).await
+    }
+
+    /// Stops at a complete draft, unless the release is public already.
+    pub(crate) async fn prepare(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Release> {
+        self.work_toward(Goal::Draft, kind, overrides).await
+    }
+
+    async fn work_toward(
+        &self,
+        goal: Goal,
+        kind: &dyn Kind,
+        overrides: &Overrides,
+    ) -> Result<Release> {
         self.require_push_access(kind.subject()).await.gate(Gate::Host)?;
         self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
         kind.admit().await?;
         self.hold(kind.subject(), overrides, async |holding| {
-            self.converge(kind, holding, overrides).await
+            self.converge(goal, kind, holding, overrides).await
         })
         .await
     }

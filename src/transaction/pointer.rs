@@ -113,7 +113,7 @@ impl Transaction<'_> {
         self.mark_done(&subject).await.map(|()| advanced)
     }
 
-    async fn mark_done(&self, subject: &Subject) -> Result<()> {
+    pub(crate) async fn mark_done(&self, subject: &Subject) -> Result<()> {
         let Some(slot) = self.slot(subject) else { return Ok(()) };
         // The documents are public now, so the claim need not keep them.
         slot.amend(|claim| {

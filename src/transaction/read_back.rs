@@ -1,19 +1,19 @@
 //! G11: reading a public release back from its host, trusting nothing that this run has done.
 
-use std::ops::Deref;
+use std::{ops::Deref, path::Path};
 
 use super::{
     Subject,
     locked::{LockedRelease, Reader},
 };
 use crate::{
-    disk::Sink,
-    documents::{AssetName, Repository, Tag},
+    documents::{AssetName, Repository, Tag, evaluation_layout::Series},
     error::{Context, Gate, Mismatch, Result, same},
     services::releases::Release,
     verify::{
         Keys,
-        bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
+        bundle::{Bundle, Detail, Layout},
+        evidence::Evidence,
     },
 };
 
@@ -56,10 +56,20 @@ impl ReadBack<'_> {
         repository: &Repository,
         release: Release,
     ) -> Result<VerifiedRelease> {
+        self.verify_into(repository, release, None).await
+    }
+
+    /// G11, which may leave the assets in a folder.
+    pub(crate) async fn verify_into(
+        &self,
+        repository: &Repository,
+        release: Release,
+        folder: Option<&Path>,
+    ) -> Result<VerifiedRelease> {
         let verify = async {
             let attested = self.attest(repository, release).await?;
             check_listing(&attested).about(&attested.bundle.tag)?;
-            self.reader.hash_assets(&attested).await.map(|()| VerifiedRelease(attested))
+            self.reader.hash_assets(&attested, folder).await.map(|()| VerifiedRelease(attested))
         };
         verify.await.gate(Gate::Public)
     }
@@ -76,18 +86,33 @@ impl ReadBack<'_> {
             listed.iter().filter_map(|asset| asset.name.parse().ok()).collect();
         let documents = Layout::detect(&names).about(&tag)?.documents();
         let mut locked = self.reader.locked(repository, release, listed).await?;
-
-        let reads = documents.into_iter().filter(|name| names.contains(name)).map(async |name| {
-            let sink = Sink::memory(DOCUMENT_LIMIT);
-            self.reader.receive(&locked, &name, &sink).await.map(|()| (name, sink.into_bytes()))
-        });
-        for (name, bytes) in futures::future::try_join_all(Vec::from_iter(reads)).await? {
-            locked.contents.add_document(name, bytes);
-        }
+        self.reader.read_documents(&mut locked, documents).await?;
 
         let bundle = Bundle::check(&locked.contents, self.keys)?;
         check_place(&bundle, &locked).about(&tag)?;
         Ok(AttestedRelease { locked, bundle })
+    }
+
+    /// G11 for evaluation evidence, all of which is read whole.
+    pub(crate) async fn evidence(
+        &self,
+        repository: &Repository,
+        release: Release,
+        series: &Series,
+    ) -> Result<(LockedRelease, Evidence)> {
+        let verify = async {
+            same("being a prerelease", &false, &release.prerelease)?;
+            let listed = self.reader.assets(repository, &release).await?;
+            same("the number of assets", &Series::ASSETS, &listed.len())?;
+            let mut locked = self.reader.locked(repository, release, listed).await?;
+            let names = locked.assets.keys().cloned().collect();
+            self.reader.read_documents(&mut locked, names).await?;
+            let evidence = Evidence::check(series, &locked.contents, self.keys)?;
+            same("the tag", &evidence.findings.tag, &locked.tag)?;
+            same("what the tag holds", &locked.tagged.commit, &locked.tagged.object)?;
+            Result::<_>::Ok((locked, evidence))
+        };
+        verify.await.gate(Gate::Public)
     }
 }
 

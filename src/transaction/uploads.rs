@@ -29,8 +29,9 @@ impl Attempt<'_> {
     pub(super) async fn upload_missing(&self, draft: u64) -> Result<()> {
         // An earlier holder may yet delete any asset that it recorded, finished or not. Deleting
         // them now means that its late request finds nothing, and cannot empty a slot after G10.
-        let doomed = self.holding.claim().await.doomed_assets;
         let mut present = self.assets(draft).await?;
+        self.doom_leftovers(&present).await?;
+        let doomed = self.holding.claim().await.doomed_assets;
         for asset in present.extract_if(.., |asset| doomed.contains(&asset.id)).collect::<Vec<_>>()
         {
             self.delete_asset(draft, asset.id).await?;

@@ -80,18 +80,12 @@ pub(crate) enum Detail {
 impl Bundle {
     pub(crate) fn check(contents: &Contents, keys: &Keys) -> Result<Self> {
         let layout = Layout::detect(contents.assets.keys())?;
-        let mut reader = Reader { contents, keys, accounted: BTreeSet::new() };
+        let mut reader = Reader::new(contents, keys);
         let bundle = match &layout {
             Layout::Index(publisher) => IndexBundle::check(&mut reader, publisher)?,
             Layout::Files => FilesBundle::check(&mut reader)?,
         };
-        for (name, bytes) in &contents.documents {
-            reader.require(name, &Measure::of(&bytes.0))?;
-        }
-        match contents.assets.keys().find(|name| !reader.accounted.contains(name)) {
-            Some(name) => Err(VerifyError::Unlisted(name.to_string()).into()),
-            None => Ok(bundle),
-        }
+        reader.finish().map(|()| bundle)
     }
 
     pub(crate) fn index(&self) -> Result<&IndexBundle> {
@@ -127,6 +121,21 @@ pub(super) struct Signed {
 }
 
 impl<'a> Reader<'a> {
+    pub(super) fn new(contents: &'a Contents, keys: &'a Keys) -> Self {
+        Self { contents, keys, accounted: BTreeSet::new() }
+    }
+
+    /// Requires that each document is the asset of its name, and that no asset is left over.
+    pub(super) fn finish(self) -> Result<()> {
+        for (name, bytes) in &self.contents.documents {
+            self.require(name, &Measure::of(&bytes.0))?;
+        }
+        match self.contents.assets.keys().find(|name| !self.accounted.contains(name)) {
+            Some(name) => Err(VerifyError::Unlisted(name.to_string()).into()),
+            None => Ok(()),
+        }
+    }
+
     fn document(&self, name: &AssetName) -> Result<&'a [u8], VerifyError> {
         self.contents.document(name).ok_or_else(|| VerifyError::Missing(name.to_string()))
     }

@@ -8,10 +8,14 @@ use super::{
     Keys, VerifyError, artifacts,
     attestation::{self, AttestationRoot, Attested, Authority, embedded},
     bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
+    evidence::Evidence,
 };
 use crate::{
     disk,
-    documents::{AssetName, Commit, ManifestPath, Repository, Sha256, Tag, claim::Contents},
+    documents::{
+        AssetName, Commit, ManifestPath, Repository, Sha256, Tag, claim::Contents,
+        evaluation::ReviewRoots, evaluation_layout::Series,
+    },
     error::{Context, Gate, Result, same},
     progress::Reporter,
 };
@@ -25,11 +29,12 @@ const ATTESTATION_DIGEST: &str = ".evidence/attestation.sha256";
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// Where the signed documents say that the release lives.
-    pub repository: Repository,
+    /// Where the signed documents say that the release lives. Of evaluation evidence, only its
+    /// host's attestation says so.
+    pub repository: Option<Repository>,
     /// The release.
     pub tag: Tag,
-    /// The tagged commit.
+    /// The tagged commit; of evaluation evidence, the evaluated one.
     pub commit: Commit,
     /// The id of the manifest that lists the payload.
     pub manifest_sha256: Sha256,
@@ -53,103 +58,154 @@ pub struct Check {
     pub detail: String,
 }
 
+/// `reviewers` are for evaluation evidence.
 pub(crate) fn verify(
     folder: &Path,
-    keys: &Keys,
+    (keys, reviewers): (&Keys, Option<&ReviewRoots>),
     root: &AttestationRoot,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
     let (contents, ignored) = read(folder, reporter).gate(Gate::Bundle)?;
-    let evidence = read_evidence(folder, root)?;
+    let attestation = read_evidence(folder, root)?;
     // The attestation goes first, because it can say which of a manifest and its signature changed.
-    if let Some((attested, _)) = &evidence {
+    if let Some((attested, _)) = &attestation {
         attested.require_assets(
             contents.assets.iter().map(|(name, found)| (name.as_str(), found.sha256)),
         )?;
     }
-    let bundle = Bundle::check(&contents, keys).gate(Gate::Bundle)?;
-
-    let mut checks = Vec::new();
-    let mut check = |name, proved, detail: String| checks.push(Check { name, proved, detail });
-    let fingerprint = keys.public_key(&bundle.key_id)?.fingerprint();
-    check(
-        "signature",
-        true,
-        format!("signed by the trusted key `{}` ({fingerprint:.16})", bundle.key_id),
-    );
-    check(
-        "assets",
-        true,
-        format!("all {} files are the signed ones, and none is missing", contents.assets.len()),
-    );
-    if let Detail::Index(index) = &bundle.detail {
-        let ticket = index.receipt.queue_ticket_id;
-        check(
-            "documents",
-            true,
-            format!("the manifests, report and receipt agree on ticket {ticket:.12}"),
-        );
-    }
-    if let Detail::Files(files) = &bundle.detail {
-        let builder = files.builder.workflow.as_deref().unwrap_or("a local run");
-        let detail =
-            format!("SHA256SUMS and the signed provenance list the same files; it names {builder}");
-        check("provenance", true, detail);
-    }
-    let has_evidence = evidence.is_some();
-    match evidence {
-        Some((attested, Authority::Embedded(key))) => {
-            check_subject(&attested, &bundle).about(ATTESTATION)?;
-            let detail = format!(
-                "the embedded host's statement matches, but nothing here vouches for its key ({:.16})",
-                key.fingerprint()
-            );
-            check("attestation", false, detail);
-        }
-        Some((attested, Authority::GitHub(_))) => {
-            check_subject(&attested, &bundle).about(ATTESTATION)?;
-            let when = attested.signed_at.map(|time| format!(" at {time}")).unwrap_or_default();
-            let detail = format!("GitHub attested{when} that it locked exactly these files");
-            check("attestation", true, detail);
-            if attested.tag_object != bundle.commit {
-                let detail = format!(
-                    "that the attested tag object {:.12} leads to the signed commit",
-                    attested.tag_object
-                );
-                check("tag_object", false, detail);
-            }
-        }
-        None => check(
-            "attestation",
-            false,
-            format!("there is no {ATTESTATION}; `lexops fetch` saves one"),
-        ),
-    }
-    if has_evidence {
+    let attestation = attestation.as_ref();
+    let mut report = match Series::detect(contents.assets.keys().map(AssetName::as_str)) {
+        Some(series) => of_evidence(&series, &contents, (keys, reviewers), attestation)?,
+        None => of_bundle(&contents, keys, attestation)?,
+    };
+    if attestation.is_some() {
         check_evidence_is_whole(folder)?;
     }
-    if matches!(bundle.detail, Detail::Index(_)) {
-        let detail = "whether it agrees with its ticket and sources; `lexops reproduce` tells";
-        check("sources", false, detail.to_owned());
-    }
-    check("currency", false, "whether a later release exists; `lexops history` tells".to_owned());
     for name in ignored {
-        check(
-            "hidden_file",
-            false,
-            format!("{name} is hidden, so it is no asset and was not read"),
-        );
+        let detail = format!("{name} is hidden, so it is no asset and was not read");
+        report.check("hidden_file", false, detail);
+    }
+    Ok(report)
+}
+
+type Attestation<'a> = Option<&'a (Attested, Authority)>;
+
+fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Result<Report> {
+    let bundle = Bundle::check(contents, keys).gate(Gate::Bundle)?;
+    let mut report = Report {
+        repository: Some(bundle.repository.clone()),
+        tag: bundle.tag.clone(),
+        commit: bundle.commit.clone(),
+        manifest_sha256: bundle.manifest_sha256,
+        key_id: bundle.key_id.clone(),
+        semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
+        checks: Vec::new(),
+    };
+    report.signed(contents, keys)?;
+    match &bundle.detail {
+        Detail::Index(index) => {
+            let ticket = index.receipt.queue_ticket_id;
+            let detail = format!("the manifests, report and receipt agree on ticket {ticket:.12}");
+            report.check("documents", true, detail);
+        }
+        Detail::Files(files) => {
+            let builder = files.builder.workflow.as_deref().unwrap_or("a local run");
+            let detail = format!(
+                "SHA256SUMS and the signed provenance list the same files; it names {builder}"
+            );
+            report.check("provenance", true, detail);
+        }
+    }
+    if let Some((attested, _)) = attestation {
+        check_subject(attested, &bundle).about(ATTESTATION)?;
+    }
+    report.attested(attestation);
+    if let Some((Attested { tag_object, .. }, Authority::GitHub(_))) = attestation
+        && *tag_object != bundle.commit
+    {
+        let detail =
+            format!("that the attested tag object {tag_object:.12} leads to the signed commit");
+        report.check("tag_object", false, detail);
+    }
+    if bundle.index().is_ok() {
+        let detail = "whether it agrees with its ticket and sources; `lexops reproduce` tells";
+        report.check("sources", false, detail);
+    }
+    report.check("currency", false, "whether a later release exists; `lexops history` tells");
+    Ok(report)
+}
+
+fn of_evidence(
+    series: &Series,
+    contents: &Contents,
+    (keys, reviewers): (&Keys, Option<&ReviewRoots>),
+    attestation: Attestation,
+) -> Result<Report> {
+    let mut evidence = Evidence::check(series, contents, keys).gate(Gate::Bundle)?;
+    let target = evidence.findings.target();
+    let mut report = Report {
+        repository: attestation.map(|(attested, _)| attested.repository.clone()),
+        tag: evidence.findings.tag.clone(),
+        commit: target.code_commit.clone(),
+        manifest_sha256: evidence.manifest_sha256,
+        key_id: evidence.key_id.clone(),
+        semantic_activation: None,
+        checks: Vec::new(),
+    };
+    report.signed(contents, keys)?;
+    let revision = &target.revision_name;
+    let detail = format!("the report, the admission and the browser's samples are of {revision}");
+    report.check("documents", true, detail);
+    match reviewers {
+        Some(roots) => {
+            evidence.check_signers(contents, roots, keys).gate(Gate::Bundle)?;
+            report.check("review", true, "a review authority signed the review and the admission");
+        }
+        None => {
+            let detail = "who signed the review and the admission; --review-roots tells";
+            report.check("review", false, detail);
+        }
+    }
+    if let Some((attested, _)) = attestation {
+        same("the attested tag", report.tag.as_str(), &attested.tag).about(ATTESTATION)?;
+    }
+    report.attested(attestation);
+    report.check("results", false, "whether the report's figures follow from its results");
+    Ok(report)
+}
+
+impl Report {
+    fn check(&mut self, name: &'static str, proved: bool, detail: impl ToString) {
+        self.checks.push(Check { name, proved, detail: detail.to_string() });
     }
 
-    Ok(Report {
-        semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
-        repository: bundle.repository,
-        tag: bundle.tag,
-        commit: bundle.commit,
-        manifest_sha256: bundle.manifest_sha256,
-        key_id: bundle.key_id,
-        checks,
-    })
+    fn signed(&mut self, contents: &Contents, keys: &Keys) -> Result<()> {
+        let fingerprint = keys.public_key(&self.key_id)?.fingerprint();
+        let detail = format!("signed by the trusted key `{}` ({fingerprint:.16})", self.key_id);
+        self.check("signature", true, detail);
+        let count = contents.assets.len();
+        let detail = format!("all {count} files are the signed ones, and none is missing");
+        self.check("assets", true, detail);
+        Ok(())
+    }
+
+    fn attested(&mut self, attestation: Attestation) {
+        let (proved, detail) = match attestation {
+            Some((_, Authority::Embedded(key))) => (
+                false,
+                format!(
+                    "the embedded host's statement matches, but nothing here vouches for its key ({:.16})",
+                    key.fingerprint()
+                ),
+            ),
+            Some((attested, Authority::GitHub(_))) => {
+                let when = attested.signed_at.map(|time| format!(" at {time}")).unwrap_or_default();
+                (true, format!("GitHub attested{when} that it locked exactly these files"))
+            }
+            None => (false, format!("there is no {ATTESTATION}; `lexops fetch` saves one")),
+        };
+        self.check("attestation", proved, detail);
+    }
 }
 
 /// The folder's assets, and the hidden files, such as `.DS_Store`, that no release can hold.
@@ -163,7 +219,11 @@ fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>
     let (ignored, visible): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|name| name.starts_with('.'));
     let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
-    let documents = Layout::detect(&names).about(folder.display())?.documents();
+    let documents = match Series::detect(names.iter().map(AssetName::as_str)) {
+        // All of evidence is read whole, so a folder of far too many files is not.
+        Some(_) => names.iter().take(2 * Series::ASSETS).cloned().collect(),
+        None => Layout::detect(&names).about(folder.display())?.documents(),
+    };
     if let Some(foreign) = visible.into_iter().find(|name| name.parse::<AssetName>().is_err()) {
         return Err(VerifyError::Unlisted(foreign).into());
     }

@@ -12,10 +12,12 @@
 pub(crate) mod artifacts;
 pub(crate) mod attestation;
 pub(crate) mod bundle;
+pub(crate) mod evidence;
 pub(crate) mod files_bundle;
 pub(crate) mod folder;
 pub(crate) mod index_bundle;
 mod keys;
+mod review;
 
 use std::path::Path;
 
@@ -36,7 +38,7 @@ pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
 
 /// As [`release`], with a root for GitHub's attestation other than the built-in one.
 pub fn release_under(folder: &Path, keys: &Keys, root: &AttestationRoot) -> Result<Report> {
-    folder::verify(folder, keys, root, &Silent)
+    folder::verify(folder, (keys, None), root, &Silent)
 }
 
 /// Verifies a signed manifest, and each file that it lists under `root`.

@@ -4,6 +4,7 @@
 mod artifacts;
 mod cloud;
 mod dataset;
+mod deploy;
 mod files;
 mod fleet;
 mod gates;

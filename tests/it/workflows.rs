@@ -54,7 +54,7 @@ fn every_workflow_passes_actionlint_and_zizmor() {
          git init -q; PATH=$PATH:{}; actionlint; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
-    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "10");
+    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "11");
 }
 
 #[test]

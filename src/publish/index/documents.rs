@@ -143,5 +143,6 @@ pub(crate) fn listing(bundle: &Bundle, origins: &Origins) -> Result<Listing> {
         notes: [&origin[..], &origins.note_lines(), &receipt.note_lines()].concat().join("\n"),
         prerelease: false,
         latest: false,
+        branch: None,
     })
 }

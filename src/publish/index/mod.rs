@@ -8,7 +8,6 @@ mod dispatch;
 pub(crate) mod documents;
 mod lineage;
 mod release;
-mod run_identity;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
@@ -17,10 +16,9 @@ pub(crate) use choose::PinRequest;
 pub(crate) use companions::CODE_FILE_LIMIT;
 pub(crate) use dispatch::WORKFLOW_FILE;
 pub(crate) use lineage::IndexLineage;
-pub(crate) use run_identity::{ActionsRun, RunIdentity};
 use serde_json::Value;
 
-use super::{Options, Outcome, Published, Signing, Trust};
+use super::{Options, Outcome, Published, RunIdentity, Signing, Trust};
 use crate::{
     documents::{AssetName, Commit, PublisherId, Sha256, index_layout::IndexId},
     error::Result,

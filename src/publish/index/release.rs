@@ -88,7 +88,9 @@ impl<'a> IndexRelease<'a> {
     }
 
     async fn workflow_commit(&self) -> Result<&Commit> {
-        self.workflow_commit.get_or_try_init(|| self.indexes.check_run()).await.gate(Gate::Key)
+        let Indexes { identity, fleet, transaction, .. } = self.indexes;
+        let check = || identity.check(fleet, transaction.retry);
+        self.workflow_commit.get_or_try_init(check).await.gate(Gate::Key)
     }
 
     async fn clear(&self) -> Result<Cleared<'_>> {

@@ -1,6 +1,11 @@
 //! Tokens for Azure. How they are obtained is configured; nothing is ever probed.
 
-use std::{ffi::OsStr, fmt, io, process::Output, sync::Arc};
+use std::{
+    ffi::OsStr,
+    fmt, io,
+    process::Output,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
 use azure_core::{
@@ -17,11 +22,16 @@ use url::Url;
 use super::{client_options, failure, wrap};
 use crate::{
     error::{Result, usage},
-    services::{actions::Oidc, secret},
+    services::{
+        ServiceError,
+        actions::Oidc,
+        secret::{self, Secret},
+    },
 };
 
 const ACTION: &str = "logging in to Azure";
 
+#[derive(Clone)]
 pub(crate) enum LoginMethod {
     /// Exchanges the OIDC token of a GitHub Actions job.
     Oidc { oidc: Oidc, authority: Url, tenant_id: String, client_id: String },
@@ -31,7 +41,9 @@ pub(crate) enum LoginMethod {
 
 /// A login that could not be set up fails when a token is first needed, since many commands need none.
 pub(crate) struct Login {
-    credential: Result<Arc<dyn TokenCredential>>,
+    method: Result<LoginMethod>,
+    /// It keeps each token until its own clock says that it has expired.
+    credential: Mutex<Option<Arc<dyn TokenCredential>>>,
     hint: &'static str,
 }
 
@@ -44,11 +56,41 @@ impl Login {
                  credential for this repository and environment, in the same letter case"
             }
         };
-        let credential = method.and_then(|method| {
-            credential(method)
-                .map_err(|error| failure(ACTION, &error, "").recast(usage("CONFIG_INVALID")))
-        });
-        Arc::new(Self { credential, hint })
+        Arc::new(Self { method, credential: Mutex::default(), hint })
+    }
+
+    /// For a service that is called without the SDK.
+    pub(crate) async fn token(&self, scope: &str) -> Result<Secret> {
+        Ok(Secret::new(self.access_token(&[scope], None).await?.token.secret()))
+    }
+
+    /// Drops every token, after a service has said that one has expired.
+    pub(crate) fn forget(&self) {
+        self.credential.lock().unwrap().take();
+    }
+
+    async fn access_token(
+        &self,
+        scopes: &[&str],
+        options: Option<TokenRequestOptions<'_>>,
+    ) -> Result<AccessToken> {
+        let credential = match &mut *self.credential.lock().unwrap() {
+            Some(known) => known.clone(),
+            none => {
+                let unusable = |error| failure(ACTION, &error, "").recast(usage("CONFIG_INVALID"));
+                none.insert(credential(self.method.clone()?).map_err(unusable)?).clone()
+            }
+        };
+        let token = credential.get_token(scopes, options).await.map_err(|error| {
+            let error = failure(ACTION, &error, self.hint);
+            // The assertion expired on its way, and the next attempt gets a new one.
+            match error.to_string().contains("AADSTS700024") {
+                true => ServiceError::may_pass(error),
+                false => error,
+            }
+        })?;
+        secret::conceal(token.token.secret());
+        Ok(token)
     }
 }
 
@@ -79,11 +121,7 @@ impl TokenCredential for Login {
         scopes: &[&str],
         options: Option<TokenRequestOptions<'_>>,
     ) -> azure_core::Result<AccessToken> {
-        let credential = self.credential.clone().map_err(wrap)?;
-        let token = credential.get_token(scopes, options).await;
-        let token = token.map_err(|error| wrap(failure(ACTION, &error, self.hint)))?;
-        secret::conceal(token.token.secret());
-        Ok(token)
+        self.access_token(scopes, options).await.map_err(wrap)
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the Azure clients share: the login, our transport, and the reading of their errors.
 
+mod arm;
 mod login;
 mod transport;
 
 use std::{sync::Arc, time::Duration};
 
+pub(crate) use arm::Arm;
 use azure_core::{
     error::ErrorKind,
     http::{ClientOptions, RawResponse, RetryOptions, Transport, headers},

@@ -1,6 +1,7 @@
 //! GitHub's REST API: addresses, requests and paging. What they are used for lives with each trait.
 
 mod credentials;
+mod deployments;
 mod dispatch;
 mod issues;
 mod protection;
@@ -13,6 +14,7 @@ use std::{
 };
 
 pub(crate) use credentials::{Credential, Credentials};
+pub(crate) use deployments::{CheckRun, DeploymentLog};
 pub(crate) use dispatch::{Dispatch, WorkflowCall};
 pub(crate) use issues::Post;
 pub(crate) use protection::Protection;

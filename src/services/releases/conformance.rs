@@ -39,6 +39,7 @@ fn listing() -> Listing {
         notes: "Notes\né".into(),
         prerelease: false,
         latest: false,
+        branch: None,
     }
 }
 

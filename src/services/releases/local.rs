@@ -196,7 +196,7 @@ impl Shelf {
         db.execute(
             "UPDATE releases SET draft = 0, immutable = ?, tag = ?, target = ?, title = ?, notes = ?, prerelease = ?,
              published_at = unixepoch() WHERE id = ?",
-            params![locks, tag.as_str(), listing.target.as_str(), listing.title, listing.notes, listing.prerelease, id],
+            params![locks, tag.as_str(), listing.shown_target(), listing.title, listing.notes, listing.prerelease, id],
         )?;
         self.create_tag(db, tag, &listing.target)?;
         if locks {
@@ -325,7 +325,7 @@ impl ReleaseHost for LocalReleases {
         self.write(repository, move |shelf, db| {
             db.execute(
                 "INSERT INTO releases(repository, tag, target, title, notes, prerelease) VALUES (?, ?, ?, ?, ?, ?)",
-                params![shelf.name(), tag.as_str(), listing.target.as_str(), listing.title, listing.notes, listing.prerelease],
+                params![shelf.name(), tag.as_str(), listing.shown_target(), listing.title, listing.notes, listing.prerelease],
             )?;
             Ok(shelf.releases(db, "id = last_insert_rowid()", [shelf.name()])?.remove(0))
         })

@@ -68,6 +68,7 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     let index =
         (settings.has_indexes && !settings.publishers.is_empty()).then(|| render::index(&settings));
     let release = settings.section.release.as_ref().map(|it| render::release(&settings, it));
+    let evaluation = settings.evaluated_app.as_ref().map(|app| render::evaluation(&settings, app));
     let nightly = settings.fleet.as_ref().filter(|_| !settings.publishers.is_empty());
     let migration = nightly.and_then(|it| it.migration_environment.as_ref());
 
@@ -75,6 +76,7 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     for (folder, name, wanted) in [
         ("workflows", WORKFLOW_FILE, index),
         ("workflows", "release.yml", release),
+        ("workflows", "publish-evaluation.yml", evaluation),
         ("workflows", "nightly-fleet.yml", nightly.map(|it| fleet::nightly(&settings, it))),
         ("workflows", "migrate-fleet.yml", migration.map(|it| fleet::migration(&settings, it))),
         (

@@ -18,6 +18,14 @@ const VAULT: [&str; 2] =
     ["AZURE_KEY_VAULT: ${{ vars.AZURE_KEY_VAULT }}", "AZURE_KEY_NAME: ${{ vars.AZURE_KEY_NAME }}"];
 const KEY: [&str; 1] = ["LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}"];
 
+const AZURE_CLI: [&str; 5] = [
+    "- uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0",
+    "  with:",
+    "    client-id: ${{ vars.AZURE_CLIENT_ID }}",
+    "    tenant-id: ${{ vars.AZURE_TENANT_ID }}",
+    "    subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}",
+];
+
 // No package is installed by name: whoever held that name would run beside the signing key.
 const NO_INSTALL: [&str; 6] = [
     "- name: Find lexops",
@@ -80,6 +88,28 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
         ("azure_permission", when(uses_azure(settings), ["id-token: write # to log in to Azure"])),
     ]);
     Ok(fill(include_str!("../../../manifests/workflows/release.yml"), &values))
+}
+
+pub(super) fn evaluation(settings: &WorkflowSettings, app: &str) -> Result<String> {
+    let (section, own) = (&settings.section, &settings.section.evaluation);
+    let tokens = match &own.code_token_secret {
+        Some(secret) => Yaml::join([
+            Yaml::secrets([("GH_TOKEN", secret.as_str())].into_iter())?,
+            Yaml::lines(["LEXOPS_JOB_TOKEN: ${{ github.token }}"]),
+        ]),
+        None => Yaml::lines(["GH_TOKEN: ${{ github.token }}"]),
+    };
+    let mut values = shared(settings)?;
+    values.extend([
+        ("group", Yaml::text(&format!("revisions-{app}"))?),
+        ("environment", Yaml::text(&settings.index_environment)?),
+        ("administration_token", Yaml::secret(section.fleet_token())?),
+        ("tokens", tokens),
+        ("setup", Yaml::steps(&own.setup)?),
+        ("azure_cli", when(own.azure_cli, AZURE_CLI)),
+        ("azure_login", Yaml::lines(LOGIN)),
+    ]);
+    Ok(fill(include_str!("../../../manifests/workflows/publish-evaluation.yml"), &values))
 }
 
 pub(super) fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {

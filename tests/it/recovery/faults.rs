@@ -16,7 +16,8 @@ use regex::Regex;
 use crate::support::{CloudFleet, Ran, shared};
 
 /// In the order of [`crate::support::Cloud::servers`].
-const SERVERS: [&str; 6] = ["api", "uploads", "downloads", "storage", "vault", "entra"];
+const SERVERS: [&str; 8] =
+    ["api", "uploads", "downloads", "storage", "vault", "entra", "arm", "site"];
 const WORKERS: usize = 2;
 
 /// One command, the state from which it starts, and the state in which it must end.
@@ -143,8 +144,9 @@ fn run_spoiled(fleet: &CloudFleet, line: &str, request: &Request, spoil: Spoil) 
 
 /// The request without the ids that differ from run to run.
 fn shape(request: &Logged) -> String {
-    static IDS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("(blockid|marker)=[^&]*|[0-9a-f]{10,}").unwrap());
+    static IDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b(blockid|marker|t)=[^&]*|--r[0-9a-f-]{16}|[0-9a-f]{10,}").unwrap()
+    });
     format!("{} {}", request.method, IDS.replace_all(&request.target, "$1*"))
 }
 

@@ -3,7 +3,11 @@
 use lexops_peers::Fault;
 
 use super::faults::Sweep;
-use crate::support::{CloudFleet, Example, PUBLISH};
+use crate::support::{
+    CloudFleet, Example, PUBLISH,
+    deployed::{AT_REST, Deployed, NEW, OLD, PROMOTED},
+    text,
+};
 
 fn staged(fleet: &CloudFleet) -> String {
     fleet.stage("alpha");
@@ -24,6 +28,12 @@ fn assert_public(fleet: &CloudFleet, tags: &[&str], assets: usize) {
     assert_eq!(github.drafts(), [0; 0]);
     let finished = Vec::from_iter(github.state().assets.iter().map(|it| it.sha256.is_some()));
     assert_eq!(finished, vec![true; assets]);
+}
+
+fn sign_locally(fleet: &CloudFleet) {
+    fleet.configure("signing", r#"{ key_id = "release-1" }"#);
+    let key = "artifact trust-root --keyfile .lexops/keys/release.pem --key-id release-1";
+    fleet.write("trust-roots.json", fleet.ok(key)["trust_roots"].to_string());
 }
 
 fn staged_blobs(fleet: &CloudFleet) -> usize {
@@ -89,9 +99,7 @@ fn publish_files_with_no_blob_store() {
         name: "`publish files`, with no blob store",
         prepare: |fleet| {
             fleet.configure("blobs", r#"{ kind = "none" }"#);
-            fleet.configure("signing", r#"{ key_id = "release-1" }"#);
-            let key = "artifact trust-root --keyfile .lexops/keys/release.pem --key-id release-1";
-            fleet.write("trust-roots.json", fleet.ok(key)["trust_roots"].to_string());
+            sign_locally(fleet);
             files(fleet, "v1")
         },
         check: |fleet| assert_public(fleet, &["v1"], 5),
@@ -144,6 +152,132 @@ fn abandon() {
             assert_eq!(fleet.claim()["state"], "abandoned");
             assert_eq!((staged_blobs(fleet), fleet.cloud.storage.names("current/").len()), (2, 0));
         },
+    }
+    .run();
+}
+
+#[test]
+fn stage_evaluation() {
+    Sweep {
+        name: "`stage evaluation`",
+        prepare: |fleet| {
+            Deployed::on(fleet).evaluation(NEW).write(fleet);
+            "stage evaluation run".to_owned()
+        },
+        check: |fleet| {
+            let github = &fleet.cloud.github;
+            assert_eq!((github.drafts().len(), github.state().assets.len()), (1, 6));
+        },
+    }
+    .run();
+}
+
+#[test]
+fn publish_evaluation() {
+    Sweep {
+        name: "`publish evaluation`",
+        prepare: |fleet| {
+            let app = Deployed::on(fleet);
+            app.staged_by_hand(&app.evaluation(NEW), |_| ())
+        },
+        check: |fleet| {
+            let tag = fleet.cloud.github.public_tags().remove(0);
+            assert_public(fleet, &[&tag], 9);
+            assert_eq!(fleet.cloud.arm.picture(), AT_REST);
+        },
+    }
+    .run();
+}
+
+#[test]
+fn deploy_deactivate() {
+    Sweep {
+        name: "`deploy deactivate`",
+        prepare: |fleet| {
+            Deployed::on(fleet).cloud.arm.state().revision(NEW).is_wanted = true;
+            format!("deploy deactivate --revision {NEW}")
+        },
+        check: |fleet| assert_eq!(fleet.cloud.arm.picture(), AT_REST),
+    }
+    .run();
+}
+
+/// Keeps releases in a folder that outlasts each point, so that they are published only once. The
+/// other sweeps cover reading them from GitHub. Says whether they are still to be published.
+fn shelve(fleet: &CloudFleet) -> bool {
+    fleet.configure("releases", r#"{ kind = "embedded", path = "shelf/releases" }"#);
+    fleet.configure("blobs", r#"{ kind = "embedded", path = "shelf/blobs" }"#);
+    sign_locally(fleet);
+    !fleet.path("shelf").exists()
+}
+
+#[test]
+fn deploy_candidate() {
+    Sweep {
+        name: "`deploy candidate`",
+        prepare: |fleet| {
+            let is_first = shelve(fleet);
+            let mut line = "deploy candidate".to_owned();
+            for publisher in ["alpha", "beta"] {
+                if is_first {
+                    fleet.stage(publisher);
+                    fleet.ok(&format!("publish index --publisher {publisher}"));
+                }
+                line += &format!(" --index index-{publisher}-{}", fleet.ticket);
+            }
+            Deployed::on(fleet).cloud.arm.state().inactive_limit = 1;
+            line
+        },
+        check: |fleet| {
+            let picture = fleet.cloud.arm.picture();
+            let made = picture.strip_prefix(AT_REST).unwrap_or_else(|| panic!("{picture}"));
+            assert!(made.ends_with(" 0") && made.matches(", ").count() == 1, "{picture}");
+        },
+    }
+    .run();
+}
+
+#[test]
+fn deploy_promote() {
+    Sweep {
+        name: "`deploy promote`",
+        prepare: |fleet| {
+            let app = Deployed::on(fleet);
+            let publish = app.staged_by_hand(&app.evaluation(NEW), |_| ());
+            let tag = text(&fleet.ok(&publish)["tag"]).to_owned();
+            format!("deploy promote --revision {NEW} --expected-current {OLD} --evaluation {tag}")
+        },
+        check: |fleet| {
+            assert_eq!(fleet.cloud.arm.picture(), PROMOTED);
+            let receipts = fleet.cloud.github.state().repository("example/ops").deployments.clone();
+            let (last, earlier) = receipts.split_last().unwrap();
+            assert!(
+                last.states == ["success"] && earlier.iter().all(|it| it.states == ["failure"])
+            );
+        },
+    }
+    .run();
+}
+
+#[test]
+fn deploy_rollback() {
+    Sweep {
+        name: "`deploy rollback`",
+        prepare: |fleet| {
+            let is_first = shelve(fleet);
+            let app = Deployed::on(fleet);
+            {
+                let state = &mut *app.cloud.arm.state();
+                (state.revision(OLD).is_wanted, state.inactive_limit) = (false, 1);
+                state.revision(NEW).is_wanted = true;
+                state.traffic[0]["revisionName"] = NEW.into();
+            }
+            if is_first {
+                fleet.write("flags", app.evaluated(OLD, NEW));
+            }
+            format!("deploy rollback {}", fleet.text("flags"))
+        },
+        check: |fleet| assert_eq!(fleet.cloud.arm.picture(), AT_REST),
     }
     .run();
 }

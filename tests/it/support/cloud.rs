@@ -1,8 +1,8 @@
-//! Projects that publish to Azurite and to the fakes of GitHub, Key Vault and Entra.
+//! Projects that publish to Azurite and to the fakes of GitHub, Key Vault, Entra and ARM.
 
 use std::ops::{Deref, DerefMut};
 
-use lexops_peers::{Entra, GitHub, Server, Storage, Vault, github::Quirks};
+use lexops_peers::{Arm, Entra, GitHub, Server, Storage, Vault, github::Quirks};
 use serde_json::{Value, json};
 
 use super::{Example, Sandbox, read_json, sha256, text};
@@ -14,6 +14,7 @@ pub struct Cloud {
     pub entra: Entra,
     pub vault: Vault,
     pub storage: Storage,
+    pub arm: Arm,
 }
 
 impl Cloud {
@@ -21,7 +22,7 @@ impl Cloud {
     pub fn start(quirks: Quirks) -> Option<Self> {
         let entra = Entra::start();
         let (storage, vault) = (Storage::start(&entra)?, Vault::start(&entra));
-        Some(Self { github: GitHub::start(quirks), entra, vault, storage })
+        Some(Self { github: GitHub::start(quirks), arm: Arm::start(&entra), entra, vault, storage })
     }
 
     /// Sets every endpoint, and the variables by which a workflow names the services.
@@ -61,9 +62,19 @@ impl Cloud {
         json!([self.vault.trust_root(key_id)]).to_string()
     }
 
-    pub fn servers(&self) -> [&Server; 6] {
-        let GitHub { api, uploads, downloads, .. } = &self.github;
-        [api, uploads, downloads, &self.storage.server, &self.vault.server, &self.entra.server]
+    pub fn servers(&self) -> [&Server; 8] {
+        let Self { github: GitHub { api, uploads, downloads, .. }, storage, vault, entra, arm } =
+            self;
+        [
+            api,
+            uploads,
+            downloads,
+            &storage.server,
+            &vault.server,
+            &entra.server,
+            &arm.server,
+            &arm.site,
+        ]
     }
 
     pub fn clear_logs(&self) {

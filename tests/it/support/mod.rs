@@ -1,6 +1,7 @@
 //! A folder to run `lexops` in, and what came of running it.
 
 mod cloud;
+pub mod deployed;
 mod embedded;
 mod example;
 pub mod lex;

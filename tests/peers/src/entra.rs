@@ -85,6 +85,11 @@ impl Shared {
 }
 
 impl EntraState {
+    /// Ends every token before the time that its holder was told.
+    pub fn expire_tokens(&mut self) {
+        self.tokens.clear();
+    }
+
     fn issue(&mut self, resource: &str) -> String {
         let token = jwt(&json!({
             "aud": resource,

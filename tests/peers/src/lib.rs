@@ -1,6 +1,7 @@
-//! What the tests of lexops talk to, all on loopback: fakes of GitHub, Key Vault and Entra that are
+//! What the tests of lexops talk to, all on loopback: fakes of GitHub, Key Vault, Entra and ARM,
 //! as awkward as the real services, and real Azurite behind a front that counts and misbehaves.
 
+mod arm;
 mod entra;
 pub mod github;
 mod pki;
@@ -12,6 +13,7 @@ mod vault;
 
 use std::{path::PathBuf, sync::LazyLock};
 
+pub use arm::Arm;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use entra::Entra;
 pub use github::GitHub;

@@ -56,7 +56,7 @@ impl From<ReleaseJson> for Release {
 pub(super) fn listing_json(tag: &Tag, listing: &Listing, draft: bool) -> Value {
     json!({
         "tag_name": tag,
-        "target_commitish": listing.target,
+        "target_commitish": listing.shown_target(),
         "name": listing.title,
         "body": listing.notes,
         "draft": draft,

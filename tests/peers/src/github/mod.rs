@@ -6,6 +6,7 @@
 mod actions;
 mod assets;
 mod auth;
+mod deployments;
 mod git;
 mod graphql;
 mod issues;
@@ -24,6 +25,7 @@ pub use actions::Run;
 pub use assets::LINK_SIGNATURE;
 use auth::Caller;
 use axum::body::Body;
+pub use deployments::Deployment;
 pub use issues::Issue;
 use serde_json::{Value, json};
 
@@ -131,6 +133,9 @@ pub struct Repository {
     pub workflows: BTreeMap<String, Vec<String>>,
     pub runs: Vec<Run>,
     pub issues: Vec<Issue>,
+    pub deployments: Vec<Deployment>,
+    /// By commit.
+    pub check_runs: BTreeMap<String, Vec<Value>>,
 }
 
 #[derive(Clone)]
@@ -393,6 +398,8 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
         ["releases", rest @ ..] => call.releases(rest),
         ["actions", rest @ ..] => call.actions(rest),
         ["issues", rest @ ..] => call.issues(rest),
+        ["deployments", rest @ ..] => call.deployments(rest),
+        ["commits", commit, "check-runs"] => call.check_runs(commit),
         rest => call.other(rest),
     };
     server::with(response, "x-ratelimit-remaining", 4999)

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::Indexes;
 use crate::{
     documents::Commit,
     error::{Context, Result, same, same_or_absent},
-    services::{actions::Oidc, git::Checkout},
+    services::{actions::Oidc, git::Checkout, retry::Retry},
+    ticket::Fleet,
 };
 
 pub(crate) struct RunIdentity {
@@ -27,24 +27,23 @@ pub(crate) struct ActionsRun {
     pub(crate) oidc: Oidc,
 }
 
-impl Indexes<'_> {
+impl RunIdentity {
     /// Gives the commit of the ops repository on whose behalf this run publishes.
-    pub(super) async fn check_run(&self) -> Result<Commit> {
-        let commit = match &self.identity.actions {
-            Some(run) => self
-                .check_actions(run)
+    pub(super) async fn check(&self, fleet: &Fleet, retry: &Retry) -> Result<Commit> {
+        let commit = match &self.actions {
+            Some(run) => Self::check_actions(run, fleet, retry)
                 .await
-                .or_hint("indexes are published only by the ops repository's own workflow")?,
-            None => self.fleet.main(&self.fleet.settings.ops).await?.tip()?.clone(),
+                .or_hint("this is published only by the ops repository's own workflow")?,
+            None => fleet.main(&fleet.settings.ops).await?.tip()?.clone(),
         };
-        if let Some(given) = &self.identity.workflow_commit {
+        if let Some(given) = &self.workflow_commit {
             same("WORKFLOW_COMMIT", &commit, given)?;
         }
         Ok(commit)
     }
 
-    async fn check_actions(&self, run: &ActionsRun) -> Result<Commit> {
-        let settings = &self.fleet.settings;
+    async fn check_actions(run: &ActionsRun, fleet: &Fleet, retry: &Retry) -> Result<Commit> {
+        let settings = &fleet.settings;
         let ops = settings.ops.as_str().to_ascii_lowercase();
         same("GITHUB_REPOSITORY", &ops, &run.repository.to_ascii_lowercase())?;
         let sha: Commit = run.sha.parse().about("GITHUB_SHA")?;
@@ -53,7 +52,7 @@ impl Indexes<'_> {
             None => None,
         };
         same_or_absent("the checkout's head", Some(&sha), head.as_ref())?;
-        let claims = self.transaction.retry.run(|| run.oidc.claims()).await?;
+        let claims = retry.run(|| run.oidc.claims()).await?;
         same("the OIDC token's repository", &ops, &claims.repository.to_ascii_lowercase())?;
         same(
             "the OIDC token's ref",

@@ -1,0 +1,111 @@
+//! Deployments and their statuses, and the checks of a commit.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::GitHub;
+use crate::{
+    documents::{Commit, Repository},
+    error::Result,
+};
+
+#[derive(Deserialize)]
+pub(crate) struct Deployment {
+    pub(crate) id: u64,
+    #[serde(default)]
+    pub(crate) payload: Value,
+}
+
+/// Which deployments are meant.
+#[derive(Clone, serde::Serialize, Deserialize)]
+pub(crate) struct DeploymentLog {
+    pub(crate) repository: Repository,
+    pub(crate) task: String,
+    pub(crate) environment: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct CheckRun {
+    pub(crate) name: String,
+    /// Null until it has ended.
+    pub(crate) conclusion: Option<String>,
+}
+
+impl GitHub {
+    /// Newest first.
+    pub(crate) async fn deployments(&self, log: &DeploymentLog) -> Result<Vec<Deployment>> {
+        let call = self.call(&log.repository, "listing deployments");
+        let mut url = call.url(&["deployments"]);
+        url.query_pairs_mut()
+            .extend_pairs([("task", &log.task), ("environment", &log.environment)]);
+        let pages = call.pages::<Vec<Deployment>>(url).await?;
+        let mut all = Vec::from_iter(pages.into_iter().flatten().flatten());
+        all.sort_by_key(|deployment| std::cmp::Reverse(deployment.id));
+        Ok(all)
+    }
+
+    /// Each call makes another.
+    pub(crate) async fn create_deployment(
+        &self,
+        log: &DeploymentLog,
+        commit: &Commit,
+        payload: Value,
+    ) -> Result<Deployment> {
+        // By default GitHub would merge the main branch into the ref, and demand green statuses.
+        let body = json!({
+            "ref": commit, "task": log.task, "environment": log.environment, "payload": payload,
+            "auto_merge": false, "required_contexts": [], "production_environment": true,
+        });
+        let call = self.call(&log.repository, "recording a deployment");
+        call.send_json(Method::POST, &["deployments"], body).await?.json()
+    }
+
+    /// Its states, newest first.
+    pub(crate) async fn deployment_states(
+        &self,
+        log: &DeploymentLog,
+        id: u64,
+    ) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Status {
+            id: u64,
+            state: String,
+        }
+        let call = self.call(&log.repository, "reading a deployment's statuses");
+        let path = ["deployments", &id.to_string(), "statuses"];
+        let mut statuses: Vec<Status> = call.list(&path).await?.unwrap_or_default();
+        statuses.sort_by_key(|status| std::cmp::Reverse(status.id));
+        Ok(statuses.into_iter().map(|status| status.state.to_ascii_lowercase()).collect())
+    }
+
+    pub(crate) async fn set_deployment_state(
+        &self,
+        log: &DeploymentLog,
+        id: u64,
+        state: &str,
+    ) -> Result<()> {
+        let call = self.call(&log.repository, "setting a deployment's status");
+        let path = ["deployments", &id.to_string(), "statuses"];
+        call.send_json(Method::POST, &path, json!({ "state": state }))
+            .await?
+            .json::<Value>()
+            .map(drop)
+    }
+
+    /// The latest run of each check.
+    pub(crate) async fn check_runs(
+        &self,
+        repository: &Repository,
+        commit: &Commit,
+    ) -> Result<Vec<CheckRun>> {
+        #[derive(Deserialize)]
+        struct Page {
+            check_runs: Vec<CheckRun>,
+        }
+        let call = self.call(repository, format_args!("reading the checks of {commit:.12}"));
+        let pages =
+            call.pages::<Page>(call.url(&["commits", commit.as_str(), "check-runs"])).await?;
+        Ok(pages.into_iter().flatten().flat_map(|page| page.check_runs).collect())
+    }
+}
