@@ -148,7 +148,6 @@ fn check_admission(admission: &Admission, report: &Report) -> Result<(), Mismatc
 #[derive(Clone, Debug)]
 pub(crate) struct Evidence {
     pub(crate) findings: Findings,
-    pub(crate) series: Series,
     pub(crate) key_id: String,
     pub(crate) manifest_sha256: Sha256,
 }
@@ -184,8 +183,7 @@ impl Evidence {
             .about(&signed_names.manifest)?;
         same_entries("sources", &expected, &signed.manifest.sources)
             .about(&signed_names.manifest)?;
-        let (series, key_id) = (series.clone(), signed.manifest.key_id);
-        Ok(Self { findings, series, key_id, manifest_sha256: signed.id })
+        Ok(Self { findings, key_id: signed.manifest.key_id, manifest_sha256: signed.id })
     }
 
     /// A signature does not say what it is of, so it counts under either name.

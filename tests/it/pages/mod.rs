@@ -1,6 +1,7 @@
 //! The pages of the docs, followed word for word.
 
 mod builder;
+mod deployment;
 mod fleet;
 mod reviewer;
 mod workflow;
@@ -69,6 +70,7 @@ fn fleet_runner(fleet: &CloudFleet) -> Runner<'_> {
         vars: json!({
             "AZURE_CLIENT_ID": lexops_peers::Entra::CLIENT,
             "AZURE_TENANT_ID": lexops_peers::Entra::TENANT,
+            "AZURE_SUBSCRIPTION_ID": lexops_peers::Arm::SUBSCRIPTION,
             "AZURE_KEY_VAULT": "vault",
             "AZURE_KEY_NAME": Vault::KEY,
         }),

@@ -48,8 +48,12 @@ impl Runner<'_> {
             std::iter::successors(Some(job), |job| by_name.get(job["needs"].as_str()?)).count()
         });
 
-        let mut log = String::new();
+        let (mut log, mut has_failed) = (String::new(), false);
         for job in jobs {
+            // A job that is to run after a failure runs only then.
+            if job["if"].as_str().is_some_and(|it| it.contains("!= 'success'")) != has_failed {
+                continue;
+            }
             let matrix = job["strategy"]["matrix"].as_object().and_then(|it| it.iter().next());
             let plain = json!([job["runs-on"]]);
             let (axis, values) = matrix.map_or(("runner", &plain), |(axis, values)| (axis, values));
@@ -74,10 +78,12 @@ impl Runner<'_> {
                 ] {
                     machine.sandbox.set(name, value);
                 }
-                log += &machine.steps(&job["steps"])?;
+                let ran = machine.steps(&job["steps"]);
+                has_failed |= ran.is_err();
+                log += &ran.unwrap_or_else(|log| log);
             }
         }
-        Ok(log)
+        if has_failed { Err(log) } else { Ok(log) }
     }
 
     pub fn machine(&self, label: &str, job: &Value, inputs: &Value) -> Machine {
