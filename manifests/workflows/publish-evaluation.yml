@@ -40,6 +40,8 @@ jobs:
     runs-on: <<runner>>
     environment: <<environment>>
     timeout-minutes: 90
+    outputs:
+      error_code: ${{ steps.prepare.outputs.error_code }}
     permissions:
       contents: write # to see and complete the draft
       id-token: write # to prove the branch and the environment, to lexops and to Azure
@@ -51,6 +53,7 @@ jobs:
       <<setup>>
       <<azure_cli>>
       - name: Prepare
+        id: prepare
         <<working_directory>>
         env:
           <<tokens>>
@@ -105,6 +108,8 @@ jobs:
   verify:
     name: Verify what is public
     needs: publish
+    # A job that died may have sent the patch.
+    if: always() && needs.publish.result != 'skipped'
     runs-on: <<runner>>
     environment: <<environment>>
     timeout-minutes: 30
@@ -123,11 +128,12 @@ jobs:
           <<blobs>>
         run: exec lexops publish evaluation --phase verify
 
-  # `prepare` stops the candidate itself, unless it is killed outright.
+  # `prepare` stops the candidate itself, unless it is killed outright. With no draft, the
+  # revision was never this run's.
   deactivate:
     name: Stop the candidate
     needs: prepare
-    if: always() && needs.prepare.result != 'success'
+    if: always() && needs.prepare.result != 'success' && needs.prepare.outputs.error_code != 'DRAFT_MISSING' && needs.prepare.outputs.error_code != 'USAGE'
     runs-on: <<runner>>
     environment: <<environment>>
     timeout-minutes: 30

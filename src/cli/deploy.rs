@@ -23,7 +23,13 @@ pub(super) enum Command {
     /// Verify a candidate's evidence and give it all the traffic; a failure puts the traffic back
     Promote(Switch),
     /// The same for a revision that has had the traffic before, whose evidence may be old
-    Rollback(Switch),
+    Rollback {
+        #[command(flatten)]
+        switch: Switch,
+        /// Take it that the target has had the traffic, though no receipt of lexops says so
+        #[arg(long)]
+        assume_served: bool,
+    },
     /// Stop a revision that a killed run left running; one that has traffic is refused
     Deactivate {
         /// The revision [env: CANDIDATE_REVISION]
@@ -72,8 +78,10 @@ impl Command {
         match self {
             Self::Status => status(project).await,
             Self::Candidate(candidate) => candidate.run(project).await,
-            Self::Promote(switch) => switch.run(project, Operation::Promote).await,
-            Self::Rollback(switch) => switch.run(project, Operation::Rollback).await,
+            Self::Promote(switch) => switch.run(project, Operation::Promote, false).await,
+            Self::Rollback { switch, assume_served } => {
+                switch.run(project, Operation::Rollback, assume_served).await
+            }
             Self::Deactivate { revision } => {
                 let (control, revision) = (project.control()?, evaluation::candidate(revision)?);
                 let rested = control.deactivate(&revision).await?;
@@ -142,7 +150,12 @@ impl Candidate {
 }
 
 impl Switch {
-    async fn run(self, project: &Project, operation: Operation) -> Result<Output> {
+    async fn run(
+        self,
+        project: &Project,
+        operation: Operation,
+        assume_served: bool,
+    ) -> Result<Output> {
         let Self { revision, expected_current, evaluation, prior_receipt, verifier, dry_run } =
             self;
         let verifier_commit = verifier.resolve()?;
@@ -153,6 +166,7 @@ impl Switch {
             evaluation,
             verifier_commit,
             prior_receipt,
+            assume_served,
             dry_run,
         };
         let (deployer, settings) = (project.deployer()?, project.evaluation()?);

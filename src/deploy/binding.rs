@@ -144,6 +144,27 @@ impl Control {
             .about(&revision.name)
     }
 
+    /// A revision cannot be changed, so `deploy.candidate` must be as it was when that was made.
+    pub(super) fn check_settings(&self, revision: &Revision) -> Result<()> {
+        let (wanted, facts) = (&self.settings.candidate, self.facts(revision));
+        let replicas = wanted.replicas.map(|it| it.to_string());
+        let sizes = [
+            ("cpu", wanted.cpu.map(|it| it.to_string())),
+            ("memory", wanted.memory.as_deref().map(bytes)),
+            ("min replicas", replicas.clone()),
+            ("max replicas", replicas),
+        ];
+        for (name, found) in &facts {
+            if let Some((_, Some(expected))) = sizes.iter().find(|(size, _)| size == name) {
+                same(name, expected, found).about(&revision.name)?;
+            }
+        }
+        let same_variable = |(name, value): (&String, &String)| {
+            same_or_absent(name, Some(value.as_str()), revision.variable(name))
+        };
+        wanted.env.iter().try_for_each(same_variable).about(&revision.name)
+    }
+
     /// All that can be compared while the revision is inactive.
     pub(crate) async fn check_at_rest(
         &self,

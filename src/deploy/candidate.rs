@@ -71,13 +71,16 @@ impl Deployer<'_> {
             None => self.build_image(hook, (commit, manifest_set), &tags, folder.path()).await?,
         };
         let build = Build { code_commit: commit.clone(), manifest_set, image };
-        found.iter().try_for_each(|revision| control.check_build(revision, &build))?;
+        if let Some(revision) = &found {
+            control.check_build(revision, &build)?;
+            let hint =
+                format!("`--attempt {}` makes one with today's settings", request.attempt + 1);
+            control.check_settings(revision).or_hint(hint)?;
+        }
 
         let has_traffic = app.weight(&name) > 0;
         if !has_traffic {
-            if let Some(kept) = control.settings.keep_inactive {
-                control.keep(kept + 1).await?;
-            }
+            control.make_room(&name).await?;
             let try_out = async {
                 control.create(&name, &build).await?;
                 control.activate(&name).await?;

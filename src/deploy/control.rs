@@ -216,6 +216,24 @@ impl Control {
         self.wait(&format!("{to} has all the traffic"), look).await
     }
 
+    /// Whether this machine has ever set out to make that move.
+    pub(super) fn has_routed(&self, from: &RevisionName, to: &RevisionName) -> Result<bool> {
+        let input = Move { app: self.app.id.clone(), from: from.clone(), to: to.clone() };
+        self.job().has_begun::<MoveTraffic>("traffic", &input)
+    }
+
+    /// Raises Azure's limit so far that it purges nothing when this revision is deactivated.
+    pub(super) async fn make_room(&self, name: &RevisionName) -> Result<()> {
+        let Some(kept) = self.settings.keep_inactive else { return Ok(()) };
+        let revisions = self.app.revisions().await?;
+        let others = revisions.iter().filter(|it| !it.is_active() && it.name != *name).count();
+        let needed = kept.max(others.try_into().unwrap_or(kept)) + 1;
+        match self.settled().await?.inactive_limit() {
+            Some(limit) if limit >= needed => Ok(()),
+            _ => self.keep(needed).await,
+        }
+    }
+
     /// Sets how many inactive revisions Azure keeps.
     pub(super) async fn keep(&self, limit: u32) -> Result<()> {
         let input = Limit { app: self.app.id.clone(), limit };

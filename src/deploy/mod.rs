@@ -43,7 +43,7 @@ pub(crate) enum DeployError {
     Failed(RevisionName, String),
     #[error("the {hook} hook succeeded and wrote no {what}")]
     NoOutput { hook: &'static str, what: String },
-    #[error("{0} has never had the traffic, so there is nothing to roll back to")]
+    #[error("no receipt shows that {0} has ever had the traffic")]
     NeverServed(RevisionName),
     #[error("the newest receipt differs: expected {expected}, found {found}")]
     OtherReceipt { expected: String, found: String },
@@ -69,7 +69,9 @@ impl Diagnostic for DeployError {
             ),
             Self::NoOutput { .. } => refused("HOOK_OUTPUT_MISSING")
                 .hint("it must write to the path that {out} stands for"),
-            Self::NeverServed(_) => refused("NEVER_PROMOTED").hint("use `lexops deploy promote`"),
+            Self::NeverServed(_) => refused("NEVER_PROMOTED").hint(
+                "use `lexops deploy promote`; or, if you know that it has, add --assume-served",
+            ),
             Self::OtherReceipt { .. } => conflict("RECEIPT_DIFFERS").hint(LOOK),
             Self::ChecksPending { .. } => Diagnosis::new(Status::Waiting, "CHECKS_PENDING")
                 .hint("run the same command again once they have"),

@@ -6,6 +6,8 @@
 //!
 //! A run that finds the traffic moved, and the receipt of this very move open, goes on from there.
 
+use std::sync::{Arc, OnceLock};
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -38,6 +40,8 @@ pub(crate) struct SwitchRequest {
     pub(crate) verifier_commit: Option<Commit>,
     /// The newest successful receipt, if the operator names it.
     pub(crate) prior_receipt: Option<u64>,
+    /// The operator vouches that the target has had the traffic, where no receipt says so.
+    pub(crate) assume_served: bool,
     pub(crate) dry_run: bool,
 }
 
@@ -102,7 +106,8 @@ impl Deployer<'_> {
             evaluation_manifest_sha256: evidence.manifest_sha256,
             verifier_commit: verifier.commit.clone(),
         };
-        let undo = Undo { control: self.control.clone(), receipts: self.receipts(), switch };
+        let (control, receipts) = (self.control.clone(), self.receipts());
+        let undo = Undo { control, receipts, switch, begun: Arc::default() };
         Promotion { deployer: self, settings, request, release, evidence, verifier, undo }
             .run(&app)
             .await
@@ -124,7 +129,7 @@ impl Deployer<'_> {
 
 impl Promotion<'_> {
     async fn run(&self, app: &App) -> Result<Switched> {
-        let Undo { control, receipts, switch } = &self.undo;
+        let Undo { control, receipts, switch, .. } = &self.undo;
         let done =
             |receipt, already_done| Switched { switch: switch.clone(), receipt, already_done };
         let has_moved = app.weight(&switch.revision) == 100;
@@ -140,6 +145,8 @@ impl Promotion<'_> {
                 Some(Receipt { id, .. }) => return Ok(done(Some(id), true)),
                 None => control.require_traffic(app, &[&switch.previous_revision])?,
             }
+        } else if !control.has_routed(&switch.previous_revision, &switch.revision)? {
+            control.require_traffic(app, &[&switch.previous_revision])?;
         } else if !control.revision(&switch.previous_revision).await?.is_active() {
             return Ok(done(None, true));
         }
@@ -158,6 +165,7 @@ impl Promotion<'_> {
                 self.verify(bench).await?;
                 open = self.commit(prior).await?;
             }
+            self.undo.begun.get_or_init(|| open);
             self.finish(open).await
         };
         let result = forward.await;
@@ -187,31 +195,26 @@ impl Promotion<'_> {
         if self.request.prior_receipt.is_some() {
             same_receipt(self.request.prior_receipt, prior)?;
         }
-        if self.request.operation == Operation::Rollback && !self.has_served(prior).await? {
+        if self.request.operation == Operation::Rollback && !self.has_served().await? {
             return Err(DeployError::NeverServed(target.clone()).into());
         }
         Ok(prior)
     }
 
     /// A rollback accepts old evidence, and so must not be a way to promote.
-    async fn has_served(&self, prior: Option<u64>) -> Result<bool> {
-        let Undo { control, receipts, switch } = &self.undo;
-        let target = &switch.revision;
-        if let Some(receipts) = receipts.as_ref().filter(|_| prior.is_some()) {
-            let names_it = |it: &Switch| [&it.revision, &it.previous_revision].contains(&target);
-            let is_proof = |it: &Receipt| {
-                it.ending == Some(Ending::Success) && it.switch.as_ref().is_some_and(names_it)
-            };
-            if receipts.find(is_proof).await?.is_some() {
-                return Ok(true);
+    async fn has_served(&self) -> Result<bool> {
+        let Undo { receipts, switch, .. } = &self.undo;
+        let names_it =
+            |it: &Switch| [&it.revision, &it.previous_revision].contains(&&switch.revision);
+        let is_proof = |it: &Receipt| {
+            it.ending == Some(Ending::Success) && it.switch.as_ref().is_some_and(names_it)
+        };
+        match receipts {
+            Some(receipts) if !self.request.assume_served => {
+                Ok(receipts.find(is_proof).await?.is_some())
             }
+            _ => Ok(self.request.assume_served),
         }
-        // Before the first receipt, only the order of their making can tell.
-        let names = Vec::from_iter(control.app.revisions().await?.into_iter().map(|it| it.name));
-        Ok(prior.is_none()
-            && names
-                .windows(2)
-                .any(|pair| pair == [target.clone(), switch.previous_revision.clone()]))
     }
 
     async fn verify(&self, bench: &super::Workbench<'_>) -> Result<()> {
@@ -232,7 +235,7 @@ impl Promotion<'_> {
 
     /// The last look, and the receipt that says what is about to happen.
     async fn commit(&self, prior: Option<u64>) -> Result<Option<u64>> {
-        let Undo { control, receipts, switch } = &self.undo;
+        let Undo { control, receipts, switch, .. } = &self.undo;
         control.require_traffic(&control.settled().await?, &[&switch.previous_revision])?;
         let is_running = control.revision(&switch.revision).await?.is_running();
         same("being active and running", &true, &is_running).about(&switch.revision)?;
@@ -242,7 +245,7 @@ impl Promotion<'_> {
     }
 
     async fn finish(&self, receipt: Option<u64>) -> Result<()> {
-        let Undo { control, receipts, switch } = &self.undo;
+        let Undo { control, receipts, switch, .. } = &self.undo;
         control.route(&switch.previous_revision, &switch.revision).await?;
         control.publicly_serving(&Build::of(&self.evidence.findings)).await?;
         self.trim().await?;
@@ -270,44 +273,66 @@ fn same_receipt(expected: Option<u64>, found: Option<u64>) -> Result<(), DeployE
     if expected == found { Ok(()) } else { Err(DeployError::OtherReceipt { expected, found }) }
 }
 
-/// Puts things back as they were. It goes by what it reads, and not by how far the run had got.
+/// Puts things back as they were. It goes by what it reads, since a reply may have been lost.
 #[derive(Clone)]
 struct Undo {
     control: Control,
     receipts: Option<Receipts>,
     switch: Switch,
+    /// Set, with its receipt, once the move is this run's own. Before that, it is another run's.
+    begun: Arc<OnceLock<Option<u64>>>,
 }
 
 impl Undo {
     async fn run(&self) -> Result<()> {
-        let Self { control, receipts, switch } = self;
+        let Self { control, receipts, switch, begun } = self;
         let (target, former) = (&switch.revision, &switch.previous_revision);
         let app = control.settled().await?;
         if app.weight(target) > 0 {
+            if begun.get().is_none() {
+                return Ok(());
+            }
             // With traffic on a third revision, someone else is at work.
             control.require_traffic(&app, &[former, target])?;
-            control.activate(former).await?;
-            let look = || async {
-                match control.revision(former).await? {
-                    revision if revision.is_running() => Ok(Ok(())),
-                    revision => not_yet(format!(
-                        "its runningState is {:?}",
-                        revision.properties.running_state
-                    )),
-                }
-            };
-            control.wait(&format!("{former} runs"), look).await?;
+            self.restart_former().await?;
             control.route(target, former).await?;
-            if let Some(kept) = control.settings.keep_inactive {
-                let needed = kept + u32::from(switch.operation == Operation::Promote);
-                control.keep(needed.max(app.inactive_limit().unwrap_or(0))).await?;
-            }
+            control.make_room(target).await?;
         }
         control.stop(target, true).await?;
-        if let Some(receipts) = receipts
-            && let Some(id) = receipts.still_open(switch).await?
-        {
-            receipts.close(id, Ending::Failure).await?;
+        let Some(receipts) = receipts else { return Ok(()) };
+        let receipt = match begun.get() {
+            Some(receipt) => *receipt,
+            None => receipts.still_open(switch).await?,
+        };
+        match receipt {
+            Some(id) => receipts.close(id, Ending::Failure).await,
+            None => Ok(()),
+        }
+    }
+
+    /// One that is scaled to zero never says "running", so only a failed start is a reason to stop.
+    async fn restart_former(&self) -> Result<()> {
+        let (control, former) = (&self.control, &self.switch.previous_revision);
+        if control.revision(former).await?.is_active() {
+            return Ok(());
+        }
+        control.activate(former).await?;
+        let look = || async {
+            let revision = control.revision(former).await?;
+            let seen = format!("its runningState is {:?}", revision.properties.running_state);
+            match revision.is_running() {
+                true => Ok(Ok(())),
+                false if revision.has_failed() => {
+                    Err(DeployError::Failed(former.clone(), seen).into())
+                }
+                false => not_yet(seen),
+            }
+        };
+        match control.wait(&format!("{former} runs"), look).await {
+            Err(error) if error.code() == "NOT_READY" => {
+                control.retry().reporter.warn(&error.to_string())
+            }
+            started => started?,
         }
         Ok(())
     }

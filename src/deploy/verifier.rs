@@ -47,9 +47,15 @@ impl<'a> Verifier<'a> {
                 let warning = format!("the verifier is {commit}, not the evaluated {evaluated}");
                 deployer.transaction.retry.reporter.warn(&warning);
             }
-            let path = &settings.review_roots;
-            let bytes = code.read(commit, path, ReviewRoots::LIMIT).await?;
-            let review_roots = ReviewRoots::parse(&bytes).about(code.describe(commit, path))?;
+            let (path, tip) = (&settings.review_roots, code.tip()?);
+            let read = async |commit| {
+                let bytes = code.read(commit, path, ReviewRoots::LIMIT).await?;
+                ReviewRoots::parse(&bytes).about(code.describe(commit, path))
+            };
+            let mut review_roots = read(commit).await?;
+            if tip != commit {
+                review_roots.revoke_as(&read(tip).await?);
+            }
             Result::<_>::Ok(Self { deployer, settings, commit: commit.clone(), review_roots })
         };
         choose.await.gate(Gate::Sources)

@@ -209,6 +209,17 @@ pub(crate) struct Authority {
     pub(crate) key: TrustRoot,
 }
 
+impl ReviewRoots {
+    /// A key that has been revoked since must not stay good for an older commit.
+    pub(crate) fn revoke_as(&mut self, later: &Self) {
+        for Authority { key, .. } in &mut self.authorities {
+            let twins = later.authorities.iter().map(|it| &it.key);
+            let mut twins = twins.filter(|it| it.fingerprint_sha256 == key.fingerprint_sha256);
+            key.revoked_at = key.revoked_at.or(twins.find_map(|it| it.revoked_at));
+        }
+    }
+}
+
 impl Document for ReviewRoots {
     const NAME: &str = "review-roots file";
     const SCHEMAS: &[&str] = &["lex-assistant-eval-review-roots/1"];

@@ -92,6 +92,12 @@ impl Job<'_> {
         Identity::derive(&self.workflow_id, key, E::ID, &Canonical::of(input)?)
     }
 
+    /// Whether the ledger has the effect, in whatever state.
+    pub(crate) fn has_begun<E: Effect>(&self, key: &str, input: &E::Input) -> Result<bool> {
+        let id = self.identity::<E>(key, input)?.operation_id;
+        Ok(self.effects.ledger.inventory()?.iter().any(|entry| *entry.intent.id() == id))
+    }
+
     /// Uses the first occasion whose state is not among `spent`. A failed one is always spent: if
     /// its conflict is still there, the next lookup finds it again.
     async fn run<E: Effect>(

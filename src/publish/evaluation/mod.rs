@@ -13,7 +13,7 @@ use crate::{
     deploy::{Deployer, EvaluationSettings, Verifier},
     disk::Sink,
     documents::{Commit, Repository, RevisionName, Sha256, Tag},
-    error::{Context, Error, Gate, Result, same},
+    error::{Context, Error, Gate, Result, Status, same},
     services::{ServiceError, releases::Release},
     transaction::{LockedRelease, Overrides, Subject},
     verify::Keys,
@@ -105,6 +105,12 @@ impl Evaluations<'_> {
             };
             if let Err(error) = &result {
                 transaction.record_stop(&subject, error).await;
+                // It may have been running already. In a conflict, it is another run's.
+                if error.status() != Status::Conflict
+                    && let Err(more) = self.deployer.control.deactivate(&request.revision).await
+                {
+                    transaction.retry.reporter.warn(&more.to_string());
+                }
             }
             release = result?;
             if let Some(manifest_sha256) = kind.manifest_sha256().filter(|_| release.draft) {

@@ -18,12 +18,14 @@ const VAULT: [&str; 2] =
     ["AZURE_KEY_VAULT: ${{ vars.AZURE_KEY_VAULT }}", "AZURE_KEY_NAME: ${{ vars.AZURE_KEY_NAME }}"];
 const KEY: [&str; 1] = ["LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}"];
 
-const AZURE_CLI: [&str; 5] = [
+const AZURE_CLI: [&str; 7] = [
     "- uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0",
     "  with:",
     "    client-id: ${{ vars.AZURE_CLIENT_ID }}",
     "    tenant-id: ${{ vars.AZURE_TENANT_ID }}",
     "    subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}",
+    "- name: Get the hooks' token while the login's assertion lasts",
+    "  run: az account get-access-token --scope https://management.azure.com/.default --output none",
 ];
 
 // No package is installed by name: whoever held that name would run beside the signing key.

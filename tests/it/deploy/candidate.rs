@@ -129,6 +129,9 @@ fn a_candidate_that_fails_or_is_interrupted_is_stopped() {
     app.finish(run).exits(5);
     assert!(is_at_rest());
     assert!(text(&app.ok(&second)["revision"]).ends_with("-2"));
+    assert_eq!(app.cloud.arm.state().revisions.len(), 4, "a candidate had another purged");
+    app.configure("deploy.candidate.cpu", "2.0");
+    app.fails(&second, 1, "MISMATCH").says("cpu differs: expected 2, found 1").says("--attempt 3");
 }
 
 #[test]

@@ -259,4 +259,6 @@ fn evidence_can_be_published_to_the_embedded_host() {
     assert_eq!((app.public_tags().len(), app.drafts().len()), (1, 0));
     assert_eq!(app.ok(&promote)["receipt"], json!(null));
     assert_eq!(app.ok(&promote)["already_done"], true);
+    app.cloud.arm.state().add("web--third", json!({}), true);
+    app.fails(&promote.replace("web--old", "web--third"), 4, "TRAFFIC_DIFFERS");
 }

@@ -83,6 +83,16 @@ fn an_activation_that_does_not_show_yet_is_countermanded() {
 }
 
 #[test]
+fn a_candidate_that_was_running_already_is_stopped_by_an_early_failure() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    let app = Deployed::on(&fleet);
+    app.cloud.arm.state().revision(NEW).is_wanted = true;
+    app.write("prepare.sh", "exit 1");
+    app.fails(&app.staged(NEW).0, 1, "HOOK_FAILED");
+    assert_stopped_and_private(&app);
+}
+
+#[test]
 fn a_cleanup_that_fails_fails_the_run() {
     let Some(fleet) = CloudFleet::new() else { return };
     let app = Deployed::on(&fleet);

@@ -70,7 +70,9 @@ fn with_the_wrong_expected_revision_or_evidence_nothing_changes() {
     app.fails(&promote.replace(NEW, "web--third"), 1, "MISMATCH")
         .says("expected web--third, found web--new");
     app.fails(&promote.replace(NEW, OLD), 2, "USAGE");
-    app.fails(&promote.replace("promote", "rollback"), 1, "NEVER_PROMOTED");
+    let rollback = promote.replace("promote", "rollback");
+    app.fails(&rollback, 1, "NEVER_PROMOTED");
+    app.ok(&format!("{rollback} --assume-served --dry-run"));
     let (_, draft) = app.staged("web--third");
     let unpublished = format!(
         "deploy promote --revision web--third --expected-current {OLD} --evaluation {draft}"
@@ -143,6 +145,25 @@ fn a_failure_after_the_move_puts_the_traffic_back() {
     assert_restored();
     app.ok(&promote);
     assert_eq!(app.receipts(), ["failure", "failure", "failure", "failure", "success"]);
+
+    // The target of a rollback is the oldest revision, and so the first that Azure would purge.
+    let rollback = format!("deploy rollback {}", app.evaluated(OLD, NEW));
+    app.cloud.arm.state().add("web--third", json!({}), false);
+    app.cloud.arm.state().inactive_limit = 2;
+    app.cloud.github.api.fail("POST /statuses", 1, Fault::status(403));
+    app.fails(&rollback, 5, "SERVICE_DENIED");
+    assert_eq!(app.picture(), format!("{PROMOTED}, web--third 0"));
+}
+
+#[test]
+fn a_move_that_another_run_has_made_is_not_undone() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    let app = Deployed::on(&fleet);
+    let run = app.until_hook(&format!("deploy promote {}", app.evaluated(NEW, OLD)), "probe");
+    app.cloud.arm.state().traffic = json!([{ "revisionName": NEW, "weight": 100 }]);
+    app.write("go", "");
+    app.finish(run).fails(4, "TRAFFIC_DIFFERS");
+    assert_eq!(app.picture(), "web--old 0*, web--new 100*");
 }
 
 #[test]

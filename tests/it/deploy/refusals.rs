@@ -74,8 +74,15 @@ fn a_wrong_signer_is_refused() {
         refused(&app, &app.staged_by_hand(&evaluation, |_| ()), "KEY_UNTRUSTED").says(words);
     }
 
-    let mut roots: Value = serde_json::from_str(&app.text("trust-roots.json")).unwrap();
     let reviewers: Value = serde_json::from_str(&app.text("review-roots.json")).unwrap();
+    let mut revoked = reviewers.clone();
+    revoked["authorities"][0]["revoked_at"] = "2026-09-01T00:00:00Z".into();
+    app.write("revoked.json", revoked.to_string());
+    app.commit("app", "main", "cp $OLDPWD/revoked.json review-roots.json");
+    refused(&app, &app.staged_by_hand(&app.evaluation(NEW), |_| ()), "KEY_REVOKED");
+    app.commit("app", "main", "cp $OLDPWD/review-roots.json .");
+
+    let mut roots: Value = serde_json::from_str(&app.text("trust-roots.json")).unwrap();
     roots.as_array_mut().unwrap().push(reviewers["authorities"][0].clone());
     app.write("trust-roots.json", roots.to_string());
     refused(&app, &app.staged_by_hand(&app.evaluation(NEW), |_| ()), "KEY_UNTRUSTED")

@@ -42,11 +42,27 @@ fn the_workflow_publishes_and_its_fallback_stops_what_a_killed_job_left() {
     app.configure("deploy.subscription", "");
     app.ok("workflows write");
     let commit = |more: &str| {
-        app.commit("ops", "main", &format!("(cd $OLDPWD; tar c lexops.toml hook.sh .github) | tar x; {more}"))
+        app.commit(
+            "ops",
+            "main",
+            &format!("(cd $OLDPWD; tar c lexops.toml hook.sh .github) | tar x; {more}"),
+        )
     };
     let publish = app.staged_by_hand(&app.evaluation(NEW), |_| ());
-    let inputs = json!({ "evaluation_release": publish.split(' ').nth(3), "candidate_revision": NEW });
+    let inputs =
+        json!({ "evaluation_release": publish.split(' ').nth(3), "candidate_revision": NEW });
     let run = || fleet_runner(&fleet).run("publish-evaluation.yml", "refs/heads/main", &inputs);
+
+    commit("true");
+    app.cloud.arm.state().revision(NEW).is_wanted = true;
+    let absent = format!("assistant-eval-{0}-{0}", "f".repeat(12));
+    for (tag, words) in [(&absent[..], "stage evaluation"), ("assistant-eval-1", "not of the form")]
+    {
+        let mistyped = json!({ "evaluation_release": tag, "candidate_revision": NEW });
+        let log = fleet_runner(&fleet).run("publish-evaluation.yml", "refs/heads/main", &mistyped);
+        assert!(log.unwrap_err().contains(words));
+        assert_eq!(app.picture(), format!("{AT_REST}*"));
+    }
 
     commit("echo 'kill -KILL $PPID' >browser.sh");
     assert!(run().unwrap_err().contains("Deactivated web--new"));
@@ -64,12 +80,18 @@ fn the_workflow_publishes_and_its_fallback_stops_what_a_killed_job_left() {
     assert_eq!((app.cloud.github.public_tags().len(), app.picture()), (1, AT_REST.to_owned()));
     let mut administered = app.cloud.github.api.log();
     administered.retain(|request| request.bearer() == Some(lexops_peers::GitHub::OWNER_TOKEN));
-    assert_eq!(Vec::from_iter(administered.iter().map(|it| it.path())), ["/repos/example/ops/immutable-releases"]);
+    assert_eq!(
+        Vec::from_iter(administered.iter().map(|it| it.path())),
+        ["/repos/example/ops/immutable-releases"]
+    );
 
     let workflow = yaml(&app.text(".github/workflows/publish-evaluation.yml"));
     for (name, job) in workflow["jobs"].as_object().unwrap() {
         let has = |words: &str| job.to_string().contains(words);
-        assert_eq!((has("secrets.LEXOPS_TOKEN"), has("checkout@")), (name == "immutability", name != "immutability"));
+        assert_eq!(
+            (has("secrets.LEXOPS_TOKEN"), has("checkout@")),
+            (name == "immutability", name != "immutability")
+        );
         assert_eq!(has("AZURE_KEY_NAME"), name == "prepare");
     }
 }

@@ -35,6 +35,12 @@ pub fn yaml(text: &str) -> Value {
     serde_norway::from_str(text).unwrap()
 }
 
+/// Judges `needs.JOB.PATH != 'TEXT'`.
+fn differs(needed: &Value, condition: &str) -> bool {
+    let (path, text) = condition.split_once(" != ").unwrap();
+    path.split('.').skip(2).fold(needed, |value, key| &value[key]) != text.trim_matches('\'')
+}
+
 impl Runner<'_> {
     /// Gives the log, as an error if a step failed.
     pub fn run(&self, file: &str, git_ref: &str, inputs: &Value) -> Result<String, String> {
@@ -43,15 +49,21 @@ impl Runner<'_> {
         let sha = git(format!("rev-parse {git_ref}^{{commit}}"));
         let workflow = yaml(&git(format!("show {sha}:.github/workflows/{file}")));
         let by_name = &workflow["jobs"];
-        let mut jobs = Vec::from_iter(by_name.as_object().unwrap().values());
-        jobs.sort_by_key(|&job| {
+        let mut jobs = Vec::from_iter(by_name.as_object().unwrap());
+        jobs.sort_by_key(|&(_, job)| {
             std::iter::successors(Some(job), |job| by_name.get(job["needs"].as_str()?)).count()
         });
 
         let (mut log, mut has_failed) = (String::new(), false);
-        for job in jobs {
-            // A job that is to run after a failure runs only then.
-            if job["if"].as_str().is_some_and(|it| it.contains("!= 'success'")) != has_failed {
+        let mut results = json!({});
+        for (name, job) in jobs {
+            let needed = &results[job["needs"].as_str().unwrap_or_default()];
+            let is_due = match job["if"].as_str().and_then(|it| it.strip_prefix("always() && ")) {
+                Some(conditions) => conditions.split(" && ").all(|it| differs(needed, it)),
+                None => needed.is_null() || needed["result"] == "success",
+            };
+            results[name]["result"] = if is_due { "success" } else { "skipped" }.into();
+            if !is_due {
                 continue;
             }
             let matrix = job["strategy"]["matrix"].as_object().and_then(|it| it.iter().next());
@@ -79,7 +91,16 @@ impl Runner<'_> {
                     machine.sandbox.set(name, value);
                 }
                 let ran = machine.steps(&job["steps"]);
-                has_failed |= ran.is_err();
+                if ran.is_err() {
+                    (has_failed, results[name]["result"]) = (true, "failure".into());
+                }
+                for (key, value) in
+                    machine.sandbox.text("../outputs").lines().flat_map(|it| it.split_once('='))
+                {
+                    if job["outputs"].get(key).is_some() {
+                        results[name]["outputs"][key] = value.into();
+                    }
+                }
                 log += &ran.unwrap_or_else(|log| log);
             }
         }
@@ -90,9 +111,10 @@ impl Runner<'_> {
         let mut sandbox = Sandbox::new();
         sandbox.write("../bin/cargo", CARGO);
         sandbox.write("../path", "");
+        sandbox.write("../outputs", "");
         sandbox.sh("chmod +x ../bin/cargo; mkdir ../temp");
         let beside = |name: &str| sandbox.path("..").join(name).display().to_string();
-        let (temp, path, bin) = (beside("temp"), beside("path"), beside("bin"));
+        let [temp, path, bin, outputs] = ["temp", "path", "bin", "outputs"].map(beside);
         let os = match label.split('-').next() {
             Some("macos") => "macOS",
             Some("windows") => "Windows",
@@ -105,6 +127,7 @@ impl Runner<'_> {
             ("GITHUB_REPOSITORY", self.repository),
             ("GITHUB_RUN_ID", &fastrand::u32(..).to_string()),
             ("GITHUB_PATH", &path),
+            ("GITHUB_OUTPUT", &outputs),
             ("RUNNER_TEMP", &temp),
             ("RUNNER_OS", os),
             ("RUNNER_ARCH", "X64"),

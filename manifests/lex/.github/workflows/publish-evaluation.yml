@@ -40,6 +40,8 @@ jobs:
     runs-on: "ubuntu-latest"
     environment: "production"
     timeout-minutes: 90
+    outputs:
+      error_code: ${{ steps.prepare.outputs.error_code }}
     permissions:
       contents: write # to see and complete the draft
       id-token: write # to prove the branch and the environment, to lexops and to Azure
@@ -65,7 +67,10 @@ jobs:
           client-id: ${{ vars.AZURE_CLIENT_ID }}
           tenant-id: ${{ vars.AZURE_TENANT_ID }}
           subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+      - name: Get the hooks' token while the login's assertion lasts
+        run: az account get-access-token --scope https://management.azure.com/.default --output none
       - name: Prepare
+        id: prepare
         env:
           GH_TOKEN: ${{ github.token }}
           LEXOPS_AZURE_LOGIN: oidc
@@ -128,6 +133,8 @@ jobs:
   verify:
     name: Verify what is public
     needs: publish
+    # A job that died may have sent the patch.
+    if: always() && needs.publish.result != 'skipped'
     runs-on: "ubuntu-latest"
     environment: "production"
     timeout-minutes: 30
@@ -150,11 +157,12 @@ jobs:
           AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}
         run: exec lexops publish evaluation --phase verify
 
-  # `prepare` stops the candidate itself, unless it is killed outright.
+  # `prepare` stops the candidate itself, unless it is killed outright. With no draft, the
+  # revision was never this run's.
   deactivate:
     name: Stop the candidate
     needs: prepare
-    if: always() && needs.prepare.result != 'success'
+    if: always() && needs.prepare.result != 'success' && needs.prepare.outputs.error_code != 'DRAFT_MISSING' && needs.prepare.outputs.error_code != 'USAGE'
     runs-on: "ubuntu-latest"
     environment: "production"
     timeout-minutes: 30
