@@ -77,6 +77,10 @@ pub fn document(bytes: &[u8]) {
     let _ = (ModelManifest::parse(bytes), TicketDraft::parse(bytes), StoredClaim::parse(bytes));
 }
 
+pub fn flow(bytes: &[u8]) {
+    crate::flow::fuzz(bytes);
+}
+
 /// It accepts nothing that `serde_json` reads otherwise, and each spelling keeps the value.
 pub fn json(bytes: &[u8]) {
     let read = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
@@ -151,11 +155,12 @@ pub fn stamp(bytes: &[u8]) {
 #[test]
 fn every_target_survives_damaged_copies_of_its_seeds() {
     type Target = fn(&[u8]);
-    let targets: [(&str, Target); 10] = [
+    let targets: [(&str, Target); 11] = [
         ("article", article),
         ("attestation", attestation),
         ("config", config),
         ("document", document),
+        ("flow", flow),
         ("json", json),
         ("jsonl", jsonl),
         ("key", key),

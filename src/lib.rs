@@ -16,6 +16,8 @@ mod status;
 
 mod config;
 
+mod flow;
+
 mod fleet;
 
 mod inspect;

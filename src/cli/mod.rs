@@ -11,6 +11,7 @@ mod effects;
 mod evaluation;
 mod example;
 mod fleet;
+mod flow;
 mod inspect;
 mod key;
 mod manual;
@@ -102,6 +103,9 @@ enum Command {
     /// Run the night that ingests, derives and queues, or the one-time migration
     #[command(subcommand)]
     Fleet(fleet::Command),
+    /// Compile the repository's release flows, and run one with exact approvals
+    #[command(subcommand)]
+    Flow(flow::Command),
     /// Make a candidate revision of the application, promote it, or roll back
     #[command(subcommand)]
     Deploy(deploy::Command),
@@ -319,6 +323,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Attestation(command) => command.run(session),
         Command::Publish(command) => command.run(session).await,
         Command::Fleet(command) => Box::pin(command.run(session)).await,
+        Command::Flow(command) => Box::pin(command.run(session)).await,
         Command::Deploy(command) => Box::pin(command.run(session)).await,
         Command::Ticket(command) => command.run(session).await,
         Command::Stage(command) => command.run(session).await,

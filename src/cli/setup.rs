@@ -58,7 +58,10 @@ impl Init {
             .line("Next:")
             .line(format_args!("  cd {}", command_line([&folder])))
             .line("  lexops stage upload --publisher alpha --db build/index-alpha.db --vectors build/index-alpha.vectors")
-            .line("  lexops publish index --publisher alpha"))
+            .line("  lexops publish index --publisher alpha")
+            .line("Or let a flow lead, with a person's approvals:")
+            .line("  lexops flow compile")
+            .line(format_args!("  lexops flow run --input publisher=alpha --input queue_commit={}", example.queue_commit)))
     }
 }
 

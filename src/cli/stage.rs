@@ -11,8 +11,10 @@ use super::{
 };
 use crate::{
     config::Project,
-    documents::StagedPair,
+    disk,
+    documents::{StagedPair, json::pretty},
     error::Result,
+    flow::BuildOutput,
     publish::index::{Indexes, Staged},
     ticket::Order,
 };
@@ -25,6 +27,8 @@ pub(super) enum Command {
     Verify(PinArgs),
     /// Mend the staged blobs' metadata and content type, with no new upload
     Repair(PinArgs),
+    /// Write the paths, sizes and digests of a built pair, as the work of a flow asks for them
+    Describe(Describe),
     /// Check the six files of an evaluation, and put them in a private draft
     Evaluation(super::evaluation::Stage),
 }
@@ -50,6 +54,34 @@ pub(super) struct Upload {
     again: bool,
 }
 
+#[derive(Args)]
+pub(super) struct Describe {
+    /// The index, inside the project's folder
+    #[arg(long, value_name = "FILE")]
+    db: PathBuf,
+    /// Its vectors
+    #[arg(long, value_name = "FILE")]
+    vectors: PathBuf,
+    /// Where to write the description
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+impl Describe {
+    async fn run(self, session: &Session) -> Result<Output> {
+        let (flows, files) = (session.project()?.flows()?, [self.db, self.vectors]);
+        let [db, vectors] = [flows.inside(&files[0])?, flows.inside(&files[1])?];
+        let measures = session
+            .offline(move |reporter| {
+                disk::measure_all(&files, |total| reporter.meter("hashing", total))
+            })
+            .await?;
+        let build = BuildOutput::new([(db, measures[0]), (vectors, measures[1])]);
+        disk::write(&self.out, &pretty(&build))?;
+        Ok(Output::new(&build).line(format_args!("Wrote {}", self.out.display())))
+    }
+}
+
 impl Upload {
     async fn run(self, project: &Project, indexes: &Indexes<'_>) -> Result<Output> {
         if self.dispatch
@@ -60,8 +92,9 @@ impl Upload {
             return Err(CliError::Usage(problem.to_owned()).into());
         }
         let (publisher, selector) = self.which.resolve()?;
-        let staged =
-            indexes.stage(&publisher, selector, [&self.db, &self.vectors], self.replace).await?;
+        let staged = indexes
+            .stage(&publisher, selector, [&self.db, &self.vectors], None, self.replace)
+            .await?;
         let Staged { order, pair, is_published } = &staged;
         let headline = match is_published {
             true => format!(
@@ -95,7 +128,8 @@ impl Upload {
                 .lines(call.inputs.iter().map(|(name, value)| format!("  {name}={value}"))));
         }
         let changes = project.effects.changes().len();
-        let run = indexes.dispatch(&project.github, &staged, &call, self.again).await?;
+        let occasion = self.again.then(|| hex::encode(crate::clock::random_bytes(8)));
+        let run = indexes.dispatch(&project.github, &staged, &call, occasion.as_deref()).await?;
         Ok(output
             .with("run_url", &run.url)
             .line(match project.effects.changes().len() > changes {
@@ -114,6 +148,7 @@ impl Command {
         match self {
             Self::Upload(upload) => upload.run(session.project()?, &indexes()?).await,
             Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
+            Self::Describe(describe) => describe.run(session).await,
             Self::Verify(pins) => {
                 let indexes = indexes()?;
                 let (order, pins) = indexes.pinned_order(&pins.resolve()?).await?;

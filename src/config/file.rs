@@ -12,6 +12,7 @@ use crate::{
     deploy::{DeploySettings, EvaluationSettings},
     documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
     fleet::{MigrationSettings, NightlySettings},
+    flow::FlowSettings,
     services::hooks::Hook,
 };
 
@@ -50,6 +51,8 @@ pub(crate) struct ConfigFile {
     pub(super) migration: Option<MigrationSettings>,
     pub(super) deploy: Option<DeploySettings>,
     pub(super) evaluation: Option<EvaluationSettings>,
+    #[serde(default)]
+    pub(super) flows: FlowSettings,
     #[serde(default)]
     pub(super) workflows: WorkflowsSection,
     /// What is particular to a publisher. One with nothing particular needs no entry.

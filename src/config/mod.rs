@@ -6,6 +6,7 @@ mod deploy;
 mod edit;
 mod file;
 mod fleet;
+mod flows;
 mod github;
 mod load;
 mod nightly;

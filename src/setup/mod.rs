@@ -1,6 +1,7 @@
 //! What is written before any release: a configuration, keys, workflows, or a whole example fleet.
 
 pub(crate) mod example;
+pub(crate) mod flows;
 pub(crate) mod keys;
 pub(crate) mod schemas;
 pub(crate) mod workflows;

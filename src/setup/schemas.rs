@@ -10,6 +10,7 @@ use crate::{
         claim::Claim,
         night::{Kpi, Record, Turn},
     },
+    flow::Program,
 };
 
 /// Each schema under the stem of its file in `schemas/`.
@@ -19,6 +20,7 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
         ("claim", schema_for!(Claim)),
         ("corpus-manifest", schema_for!(CorpusManifest)),
         ("dataset-schema", schema_for!(DatasetSchema)),
+        ("flow", schema_for!(Program)),
         ("generation", schema_for!(Generation)),
         ("kpi", schema_for!(Kpi)),
         ("lexops-toml", schema_for!(ConfigFile)),

@@ -192,6 +192,19 @@ impl Staging<'_> {
         check.await.gate(Gate::Staging)
     }
 
+    /// The pair as its labels give it, with no download.
+    pub(crate) async fn describe(&self, pins: &Pins) -> Result<StagedPair> {
+        let blobs = self.inspect(&self.slots(pins)).await.gate(Gate::Staging)?;
+        let [index, vectors] =
+            [(&blobs[0], &pins.index), (&blobs[1], &pins.vectors)].map(|(blob, pin)| StagedBlob {
+                name: blob.name.clone(),
+                etag: blob.etag.clone(),
+                sha256: pin.sha256,
+                size: blob.size,
+            });
+        Ok(StagedPair { index, vectors })
+    }
+
     /// Copies one staged asset, for a run that takes over a sealed release.
     pub(crate) async fn copy(&self, asset: &AssetName, sealed: &Measure, to: &Path) -> Result<()> {
         let id = self.order.id();

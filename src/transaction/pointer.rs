@@ -178,6 +178,16 @@ impl Transaction<'_> {
     /// The code of the one refusal that `--replace-pointer` overrules (rule 8).
     pub(crate) const UNAUTHENTIC: &'static str = "POINTER_UNAUTHENTIC";
 
+    /// As [`Self::reached`], of the pointer as it stands. One that is refused has reached nothing.
+    pub(crate) async fn has_reached(&self, bundle: &Bundle, lineage: &dyn Lineage) -> Result<bool> {
+        let current = CurrentPointer::read(self.store()?, bundle.pointer.owner()).await?;
+        let Some(current) = current else { return Ok(false) };
+        match self.reached(bundle, &current, lineage).await {
+            Err(error) if error.is_refusal() => Ok(false),
+            reached => reached.map(|reached| reached.is_some()),
+        }
+    }
+
     /// Whether the pointer is at this release or past it.
     pub(super) async fn reached(
         &self,

@@ -7,6 +7,7 @@ mod dataset;
 mod deploy;
 mod files;
 mod fleet;
+mod flows;
 mod gates;
 mod history;
 mod hostile;

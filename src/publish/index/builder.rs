@@ -67,11 +67,13 @@ impl Indexes<'_> {
     }
 
     /// Checks the stamp against the ticket, uploads the pair, and leaves its pins on this machine.
+    /// The files must be the `expected` ones, if those are known.
     pub(crate) async fn stage(
         &self,
         publisher: &PublisherId,
         selector: Option<Selector>,
         files: [&Path; 2],
+        expected: Option<[Measure; 2]>,
         replace: bool,
     ) -> Result<Staged> {
         self.fleet.publisher(publisher)?;
@@ -90,6 +92,9 @@ impl Indexes<'_> {
             disk::measure_all(&paths, |total| reporter.meter("hashing", total))
         })
         .await?;
+        for ((expected, found), path) in expected.iter().flatten().zip(&measures).zip(files) {
+            expected.require(found).about(path.display()).gate(Gate::Staging)?;
+        }
 
         let published = self.published_pair(&order, &measures).await?;
         let is_published = published.is_some();

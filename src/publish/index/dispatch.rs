@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Indexes, Staged};
 use crate::{
-    clock::random_bytes,
     effects::{Effect, Policy},
     error::{Diagnosis, Error, Result, Status, conflict, usage},
     services::github::{Dispatch, GitHub, WorkflowCall},
@@ -52,21 +51,17 @@ impl Indexes<'_> {
         })
     }
 
-    /// Starts the workflow, unless this machine has done so for the same inputs and `again` is false.
+    /// Starts the workflow, unless this machine has done so for the same inputs and `occasion`.
     pub(crate) async fn dispatch(
         &self,
         github: &GitHub,
         staged: &Staged,
         call: &WorkflowCall,
-        again: bool,
+        occasion: Option<&str>,
     ) -> Result<Run> {
         let id = staged.order.id();
         let job = self.transaction.effects.job(format!("publish/{}/{}", id.publisher, id.ticket));
-        let key = if again {
-            format!("dispatch/{}", hex::encode(random_bytes(8)))
-        } else {
-            "dispatch".to_owned()
-        };
+        let key = occasion.map_or("dispatch".to_owned(), |it| format!("dispatch/{it}"));
         // A commit to the main branch does not make this another request.
         let mut request = call.clone();
         request.inputs.remove(WORKFLOW_COMMIT);

@@ -8,6 +8,7 @@ mod dispatch;
 pub(crate) mod documents;
 mod lineage;
 mod release;
+mod steps;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
@@ -17,6 +18,7 @@ pub(crate) use companions::CODE_FILE_LIMIT;
 pub(crate) use dispatch::WORKFLOW_FILE;
 pub(crate) use lineage::IndexLineage;
 use serde_json::Value;
+pub(crate) use steps::Position;
 
 use super::{Options, Outcome, Published, RunIdentity, Signing, Trust};
 use crate::{
@@ -91,11 +93,7 @@ impl Indexes<'_> {
 
     /// Repeats G11 from nothing, then deletes the staged pair. Gives the blobs that it deleted.
     pub(crate) async fn cleanup(&self, id: &IndexId) -> Result<(Published, Vec<String>)> {
-        let Subject { repository, tag, .. } = self.subject(id)?;
-        let keys = self.trust.keys(Some(self.fleet), None).await?;
-        let read_back = self.transaction.read_back(&keys);
-        let verified =
-            read_back.verify(&repository, read_back.reader.find(&repository, &tag).await?).await?;
+        let (verified, keys) = self.verified(id).await?;
         let deleted = self.transaction.cleanup(&verified, &self.lineage(&keys)).await?;
         Ok((Published::new(&verified, None), deleted))
     }

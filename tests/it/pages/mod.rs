@@ -3,6 +3,7 @@
 mod builder;
 mod deployment;
 mod fleet;
+mod flows;
 mod reviewer;
 mod workflow;
 

@@ -1,0 +1,158 @@
+//! Flows: a repository's own order, guards and sign-offs around trusted operators.
+//!
+//! ```text
+//! *.flow.ts -> frontend -> draft -> resolve, validate, sort -> artifact -> kernel
+//! ```
+//!
+//! Nothing in a flow is executed, and a flow can only add to what an operator demands. Only
+//! `release` knows what a release is.
+
+mod artifact;
+mod authority;
+mod catalog;
+mod compile;
+mod explain;
+mod frontend;
+mod graph;
+mod inputs;
+mod kernel;
+mod predicate;
+mod program;
+mod projection;
+mod release;
+mod resolve;
+mod run;
+mod state;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod work;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+pub(crate) use authority::{Approval, Identity, Request};
+pub(crate) use compile::Compiled;
+pub(crate) use explain::Explanation;
+pub(crate) use kernel::{Decision, Suspension};
+pub(crate) use program::{Id, Program};
+pub(crate) use release::{BuildOutput, ReleaseOperators};
+pub(crate) use run::{Run, Selection};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub(crate) use state::State;
+pub(crate) use work::{Status as WorkStatus, Verb, WorkView};
+
+use crate::{
+    documents::{ManifestPath, Sha256},
+    error::{Diagnosis, Diagnostic, conflict, refused, unavailable, usage},
+};
+
+/// Where sources and their artifacts lie, from the folder of `lexops.toml`.
+pub(crate) const FOLDER: &str = ".lexops/flows";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FlowError {
+    /// It shows the place in the source.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Drift(String),
+    #[error("{0} changed while the flow was being compiled")]
+    InputChanged(String),
+    #[error("{0} exists, and was not generated from this flow")]
+    Foreign(String),
+    #[error("there is no flow in {FOLDER}")]
+    NoSource,
+    #[error("{0}")]
+    Usage(String),
+    #[error("there is no run {0} here")]
+    NoRun(String),
+    #[error("another process is driving {0}")]
+    Busy(String),
+    #[error("{0} did not bring about {1}, so nothing was committed")]
+    Unverified(Id, String),
+    #[error("the run has taken {0} steps, and is still not done")]
+    Endless(u32),
+    #[error("the current state could not be observed: {0}")]
+    Unobserved(String),
+    #[error("the request differs: expected {expected}, found {found}")]
+    OtherRequest { expected: String, found: Sha256 },
+    #[error("the identity provider of `{role}` differs: expected {expected}, found {found}")]
+    OtherProvider { role: Id, expected: Sha256, found: Sha256 },
+    #[error("{0} has approved this already, with another expiry")]
+    OtherExpiry(String),
+    #[error("the work `{0}` is not requested now")]
+    NotRequested(Id),
+    #[error("the work `{work}` is {state}, so `{verb}` does not apply")]
+    WorkState { work: Id, state: &'static str, verb: &'static str },
+}
+
+impl Diagnostic for FlowError {
+    fn diagnose(&self) -> Diagnosis {
+        const ASK_AGAIN: &str = "`lexops flow next` shows what is asked for now";
+        match self {
+            Self::Invalid(_) => refused("FLOW_INVALID"),
+            Self::Drift(_) => {
+                refused("FLOW_DRIFT").hint("run `lexops flow compile`, and review what it changes")
+            }
+            Self::InputChanged(_) => {
+                conflict("FLOW_COMPILE_INPUT_CHANGED").hint("run the same command again")
+            }
+            Self::Foreign(_) => {
+                conflict("FLOW_FILE_FOREIGN").hint("move it aside, or rename the flow or its entry")
+            }
+            Self::NoSource => usage("FLOW_MISSING").hint("`lexops flow init` writes the stock one"),
+            Self::Usage(_) => usage("USAGE"),
+            Self::NoRun(_) => {
+                usage("RUN_UNKNOWN").hint("`lexops flow list` shows this machine's runs")
+            }
+            Self::Busy(_) => conflict("RUN_BUSY").hint("wait until it has ended"),
+            Self::Unverified(..) => {
+                refused("VERIFICATION_FAILED").hint("`lexops flow explain` shows the facets")
+            }
+            Self::Endless(_) => refused("STEP_LIMIT")
+                .hint("`lexops flow explain` shows which transitions undo each other"),
+            Self::Unobserved(_) => unavailable("OBSERVATION_UNAVAILABLE"),
+            Self::OtherRequest { .. } => refused("REQUEST_MISMATCH").hint(ASK_AGAIN),
+            Self::OtherProvider { .. } => refused("HUMAN_IDENTITY_DRIFT").hint(ASK_AGAIN),
+            Self::OtherExpiry(_) => refused("REQUEST_MISMATCH")
+                .hint("an approval never changes; `lexops flow revoke` ends it"),
+            Self::NotRequested(_) => refused("WORK_NOT_REQUESTED").hint(ASK_AGAIN),
+            Self::WorkState { .. } => refused("WORK_STATE").hint(ASK_AGAIN),
+        }
+    }
+}
+
+/// The repository's flows, which lie in `.lexops/flows`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct FlowSettings {
+    /// A dependency lock file. A change to it means that the flows must be compiled again.
+    lock: Option<ManifestPath>,
+    /// The agents for which each entry is written out as a skill.
+    hosts: Vec<projection::Agent>,
+    /// By role: how whoever asks for an approval is to learn the approver's name.
+    identity: BTreeMap<Id, Identity>,
+}
+
+/// The flows of one worktree.
+#[derive(Clone)]
+pub(crate) struct Flows {
+    /// The folder of `lexops.toml`, with every link resolved.
+    pub(crate) root: PathBuf,
+    /// Empty when the project names none.
+    pub(crate) repository: String,
+    pub(crate) settings: FlowSettings,
+    /// `lexops.toml`, and its digest when these settings were read.
+    pub(crate) configuration: (&'static str, Sha256),
+}
+
+/// The digest of canonical JSON. These values hold no fractions.
+fn fingerprint(value: &impl Serialize) -> Sha256 {
+    let mut value = serde_json::json!(value);
+    value.sort_all_objects();
+    Sha256::of(value.to_string().as_bytes())
+}
+
+#[cfg(any(test, fuzzing))]
+pub(crate) use compile::fuzz;

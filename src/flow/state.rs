@@ -1,0 +1,139 @@
+//! What a run remembers: its position, its approvals and its work. It is one file, replaced whole.
+
+use std::{collections::BTreeMap, fs::File, path::Path};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    authority::{Grant, Grants},
+    catalog::Digests,
+    fingerprint,
+    predicate::Facets,
+    program::Id,
+    work::WorkRecord,
+};
+use crate::{
+    disk,
+    documents::{Document, Sha256, constant},
+    error::Result,
+};
+
+pub(super) const FOLDER: &str = ".lexops/state/flows";
+/// Only a flow that never ends has more.
+const KEPT_RECEIPTS: usize = 1024;
+constant!(pub(super) StateSchema = "lexops-flow-run/1");
+
+/// What makes a run the one that it is.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub(crate) flow: Id,
+    pub(crate) entry: Id,
+    pub(crate) inputs: BTreeMap<Id, String>,
+    pub(crate) repository: String,
+    pub(crate) worktree: String,
+}
+
+impl Origin {
+    pub(super) fn run_id(&self) -> String {
+        format!("run-{:.24}", fingerprint(self))
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(super) schema: StateSchema,
+    pub(crate) origin: Origin,
+    pub(super) program: Sha256,
+    /// Raised by each commit, each observed change and each new program.
+    pub(crate) revision: u64,
+    pub(crate) facets: Facets,
+    pub(super) digests: Digests,
+    /// The transition that may have had an effect, and has not committed.
+    pub(super) started: Option<Id>,
+    /// Set while `started` is not to be replayed. It says what a person can do about that.
+    pub(super) uncertain: Option<String>,
+    pub(super) grants: Grants,
+    pub(super) work: Option<WorkRecord>,
+    /// Oldest first.
+    pub(crate) receipts: Vec<Receipt>,
+}
+
+/// One committed transition.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) transition: Id,
+    /// The one that it made.
+    pub(super) revision: u64,
+    pub(super) program: Sha256,
+    /// The facets that it changed.
+    pub(super) facets: Facets,
+    pub(super) authorities: Vec<Id>,
+    /// Who approved this very transition.
+    pub(super) human: Option<String>,
+    pub(super) work_result: Option<Sha256>,
+    pub(crate) digests: Digests,
+    pub(super) at: Timestamp,
+}
+
+impl Document for State {
+    const NAME: &str = "flow's state";
+    const SCHEMAS: &[&str] = &["lexops-flow-run/1"];
+    const LIMIT: u64 = 64 << 20;
+}
+
+impl State {
+    pub(super) fn new(origin: Origin, program: Sha256) -> Self {
+        Self {
+            schema: Default::default(),
+            origin,
+            program,
+            revision: 0,
+            facets: Facets::new(),
+            digests: Digests::new(),
+            started: None,
+            uncertain: None,
+            grants: Grants::default(),
+            work: None,
+            receipts: Vec::new(),
+        }
+    }
+
+    /// Those that are in force.
+    pub(crate) fn grants(&self) -> Vec<&Grant> {
+        self.grants.all().collect()
+    }
+
+    /// Work, and the approval of a transition, are for one revision.
+    pub(super) fn advance(&mut self) {
+        self.revision += 1;
+        self.work = None;
+        self.grants.withdraw_transition();
+    }
+
+    pub(super) fn record(&mut self, receipt: Receipt) {
+        self.receipts.push(receipt);
+        self.receipts.drain(..self.receipts.len().saturating_sub(KEPT_RECEIPTS));
+    }
+}
+
+fn lock_file(path: &Path) -> Result<File> {
+    fs_err::create_dir_all(disk::parent(path))?;
+    Ok(fs_err::File::create(path)?.into_file())
+}
+
+/// Held until the file is dropped, or the process ends.
+pub(super) fn lock(path: &Path) -> Result<File> {
+    let file = lock_file(path)?;
+    Ok(file.lock().map(|()| file)?)
+}
+
+/// Nothing when another process holds it.
+pub(super) fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = lock_file(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(std::fs::TryLockError::WouldBlock) => Ok(None),
+        Err(std::fs::TryLockError::Error(error)) => Err(error.into()),
+    }
+}

@@ -1,0 +1,112 @@
+//! A publication one step at a time, and where it stands, for a flow.
+
+use super::{Indexes, PinRequest, Staged, release::IndexRelease};
+use crate::{
+    documents::{Sha256, index_layout::IndexId},
+    error::{Context, Gate, Result, conflict, same},
+    publish::Options,
+    services::github::GitHub,
+    transaction::{Kind, Mandate, Subject, VerifiedRelease},
+    verify::Keys,
+};
+
+/// As the remote shows it.
+pub(crate) struct Position {
+    pub(crate) is_staged: bool,
+    /// It has passed G11. Each step that builds on it repeats that.
+    pub(crate) is_public: bool,
+    /// The pointer is at it, or past it.
+    pub(crate) is_current: bool,
+}
+
+impl Indexes<'_> {
+    /// A public release must have the `pins` that are known. Its large assets are hashed unless it
+    /// `was_verified`.
+    pub(crate) async fn position(
+        &self,
+        id: &IndexId,
+        pins: [Option<Sha256>; 2],
+        was_verified: bool,
+    ) -> Result<Position> {
+        let (subject, transaction) = (self.subject(id)?, &self.transaction);
+        let blobs = self.blobs.list(&format!("{}/", id.staging_prefix())).await?.len();
+        let find = || transaction.public(&subject);
+        let release = match was_verified {
+            true => transaction.retry.until_visible(subject.tag.as_str(), find).await?,
+            false => find().await?,
+        };
+        // Half a pair is still to be staged before a release, and still to be deleted after one.
+        let Some(release) = release else {
+            return Ok(Position { is_staged: blobs > 1, is_public: false, is_current: false });
+        };
+        let keys = self.trust.keys(Some(self.fleet), None).await?;
+        let (read_back, repository) = (transaction.read_back(&keys), &subject.repository);
+        let attested = match was_verified {
+            true => read_back.attest(repository, release).await.gate(Gate::Public)?,
+            false => read_back.verify(repository, release).await?.clone(),
+        };
+        let differs = || {
+            conflict("RELEASE_DIFFERS").hint(
+                "a public release never changes; after `lexops flow reset` the run accepts it",
+            )
+        };
+        for (pin, public) in pins.iter().zip(attested.bundle.index()?.receipt.staging.both()) {
+            same("sha256", &pin.unwrap_or(public.sha256), &public.sha256)
+                .about(format!("{} is public with another {}", subject.tag, public.name))
+                .map_err(|error| error.recast(differs()))?;
+        }
+        let is_current = transaction.has_reached(&attested.bundle, &self.lineage(&keys)).await?;
+        Ok(Position { is_staged: blobs > 0, is_public: true, is_current })
+    }
+
+    /// G1 to G11. The pointer stays.
+    pub(crate) async fn make_public(&self, request: &PinRequest) -> Result<()> {
+        let ((order, pins), options) = (self.pinned_order(request).await?, Options::default());
+        let keys = self.trust.keys(Some(self.fleet), Some(&order.ticket.build_code_commit)).await?;
+        let release = IndexRelease::new(self, order, pins, &keys, &options);
+        let published = self.transaction.publish(&release, &options.overrides).await;
+        if let Err(error) = &published {
+            self.transaction.record_stop(release.subject(), error).await;
+        }
+        published.map(drop)
+    }
+
+    /// Starts the workflow that does the same, once for each `occasion`.
+    pub(crate) async fn request(
+        &self,
+        github: &GitHub,
+        request: &PinRequest,
+        occasion: &str,
+    ) -> Result<()> {
+        let (order, pins) = self.pinned_order(request).await?;
+        let staging = self.staging(&order);
+        let pair = staging.describe(staging.require_pins(pins.as_ref()).await?).await?;
+        let staged = Staged { order, pair, is_published: false };
+        self.dispatch(github, &staged, &self.workflow_call(&staged).await?, Some(occasion))
+            .await
+            .map(drop)
+    }
+
+    pub(crate) async fn advance(&self, id: &IndexId) -> Result<()> {
+        let (verified, keys) = self.verified(id).await?;
+        self.transaction
+            .advance(&verified, &self.lineage(&keys), Mandate::Predecessor)
+            .await
+            .map(drop)
+    }
+
+    /// A release that was superseded before the pointer named it has its claim closed only here.
+    pub(crate) async fn finish(&self, id: &IndexId) -> Result<()> {
+        self.cleanup(id).await?;
+        self.transaction.mark_done(&self.subject(id)?).await
+    }
+
+    /// G11, from nothing.
+    pub(super) async fn verified(&self, id: &IndexId) -> Result<(VerifiedRelease, Keys)> {
+        let Subject { repository, tag, .. } = self.subject(id)?;
+        let keys = self.trust.keys(Some(self.fleet), None).await?;
+        let read_back = self.transaction.read_back(&keys);
+        let release = read_back.reader.find(&repository, &tag).await?;
+        Ok((read_back.verify(&repository, release).await?, keys))
+    }
+}
