@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-type Slot = Mutex<Option<BoxFuture<'static, ()>>>;
+/// With how long it may take.
+type Work = (Duration, BoxFuture<'static, ()>);
+type Slot = Mutex<Option<Work>>;
 
 /// How long deferred work may take after a signal. GitHub Actions allows 7.5 s.
 const GRACE: Duration = Duration::from_secs(7);
@@ -29,22 +31,23 @@ impl Shutdown {
         limit: Duration,
         work: impl Future<Output = ()> + Send + 'static,
     ) -> Deferred {
-        let work = async move { _ = tokio::time::timeout(limit, work).await };
-        let slot: Arc<Slot> = Arc::new(Mutex::new(Some(Box::pin(work))));
+        let slot: Arc<Slot> = Arc::new(Mutex::new(Some((limit, Box::pin(work)))));
         let deferred = Deferred(Arc::downgrade(&slot));
         self.0.lock().unwrap().push(slot);
         deferred
     }
 
-    /// Runs what is still deferred, newest first.
+    /// Runs what is still deferred, each within its limit.
     pub(crate) async fn run(&self) {
-        let slots = std::mem::take(&mut *self.0.lock().unwrap());
-        for slot in slots.iter().rev() {
-            let work = slot.lock().unwrap().take();
-            if let Some(work) = work {
-                work.await;
-            }
+        for (limit, work) in self.take() {
+            let _ = tokio::time::timeout(limit, work).await;
         }
+    }
+
+    /// What is still deferred, newest first.
+    pub(crate) fn take(&self) -> impl Iterator<Item = Work> + use<> {
+        let slots = std::mem::take(&mut *self.0.lock().unwrap());
+        slots.into_iter().rev().filter_map(|slot| slot.lock().unwrap().take())
     }
 }
 

@@ -74,7 +74,7 @@ fn g2_key() {
     refuse(&example, "", "G2").complains(expect![[r#"
         error: G2 key: GITHUB_REPOSITORY differs: expected example/ops, found fork/ops
         changed: nothing
-        hint: indexes are published only by the ops repository's own workflow
+        hint: this is published only by the ops repository's own workflow
     "#]]);
 }
 

@@ -10,7 +10,6 @@ use std::{
     task::{Context, Poll, Wake, Waker},
 };
 
-use futures::FutureExt;
 use jiff::SignedDuration;
 
 use super::{
@@ -168,7 +167,12 @@ impl<'a> World<'a> {
                 self.tell(format_args!("run {run} is interrupted"));
                 let Run { task, state, shutdown, woken, .. } = &mut self.runs[run];
                 let shutdown = shutdown.clone();
-                *task = Box::pin(async move { shutdown.run().map(Ok).await });
+                *task = Box::pin(async move {
+                    for (_, work) in shutdown.take() {
+                        work.await;
+                    }
+                    Ok(())
+                });
                 *state = State::ShuttingDown;
                 woken.clone().wake();
             }

@@ -275,7 +275,7 @@ fn deploy_rollback() {
             if is_first {
                 fleet.write("flags", app.evaluated(OLD, NEW));
             }
-            format!("deploy rollback {}", fleet.text("flags"))
+            format!("deploy rollback --assume-served {}", fleet.text("flags"))
         },
         check: |fleet| assert_eq!(fleet.cloud.arm.picture(), AT_REST),
     }
