@@ -10,6 +10,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod fuzz;
 
+mod board;
+
 mod doctor;
 mod setup;
 mod status;
@@ -17,6 +19,7 @@ mod status;
 mod config;
 
 mod flow;
+mod lanes;
 
 mod fleet;
 

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{Output, Session};
 use crate::{
     doctor::{self, Check, Verdict},
+    documents::Repository,
     error::{Result, Status},
 };
 
@@ -14,11 +15,20 @@ pub(super) struct Doctor {
     /// Run only the checks that ask no service
     #[arg(long)]
     offline: bool,
+    /// Also check the lanes' labels, secret, logins, runners and variables on GitHub
+    #[arg(long, conflicts_with = "offline")]
+    github: bool,
+    /// The repository of the lanes [default: the checkout's remote]
+    #[arg(long, value_name = "OWNER/REPO", requires = "github")]
+    repo: Option<Repository>,
 }
 
 impl Doctor {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let checks = doctor::examine(session.project()?, self.offline).await;
+        let mut checks = doctor::examine(session.project()?, self.offline).await;
+        if self.github {
+            checks.extend(doctor::examine_lanes(session.project()?, self.repo.as_ref()).await);
+        }
         let count = |verdict| checks.iter().filter(|check| check.verdict == verdict).count();
         let [passed, warnings, failed] = [Verdict::Pass, Verdict::Warn, Verdict::Fail].map(count);
         let lines = |Check { name, verdict, detail, hint, .. }: &Check| {

@@ -4,6 +4,7 @@ mod actions;
 mod args;
 mod artifact;
 mod attestation;
+mod board;
 mod dataset;
 mod deploy;
 mod doctor;
@@ -14,6 +15,7 @@ mod fleet;
 mod flow;
 mod inspect;
 mod key;
+mod lanes;
 mod manual;
 mod output;
 mod publish;
@@ -95,6 +97,9 @@ enum Command {
     Rehearse(rehearse::Rehearse),
     /// Show what is published, what is waiting and what to do next
     Status,
+    /// Show the whole fleet on one page
+    #[command(subcommand)]
+    Board(board::Command),
     /// Check the configuration, the credentials and the services' settings
     Doctor(doctor::Doctor),
     /// Sign and publish a release; running it again is always safe
@@ -106,6 +111,9 @@ enum Command {
     /// Compile the repository's release flows, and run one with exact approvals
     #[command(subcommand)]
     Flow(flow::Command),
+    /// Hand tickets, failures and issues to builders, and gate their pull requests
+    #[command(subcommand)]
+    Lanes(lanes::Command),
     /// Make a candidate revision of the application, promote it, or roll back
     #[command(subcommand)]
     Deploy(deploy::Command),
@@ -279,10 +287,15 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
         std::env::set_current_dir(directory).about(format!("-C {}", directory.display()))?;
     }
     let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let stopped = match cli.command {
+        // That is how a server is meant to end.
+        Command::Board(board::Command::Serve { .. }) => Ok(Output::silent()),
+        _ => Err(CliError::Interrupted.into()),
+    };
     let result = executor.block_on(async {
         let result = tokio::select! {
             biased;
-            signal = signal() => signal.and(Err(CliError::Interrupted.into())),
+            signal = signal() => signal.and(stopped),
             result = Box::pin(dispatch(cli.command, session)) => result,
         };
         tokio::select! {
@@ -324,6 +337,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Publish(command) => command.run(session).await,
         Command::Fleet(command) => Box::pin(command.run(session)).await,
         Command::Flow(command) => Box::pin(command.run(session)).await,
+        Command::Lanes(command) => Box::pin(command.run(session)).await,
+        Command::Board(command) => Box::pin(command.run(session)).await,
         Command::Deploy(command) => Box::pin(command.run(session)).await,
         Command::Ticket(command) => command.run(session).await,
         Command::Stage(command) => command.run(session).await,

@@ -7,7 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::actions;
-use crate::error::{Error, Status};
+use crate::{
+    documents::json::map_text,
+    error::{Error, Status},
+};
 
 pub(super) struct Output {
     json: Value,
@@ -19,6 +22,11 @@ impl Output {
     /// `json` must serialize as an object.
     pub(super) fn new(json: impl Serialize) -> Self {
         Self { json: json!(json), text: String::new(), exit: 0 }
+    }
+
+    /// For a command that has said all that it had to.
+    pub(super) fn silent() -> Self {
+        Self::new(Value::Null)
     }
 
     /// Adds a member to the JSON.
@@ -42,11 +50,24 @@ impl Output {
         self.line(format_args!("  {name:<9} {value}"))
     }
 
+    /// Changes the text, and every string of the JSON.
+    pub(super) fn redact(mut self, change: impl Fn(&str) -> String) -> Self {
+        map_text(&mut self.json, &change);
+        Self { text: change(&self.text), ..self }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn exit(self, exit: u8) -> Self {
         Self { exit, ..self }
     }
 
     pub(super) fn print(mut self, changes: Option<Vec<String>>, as_json: bool) -> ExitCode {
+        if self.json.is_null() {
+            return ExitCode::SUCCESS;
+        }
         if let Some(changes) = changes {
             self.json["changed"] = json!(changes);
         }

@@ -2,7 +2,7 @@
 
 use super::{Output, Session};
 use crate::{
-    documents::{Pointer, claim::Stop, night::Kpi},
+    documents::{Pointer, claim::Stop, night::Kpi, text::counted},
     error::{Result, listed},
     fleet::history::{LastNight, NightState, Track, explain},
     status::{self, PointerStatus, Publication, PublisherStatus},
@@ -56,7 +56,7 @@ fn night(mut output: Output, night: &LastNight) -> Output {
 fn track(
     output: Output,
     name: &str,
-    Track { last, failed_in_a_row, last_success }: &Track,
+    Track { last, failed_in_a_row, last_success, .. }: &Track,
 ) -> Output {
     let mut lines = explain(last);
     lines[0] = format!("{:.10} {}", last.run, lines[0]);
@@ -68,10 +68,6 @@ fn track(
         ));
     }
     output.fact(name, lines.join("\n            "))
-}
-
-fn counted(count: i64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn publisher(mut output: Output, status: &PublisherStatus) -> Output {

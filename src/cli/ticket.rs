@@ -265,7 +265,7 @@ async fn checkout(session: &Session, which: WhichTicket, out: Option<PathBuf>) -
     let order = indexes.fleet.order(&publisher, &selector.unwrap_or(Selector::Newest)).await?;
     let folder =
         out.unwrap_or_else(|| format!("sources/{publisher}-{:.12}", order.ticket.ticket_id).into());
-    let CheckedOut { order, folder, index, vectors, build_command } =
+    let CheckedOut { order, folder, index, vectors, build_command, .. } =
         indexes.checkout(order, &folder).await?;
 
     let [folder, index, vectors] = [folder, index, vectors].map(|path| path.display().to_string());

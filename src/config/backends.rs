@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
-    ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project, azure,
+    ConfigError, ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project, azure,
     file::{BlobsSection, ReleasesSection},
     variable,
 };
@@ -79,6 +79,11 @@ impl Project {
         Signing { signer, key_id: section.key_id.clone(), fingerprint: section.fingerprint }
     }
 
+    /// False for a project that has only lanes.
+    pub(crate) fn signs(&self) -> bool {
+        !self.file.signing.key_id.is_empty()
+    }
+
     pub(crate) fn signs_in_vault(&self) -> bool {
         self.file.signing.key_vault.is_some()
     }
@@ -87,6 +92,7 @@ impl Project {
     pub(crate) fn signer(&self, version: Option<&str>) -> Result<Arc<dyn Signer>> {
         let section = &self.file.signing;
         Ok(match (&section.key_vault, variable(KEY_VARIABLE)) {
+            _ if !self.signs() => return Err(ConfigError::Missing("`signing.key_id`").into()),
             (Some(key), _) => {
                 let address = azure::key(key, version.unwrap_or(&key.version))?;
                 let inner = KeyVaultSigner::new(address, self.login.clone(), &self.http)?;

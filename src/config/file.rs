@@ -13,6 +13,7 @@ use crate::{
     documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
     fleet::{MigrationSettings, NightlySettings},
     flow::FlowSettings,
+    lanes::LaneSettings,
     services::hooks::Hook,
 };
 
@@ -30,6 +31,8 @@ pub(crate) struct ConfigFile {
     #[serde(default = "sixty")]
     #[schemars(range(min = 1))]
     pub(super) claim_seconds: u32,
+    /// Only a project that publishes nothing may leave it out.
+    #[serde(default)]
     pub(super) signing: SigningSection,
     #[serde(default)]
     pub(super) trust: TrustSection,
@@ -53,6 +56,7 @@ pub(crate) struct ConfigFile {
     pub(super) evaluation: Option<EvaluationSettings>,
     #[serde(default)]
     pub(super) flows: FlowSettings,
+    pub(super) lanes: Option<LaneSettings>,
     #[serde(default)]
     pub(super) workflows: WorkflowsSection,
     /// What is particular to a publisher. One with nothing particular needs no entry.
@@ -76,7 +80,7 @@ impl ConfigFile {
 }
 
 /// The key that signs releases.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SigningSection {
     /// Its id in the trust roots.

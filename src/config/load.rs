@@ -87,6 +87,7 @@ impl ConfigFile {
             }
         }
         self.validate_deployment()?;
+        self.lanes.iter().try_for_each(|lanes| lanes.validate())?;
         for (section, name, hook) in self.hooks() {
             if hook.command.is_empty() {
                 return Err(format!("`{section}.hooks.{name}.command` is empty"));

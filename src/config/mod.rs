@@ -8,6 +8,7 @@ mod file;
 mod fleet;
 mod flows;
 mod github;
+mod lanes;
 mod load;
 mod nightly;
 mod workflows;
@@ -21,6 +22,7 @@ use std::{
 pub(crate) use edit::KeyHome;
 pub(crate) use file::ConfigFile;
 pub(crate) use github::builder;
+pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
 pub(crate) use workflows::{FleetWorkflows, ReleaseWorkflow, Step, WorkflowSettings};
 
 use crate::{
@@ -89,6 +91,8 @@ pub(crate) struct Runtime {
 /// A configuration with its back ends. Making one touches no service and writes no file.
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
+    /// False when there is no `lexops.toml`, and `root` is only the current folder.
+    pub(crate) is_configured: bool,
     pub(crate) retry: Retry,
     pub(crate) ledger: Ledger,
     pub(crate) effects: Effects,
@@ -116,8 +120,13 @@ impl Project {
 
     /// For a reviewer, who has no configuration: GitHub, and nothing else.
     pub(crate) fn github_alone(runtime: &Runtime) -> Result<Self> {
-        let file = ConfigFile::parse(include_bytes!("../../manifests/reviewer.toml"))?;
-        Self::new(file, std::env::current_dir()?, runtime)
+        let project = Self::unwritten(include_str!("../../manifests/reviewer.toml"), runtime)?;
+        Ok(Self { is_configured: false, ..project })
+    }
+
+    /// As if the current folder had this configuration.
+    pub(crate) fn unwritten(text: &str, runtime: &Runtime) -> Result<Self> {
+        Self::new(ConfigFile::parse(text.as_bytes())?, std::env::current_dir()?, runtime)
     }
 
     fn new(file: ConfigFile, root: PathBuf, runtime: &Runtime) -> Result<Self> {
@@ -155,6 +164,7 @@ impl Project {
             blobs: backends::blobs(&root, &file, (&login, &http, &retry))?,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
+            is_configured: true,
             root,
             retry,
             ledger,

@@ -1,14 +1,15 @@
 //! `[workflows]`, and what else the generated workflows depend on.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Project, file::BlobsSection};
+use super::{ConfigError, Project, file::BlobsSection};
 use crate::{
     documents::{ManifestPath, PublisherId, Repository},
     error::Result,
+    lanes::LaneSettings,
 };
 
 /// The GitHub Actions workflows that `lexops workflows write` generates.
@@ -148,6 +149,7 @@ pub(crate) struct WorkflowSettings {
     pub(crate) evaluated_app: Option<String>,
     /// Nothing without a nightly run.
     pub(crate) fleet: Option<FleetWorkflows>,
+    pub(crate) lanes: Option<LaneSettings>,
     pub(crate) index_environment: String,
     pub(crate) names_repository: bool,
     pub(crate) has_azure_blobs: bool,
@@ -162,6 +164,21 @@ pub(crate) struct FleetWorkflows {
 }
 
 impl Project {
+    /// The folder of `lexops.toml`, less `workflows.subfolder`.
+    pub(crate) fn repository_root(&self) -> Result<PathBuf> {
+        let mut root = self.root.clone();
+        let Some(subfolder) = &self.file.workflows.subfolder else { return Ok(root) };
+        if !root.ends_with(subfolder.as_str()) {
+            let problem = format!(
+                "`workflows.subfolder` is {subfolder}, but lexops.toml is in {}",
+                root.display()
+            );
+            return Err(ConfigError::Invalid(problem).into());
+        }
+        subfolder.as_str().split('/').for_each(|_| _ = root.pop());
+        Ok(root)
+    }
+
     pub(crate) fn workflows(&self) -> Result<WorkflowSettings> {
         let fleet = self.optional_fleet()?;
         let publishers = fleet.into_iter().flat_map(|fleet| fleet.enabled());
@@ -184,6 +201,7 @@ impl Project {
                     .as_ref()
                     .map(|it| it.environment.clone()),
             }),
+            lanes: self.file.lanes.clone(),
             index_environment: self.environment().unwrap_or(super::fleet::ENVIRONMENT).to_owned(),
             names_repository: self.file.repository.is_some(),
             has_azure_blobs: matches!(self.file.blobs, BlobsSection::Azure { .. }),

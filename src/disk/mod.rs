@@ -1,5 +1,6 @@
 //! Local bytes: bounded reads, atomic writes, hashing, and folders that clean up after a kill.
 
+mod lock;
 mod pending;
 mod scratch;
 mod sink;
@@ -10,6 +11,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
+pub(crate) use lock::{lock, try_lock};
 pub(crate) use pending::Pending;
 pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;

@@ -136,7 +136,7 @@ pub(super) async fn branches(project: &Project, fleet: &Fleet) -> Vec<Check> {
 }
 
 /// A setting that this credential may not read is unknown, and not wrong.
-fn unchecked(name: &'static str, error: &crate::Error) -> Check {
+pub(super) fn unchecked(name: &'static str, error: &crate::Error) -> Check {
     let verdict = if ServiceError::is_denial(error) { Verdict::Warn } else { Verdict::Fail };
     Check::error(name, verdict, error)
 }

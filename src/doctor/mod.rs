@@ -2,6 +2,7 @@
 
 mod github;
 mod keys;
+mod lanes;
 
 use std::fmt;
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 
 use crate::{
     config::{FILE_NAME, Project},
+    documents::Repository,
     error::{Error, Result},
     services::{git, hooks::Hooks},
 };
@@ -81,7 +83,10 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
         checks.push(github::attestation_root(project));
         checks.push(github::token(project, fleet));
     }
-    if offline {
+    if let Some(settings) = project.optional_lanes() {
+        checks.extend(lanes::local(project, settings).await);
+    }
+    if offline || !project.signs() {
         return checks;
     }
 
@@ -102,6 +107,14 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     }
     checks.extend(keys::legacy(project, fleet).await);
     checks
+}
+
+/// Whether the repository has what its lanes need. Much of this takes an administrator's token.
+pub(crate) async fn examine_lanes(
+    project: &Project,
+    repository: Option<&Repository>,
+) -> Vec<Check> {
+    lanes::on_github(project, repository).await
 }
 
 fn configuration(project: &Project) -> Result<String> {

@@ -313,6 +313,11 @@ impl Time {
         Self(timestamp.as_second())
     }
 
+    /// In UTC, as `strftime` would.
+    pub(crate) fn format(self, pattern: &str) -> String {
+        Timestamp::from_second(self.0).expect("it was a timestamp").strftime(pattern).to_string()
+    }
+
     /// Seconds since 1970.
     pub fn unix_seconds(self) -> i64 {
         self.0
@@ -331,8 +336,7 @@ impl FromStr for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let timestamp = Timestamp::from_second(self.0).map_err(|_| fmt::Error)?;
-        f.pad(&timestamp.strftime(Self::FORMAT).to_string())
+        f.pad(&self.format(Self::FORMAT))
     }
 }
 

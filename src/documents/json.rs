@@ -54,6 +54,16 @@ pub trait Document: DeserializeOwned {
     }
 }
 
+/// Changes every string of a value, but no key.
+pub(crate) fn map_text(value: &mut Value, change: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| map_text(item, change)),
+        Value::Object(members) => members.values_mut().for_each(|item| map_text(item, change)),
+        _ => {}
+    }
+}
+
 /// Gives a parsed value its type, naming the member at fault.
 pub(crate) fn typed<T: DeserializeOwned>(
     name: &'static str,

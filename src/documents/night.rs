@@ -168,6 +168,11 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
+    /// Its own failure, and not one that held it back or cut it short.
+    pub(crate) fn is_failure(&self) -> bool {
+        self.to_string().starts_with("failed")
+    }
+
     pub(crate) fn meaning(&self) -> &'static str {
         match self {
             Self::RanCommitted => "a change was committed",
@@ -200,7 +205,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(serde_json::json!(self).as_str().unwrap_or_default())
+        f.pad(&super::text::word(self))
     }
 }
 

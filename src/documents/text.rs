@@ -17,3 +17,12 @@ pub(crate) fn fenced(text: &str) -> String {
     let fence = "`".repeat(3 + text.split(|c| c != '`').map(str::len).max().unwrap_or(0));
     format!("{fence}text\n{text}{fence}\n")
 }
+
+/// The word that stands for a variant in JSON.
+pub(crate) fn word(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -43,6 +43,9 @@ pub(crate) enum NightState {
 #[derive(Serialize)]
 pub(crate) struct Track {
     pub(crate) last: Record,
+    /// Newest first.
+    #[serde(skip)]
+    pub(crate) earlier: Vec<Record>,
     /// Runs since the last success, those that were blocked or cut short among them.
     pub(crate) failed_in_a_row: usize,
     pub(crate) last_success: Option<Time>,
@@ -52,6 +55,8 @@ pub(crate) struct Track {
 pub(crate) struct History {
     pub(crate) night: Option<LastNight>,
     pub(crate) publishers: BTreeMap<PublisherId, Track>,
+    /// Oldest first.
+    pub(crate) kpis: Vec<Kpi>,
 }
 
 pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> Result<History> {
@@ -68,17 +73,16 @@ pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> R
         }
         records.insert(id, versions);
     }
-    let kpi = match status.tip() {
+    let lines = match status.tip() {
         Ok(tip) => match status.read(tip, Kpi::PATH, MAX_FILE_BYTES).await {
-            Err(error) if error.is_refusal() => None,
-            lines => lines?
-                .trim_ascii_end()
-                .rsplit(|&byte| byte == b'\n')
-                .next()
-                .and_then(|line| Kpi::parse(line).ok()),
+            Err(error) if error.is_refusal() => Vec::new(),
+            lines => lines?,
         },
-        Err(_) => None,
+        Err(_) => Vec::new(),
     };
+    let kpis =
+        Vec::from_iter(lines.split(|&byte| byte == b'\n').filter_map(|it| Kpi::parse(it).ok()));
+    let kpi = kpis.last().copied();
 
     let holder = turn.as_ref().filter(|turn| turn.expires_at > now).map(|turn| turn.holder.clone());
     let committed = records[&Stage::Derive.id()].first().map(|record| record.run);
@@ -117,7 +121,7 @@ pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> R
     });
     let night =
         night.map(|(run, state, holder, next)| LastNight { run, state, holder, stages, kpi, next });
-    Ok(History { night, publishers: tracks })
+    Ok(History { night, publishers: tracks, kpis })
 }
 
 /// Lex's scripts published whatever was on disk, so only the KPI line shows that a run ended.
@@ -153,7 +157,8 @@ fn track(mut records: Vec<Record>) -> Option<Track> {
     Some(Track {
         failed_in_a_row: telling.clone().take_while(|record| !record.is_healthy()).count(),
         last_success: telling.find(|record| record.is_healthy()).map(|record| record.run),
-        last: records.into_iter().next()?,
+        last: (!records.is_empty()).then(|| records.remove(0))?,
+        earlier: records,
     })
 }
 
@@ -198,9 +203,7 @@ pub(crate) fn explain(record: &Record) -> Vec<String> {
             lines.extend(message.lines().map(str::to_owned));
             lines.extend(output.iter().flat_map(|it| it.lines()).map(|line| format!("| {line}")));
         }
-        None if outcome.to_string().starts_with("failed") => {
-            lines.push("the record holds no reason".to_owned())
-        }
+        None if outcome.is_failure() => lines.push("the record holds no reason".to_owned()),
         None => {}
     }
     lines

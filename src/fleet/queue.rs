@@ -21,7 +21,7 @@ use crate::{
 
 /// A public index release.
 pub(crate) struct PublicIndex {
-    id: IndexId,
+    pub(crate) id: IndexId,
     release: u64,
     published_at: Timestamp,
 }

@@ -165,10 +165,10 @@ impl Run<'_> {
                 return Ok(None);
             } else if let Some(advice) = &state.uncertain {
                 let reason = format!(
-                    "`{}` may have had its effect, so it is not repeated; it waits for {settled}. {advice}",
+                    "`{}` may have had its effect, so it is not repeated, and it waits for {settled}; {advice}",
                     started.id
                 );
-                let reason = reason.trim_end_matches([' ', '.']).to_owned();
+                let reason = reason.trim_end_matches([' ', ';']).to_owned();
                 return Ok(Some(
                     Suspension::new("RECOVERY_REQUIRED", reason, Some(started)).into(),
                 ));

@@ -195,7 +195,7 @@ fn same_origin(id: &str, stored: &Origin, found: &Origin) -> Result<(), crate::e
 /// It polls, so that a signal is still heard.
 async fn wait_for_lock(folder: PathBuf, clock: &dyn Clock) -> Result<std::fs::File> {
     loop {
-        match state::try_lock(&folder.join("state.lock"))? {
+        match disk::try_lock(&folder.join("state.lock"))? {
             Some(lock) => return Ok(lock),
             None => clock.sleep(Duration::from_millis(20)).await,
         }
@@ -268,7 +268,7 @@ impl Run<'_> {
 
     /// Decides, performs, verifies and commits, until the run is done or suspended.
     pub(crate) async fn drive(&self, reporter: &dyn Reporter) -> Result<(Decision, State)> {
-        let _driving = state::try_lock(&self.folder.join("run.lock"))?
+        let _driving = disk::try_lock(&self.folder.join("run.lock"))?
             .ok_or(FlowError::Busy(self.id.clone()))?;
         for taken in 0..=MAX_STEPS {
             // The step is decided and marked as started under one lock, so nothing changes between.
@@ -385,7 +385,7 @@ impl Run<'_> {
 
     /// Starts over with no facets, work or grants. Nothing outside is undone.
     pub(crate) async fn reset(&self) -> Result<()> {
-        let _driving = state::try_lock(&self.folder.join("run.lock"))?
+        let _driving = disk::try_lock(&self.folder.join("run.lock"))?
             .ok_or(FlowError::Busy(self.id.clone()))?;
         let reset = async |state: &mut State| {
             self.interrupt(state);

@@ -1,6 +1,6 @@
 //! What a run remembers: its position, its approvals and its work. It is one file, replaced whole.
 
-use std::{collections::BTreeMap, fs::File, path::Path};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,11 +13,7 @@ use super::{
     program::Id,
     work::WorkRecord,
 };
-use crate::{
-    disk,
-    documents::{Document, Sha256, constant},
-    error::Result,
-};
+use crate::documents::{Document, Sha256, constant};
 
 pub(super) const FOLDER: &str = ".lexops/state/flows";
 /// Only a flow that never ends has more.
@@ -114,26 +110,5 @@ impl State {
     pub(super) fn record(&mut self, receipt: Receipt) {
         self.receipts.push(receipt);
         self.receipts.drain(..self.receipts.len().saturating_sub(KEPT_RECEIPTS));
-    }
-}
-
-fn lock_file(path: &Path) -> Result<File> {
-    fs_err::create_dir_all(disk::parent(path))?;
-    Ok(fs_err::File::create(path)?.into_file())
-}
-
-/// Held until the file is dropped, or the process ends.
-pub(super) fn lock(path: &Path) -> Result<File> {
-    let file = lock_file(path)?;
-    Ok(file.lock().map(|()| file)?)
-}
-
-/// Nothing when another process holds it.
-pub(super) fn try_lock(path: &Path) -> Result<Option<File>> {
-    let file = lock_file(path)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(std::fs::TryLockError::WouldBlock) => Ok(None),
-        Err(std::fs::TryLockError::Error(error)) => Err(error.into()),
     }
 }

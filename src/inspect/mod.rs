@@ -8,7 +8,7 @@ mod reproduce;
 mod sources;
 
 pub(crate) use fetch::{fetch, fetch_dataset, fetch_signed};
-pub(crate) use history::{HistoryRequest, Series, Served, history};
+pub(crate) use history::{History, HistoryRequest, Series, Served, history};
 pub(crate) use rebuilt_index::Rebuilt;
 pub(crate) use reproduce::{Verdict, reproduce};
 pub(crate) use sources::Sources;

@@ -12,7 +12,10 @@ use std::{
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    process::Command,
+};
 
 use super::secret;
 use crate::error::{Diagnosis, Diagnostic, Result, listed, refused, usage};
@@ -195,12 +198,7 @@ impl Hooks {
         let tail = Tail::default();
         let (stdout, stderr) = (tree.0.stdout().take(), tree.0.stderr().take());
         let wait = async {
-            // Only the program is waited for. What it left running would hold the pipes open.
-            let status = tokio::time::timeout(
-                Duration::from_secs(hook.timeout_seconds),
-                tree.0.inner_mut().wait(),
-            )
-            .await;
+            let status = tree.wait(Duration::from_secs(hook.timeout_seconds)).await;
             drop(tree);
             status
         };
@@ -216,7 +214,7 @@ impl Hooks {
 
         Ok(Ended {
             name,
-            status: status.ok().transpose()?,
+            status: status?,
             limit_seconds: hook.timeout_seconds,
             output: hook.redact(&tail.last_lines()),
         })
@@ -244,26 +242,37 @@ impl Hooks {
 
     fn spawn(&self, hook: &Hook, arguments: &[OsString]) -> std::io::Result<ProcessTree> {
         let granted = ALWAYS_GRANTED.into_iter().chain(hook.env.iter().map(String::as_str));
-        let mut command = CommandWrap::with_new(self.program(&arguments[0]), |command| {
-            command
-                .args(&arguments[1..])
-                .current_dir(&self.root)
-                .env_clear()
-                .envs(granted.filter_map(|name| Some((name, std::env::var_os(name)?))))
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped());
-        });
+        let mut command = Command::new(self.program(&arguments[0]));
+        command
+            .args(&arguments[1..])
+            .current_dir(&self.root)
+            .env_clear()
+            .envs(granted.filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        ProcessTree::spawn(command)
+    }
+}
+
+/// Kills a program and all its descendants on drop, which is also what a signal or a lost claim causes.
+pub(crate) struct ProcessTree(Box<dyn ChildWrapper>);
+
+impl ProcessTree {
+    pub(crate) fn spawn(command: Command) -> std::io::Result<Self> {
+        let mut command = CommandWrap::from(command);
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        command.spawn().map(ProcessTree)
+        command.spawn().map(Self)
+    }
+
+    /// Nothing when it runs out of time. What the program left running is not waited for.
+    pub(crate) async fn wait(&mut self, limit: Duration) -> std::io::Result<Option<ExitStatus>> {
+        tokio::time::timeout(limit, self.0.inner_mut().wait()).await.ok().transpose()
     }
 }
-
-/// Kills a hook and all its descendants on drop, which is also what a signal or a lost claim causes.
-struct ProcessTree(Box<dyn ChildWrapper>);
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {

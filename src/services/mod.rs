@@ -12,6 +12,8 @@ pub(crate) mod git;
 pub(crate) mod github;
 pub(crate) mod hooks;
 pub(crate) mod http;
+pub(crate) mod issues;
+pub(crate) mod processes;
 pub(crate) mod releases;
 pub(crate) mod retry;
 pub(crate) mod retrying;

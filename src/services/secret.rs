@@ -1,13 +1,16 @@
 //! Credentials, which must reach no log, error, ledger row, argument list or hook.
 
-use std::{collections::BTreeSet, fmt, sync::Mutex};
+use std::{collections::BTreeSet, fmt, path::Path, sync::Mutex};
 
 /// The variables that may hold a credential. No child process inherits them.
 pub(crate) const VARIABLES: &[&str] = &[
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
     "ACTIONS_ID_TOKEN_REQUEST_URL",
     "ACTIONS_RUNTIME_TOKEN",
+    "DISPATCH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
     "GH_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
     "GITHUB_TOKEN",
     "LEXOPS_ADMIN_TOKEN",
     "LEXOPS_APP_KEY",
@@ -65,7 +68,7 @@ pub(crate) fn redact(text: &str) -> String {
 
 /// For text from a program with secrets of its own: hides a URL's login and query, GitHub's tokens,
 /// JSON web tokens, and what follows `Bearer` or `Basic`.
-pub(super) fn redact_lookalikes(text: &str) -> String {
+pub(crate) fn redact_lookalikes(text: &str) -> String {
     const STARTS: [&str; 7] = ["ghp_", "gho_", "ghr_", "ghs_", "ghu_", "github_pat_", "eyJ"];
     let mut follows_scheme = false;
     let hide = |piece: &str| {
@@ -91,9 +94,43 @@ pub(super) fn redact_lookalikes(text: &str) -> String {
     text.split_inclusive(char::is_whitespace).map(hide).collect()
 }
 
+/// For text that others will read: what lies in the project is named from `root`, and any other
+/// absolute path not at all.
+pub(crate) fn hide_paths(text: &str, root: &Path) -> String {
+    let is_boundary = |c: char| c.is_whitespace() || "\"'`()[]=,;".contains(c);
+    let hide = |piece: &str| {
+        let word = piece.trim_end_matches(is_boundary).trim_end_matches([':', '.']);
+        let is_path = match word.as_bytes() {
+            [b'/', rest @ ..] => rest.contains(&b'/'),
+            [drive, b':', b'\\' | b'/', ..] => drive.is_ascii_alphabetic(),
+            _ => word.starts_with(r"\\") || word.starts_with("file://"),
+        };
+        [if is_path { "[path]" } else { word }, &piece[word.len()..]].concat()
+    };
+    // Either may hold a space, which would end a word.
+    let known = [(Some(root.to_owned()), "{root}"), (std::env::home_dir(), "~")];
+    let known = known
+        .into_iter()
+        .filter_map(|(path, name)| Some((path.filter(|it| it.iter().count() > 2)?, name)));
+    let text = known
+        .fold(text.to_owned(), |text, (path, name)| text.replace(&*path.to_string_lossy(), name));
+    text.split_inclusive(is_boundary).map(hide).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn absolute_paths_are_hidden_and_other_slashes_are_kept() {
+        for (said, shown) in [
+            ("open `/srv/my ops/a.json`: /var/x/y: gone", "open `{root}/a.json`: [path]: gone"),
+            (r"in C:\Users\é\x, (--out=/tmp/a).", "in [path], (--out=[path])."),
+            ("a/b, https://host/a/b and / or /x", "a/b, https://host/a/b and / or /x"),
+        ] {
+            assert_eq!(hide_paths(said, Path::new("/srv/my ops")), shown);
+        }
+    }
 
     #[test]
     fn what_looks_like_a_credential_is_hidden_and_the_rest_is_kept() {

@@ -3,6 +3,7 @@
 pub(crate) mod example;
 pub(crate) mod flows;
 pub(crate) mod keys;
+pub(crate) mod lanes;
 pub(crate) mod schemas;
 pub(crate) mod workflows;
 
@@ -17,6 +18,7 @@ use crate::{
 };
 
 pub(crate) const FIRST_KEY_ID: &str = "release-1";
+const IGNORE_FILE: &str = ".lexops/.gitignore";
 const IGNORED: &str = "/keys/\n/state/\n/store/\n";
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +75,7 @@ pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static
 
 /// Says whether that had yet to be done.
 fn ignore_private_folders(root: &Path) -> Result<bool> {
-    disk::create(&root.join(".lexops/.gitignore"), IGNORED.as_bytes(), Access::Anyone)
+    disk::create(&root.join(IGNORE_FILE), IGNORED.as_bytes(), Access::Anyone)
 }
 
 /// The configuration is written last, so that a run which was cut short can be repeated.
@@ -88,7 +90,7 @@ fn write_project(root: &Path, template: &str) -> Result<Vec<&'static str>> {
         return Err(foreign().into());
     }
     let mut note = |name, is_new: bool| created.extend(is_new.then_some(name));
-    note(".lexops/.gitignore", ignore_private_folders(root)?);
+    note(IGNORE_FILE, ignore_private_folders(root)?);
     note(DEFAULT_KEY, signer::create_key_file(&key_path)?);
     let key = signer::read_key_file(&key_path)?.public_key();
     note(

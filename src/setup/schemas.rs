@@ -11,6 +11,7 @@ use crate::{
         night::{Kpi, Record, Turn},
     },
     flow::Program,
+    lanes::WorkResult,
 };
 
 /// Each schema under the stem of its file in `schemas/`.
@@ -23,6 +24,7 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
         ("flow", schema_for!(Program)),
         ("generation", schema_for!(Generation)),
         ("kpi", schema_for!(Kpi)),
+        ("lane-result", schema_for!(WorkResult)),
         ("lexops-toml", schema_for!(ConfigFile)),
         ("manifest", schema_for!(Manifest)),
         ("model-manifest", schema_for!(ModelManifest)),

@@ -7,14 +7,18 @@ pub(crate) use publications::{Publication, unfinished};
 use serde::Serialize;
 
 use crate::{
-    config::Project,
-    documents::{Pointer, Publisher, PublisherId, Sha256, Tag, Time, index_layout::IndexId},
+    config::{Acting, Project},
+    documents::{
+        Pointer, Publisher, PublisherId, Repository, Sha256, Tag, Time, index_layout::IndexId,
+    },
     error::Result,
     fleet::{
         history::{self, History, LastNight, Track},
         public_indexes,
     },
+    lanes::{LeaseView, Overview},
     services::blobs::BlobStore,
+    setup::workflows,
     staging,
     ticket::{Listed, Standing},
     transaction::{CurrentPointer, Subject},
@@ -110,7 +114,7 @@ pub(crate) async fn status(project: &Project) -> Result<Status> {
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
 
     let now = Time::floor(project.retry.clock.now());
-    let History { night, publishers: mut tracks } =
+    let History { night, publishers: mut tracks, .. } =
         history::read(fleet, now, &*project.retry.reporter).await?;
     status.night = night;
     let backlog = fleet
@@ -130,6 +134,14 @@ pub(crate) async fn status(project: &Project) -> Result<Status> {
         status.publishers.push(own);
     }
     Ok(status)
+}
+
+/// Whatever cannot be read is marked so, and the rest is shown.
+pub(crate) async fn lanes(project: &Project, repository: Option<&Repository>) -> Result<Overview> {
+    let (settings, cap) = (project.lane_settings_or_default(), project.max_wip(None)?);
+    let lease = LeaseView::read(&project.root, project.retry.clock.now());
+    let lanes = project.lanes(repository, Acting::Anyone).await;
+    Ok(Overview::read(lanes, settings, cap, &workflows::FILES, lease).await)
 }
 
 async fn publisher_status(

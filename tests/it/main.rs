@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod artifacts;
+mod board;
 mod cloud;
 mod dataset;
 mod deploy;
@@ -13,6 +14,7 @@ mod history;
 mod hostile;
 mod interface;
 mod keys;
+mod lanes;
 mod lex_release;
 mod lineage;
 mod pages;

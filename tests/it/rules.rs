@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::{Example, PUBLISH, text, wait_until};
 
 /// Waits until the process whose id is in `file` has ended.
-pub fn wait_for_death(example: &Example, file: &str) {
+pub fn wait_for_death(example: &crate::support::Sandbox, file: &str) {
     wait_until("the hook is dead", || {
         example.sh(&format!("ps -o stat= -p $(head -1 {file}) | grep -v Z || true")).is_empty()
     });

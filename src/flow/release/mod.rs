@@ -18,11 +18,10 @@ use super::{
 use crate::{
     documents::{Document, ManifestPath, Measure, PublisherId, Sha256, index_layout::IndexId},
     error::{Context, Error, Result, Status},
-    publish::index::{Indexes, PinRequest, Position},
+    publish::index::{Indexes, PinRequest, Position, naming_commands},
     services::{ServiceError, github::GitHub},
     staging::StagingError,
     ticket::Selector,
-    transaction::Transaction,
     verify::VerifyError,
 };
 
@@ -100,22 +99,6 @@ fn pins(facts: &Facts) -> Result<[Option<Sha256>; 2]> {
     let [index, vectors] =
         PINS.map(|name| facts.digests.get(name).map(|digest| digest.parse()).transpose());
     Ok([index?, vectors?])
-}
-
-/// A flow has no flag that overrules anything, so a hint that names one must name its command too.
-fn advise(error: Error, ticket: &str) -> Error {
-    let upload = format!("lexops stage upload {ticket} --db FILE --vectors FILE");
-    let hint = match (error.code(), error.hint().unwrap_or_default()) {
-        ("STAGING_OCCUPIED", _) => format!("to overwrite it, run `{upload} --replace`"),
-        ("EFFECT_UNCERTAIN", _) => {
-            format!("If the workflow has no such run, start one with `{upload} --dispatch --again`")
-        }
-        ("LEGACY_CLAIM" | Transaction::UNAUTHENTIC, hint) => {
-            format!("{hint}. That flag belongs to `lexops publish index {ticket}`")
-        }
-        _ => return error,
-    };
-    error.with_hint(hint)
 }
 
 impl ReleaseOperators<'_> {
@@ -205,9 +188,7 @@ impl Handlers for ReleaseOperators<'_> {
             staging_prefix: None,
         };
         let order = indexes.fleet.order(&publisher, &selector).await?;
-        let advise = |error| {
-            advise(error, &format!("--publisher {publisher} --queue-commit {}", order.queue_commit))
-        };
+        let advise = |error| naming_commands(error, &order);
         match (operator.as_str(), self.github) {
             (ADMIT, _) => indexes.fleet.check_sources(&order.ticket, &order.entry).await?,
             (STAGE, _) => {

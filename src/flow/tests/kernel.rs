@@ -4,10 +4,7 @@ use futures::executor::block_on;
 use serde_json::json;
 
 use super::{ESSAY, Repo, SOURCE, STOCK, edited, id};
-use crate::flow::{
-    predicate::{Facets, Predicate},
-    state,
-};
+use crate::flow::predicate::{Facets, Predicate};
 
 fn requesting() -> String {
     edited(
@@ -208,7 +205,7 @@ fn a_request_that_may_have_been_sent_is_never_sent_again() {
 #[test]
 fn one_process_drives_a_run() {
     let repo = Repo::new(ESSAY);
-    let _held = state::lock(&repo.state_file().with_file_name("run.lock")).unwrap();
+    let _held = crate::disk::lock(&repo.state_file().with_file_name("run.lock")).unwrap();
     assert_eq!([repo.drive(), repo.next()], ["RUN_BUSY", "WORK_REQUIRED"]);
 }
 

@@ -9,7 +9,9 @@ use super::Indexes;
 use crate::{
     disk,
     documents::{Measure, PublisherId, StagedPair},
-    error::{Context, Gate, Result, conflict},
+    error::{Context, Gate, Result, Status, conflict},
+    publish::PublishError,
+    services::hooks::Values,
     staging::{Handoff, Pin, Pins, check_size},
     stamp::{self, Expected, Stamp},
     ticket::{Order, Selector},
@@ -22,6 +24,7 @@ pub(crate) struct CheckedOut {
     pub(crate) vectors: PathBuf,
     /// The build hook with its placeholders filled in, if there is one.
     pub(crate) build_command: Option<Vec<OsString>>,
+    values: Values,
 }
 
 pub(crate) struct Staged {
@@ -61,9 +64,51 @@ impl Indexes<'_> {
             ("index", index.clone().into()),
             ("vectors", vectors.clone().into()),
         ]);
-        let values = self.hooks.values(values)?;
-        let build_command = self.settings.build.as_ref().map(|hook| hook.arguments(&values));
-        Ok(CheckedOut { order, folder, index, vectors, build_command })
+        let all = self.hooks.values(values.clone())?;
+        let build_command = self.settings.build.as_ref().map(|hook| hook.arguments(&all));
+        Ok(CheckedOut { order, folder, index, vectors, build_command, values })
+    }
+
+    /// Checks a ticket out, runs the build hook and stages the pair. A build need not be reproducible,
+    /// so one that has ended is kept until it is staged, and one that is staged is not repeated.
+    pub(crate) async fn build(&self, order: Order) -> Result<Staged> {
+        let (id, missing) = (order.id(), "this command needs `index.hooks.build` in lexops.toml");
+        let hook = self.settings.build.as_ref().ok_or(PublishError::Setting(missing.to_owned()))?;
+        if let Some(handoff) =
+            self.handoffs.read(&id.publisher)?.iter().find(|it| it.ticket_id == id.ticket)
+        {
+            match self.staging(&order).describe(&handoff.pins).await {
+                Err(error) if error.is_refusal() => {}
+                pair => return Ok(Staged { pair: pair?, order, is_published: false }),
+            }
+        }
+        let folder = self.work.with_file_name("builds").join(id.publisher.as_str());
+        let _lock = disk::lock(&folder.with_extension("lock"))?;
+        let (ended, selector) = (
+            folder.join(format!("{}.built", id.ticket)),
+            Selector::QueueCommit(order.queue_commit.clone()),
+        );
+        if !ended.try_exists()? {
+            if folder.try_exists()? {
+                fs_err::remove_dir_all(&folder)?;
+            }
+            let values = self.checkout(order, &folder).await?.values;
+            self.step(&format!("building the index of {}", id.publisher));
+            self.hooks.run("build", hook, values, &[0]).await?;
+            disk::write(&ended, b"")?;
+        }
+        let [index, vectors] =
+            [id.names().index, id.names().vectors].map(|name| folder.join(name.as_str()));
+        let staged =
+            self.stage(&id.publisher, Some(selector), [&index, &vectors], None, false).await;
+        // What a check has refused, or the hook has not written, must be built again.
+        if !staged
+            .as_ref()
+            .is_err_and(|error| matches!(error.status(), Status::Unavailable | Status::Conflict))
+        {
+            fs_err::remove_dir_all(&folder)?;
+        }
+        staged
     }
 
     /// Checks the stamp against the ticket, uploads the pair, and leaves its pins on this machine.

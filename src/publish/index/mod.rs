@@ -18,7 +18,7 @@ pub(crate) use companions::CODE_FILE_LIMIT;
 pub(crate) use dispatch::WORKFLOW_FILE;
 pub(crate) use lineage::IndexLineage;
 use serde_json::Value;
-pub(crate) use steps::Position;
+pub(crate) use steps::{Position, naming_commands};
 
 use super::{Options, Outcome, Published, RunIdentity, Signing, Trust};
 use crate::{

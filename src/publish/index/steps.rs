@@ -1,12 +1,13 @@
-//! A publication one step at a time, and where it stands, for a flow.
+//! A publication one step at a time, and where it stands, for a flow or a lane.
 
 use super::{Indexes, PinRequest, Staged, release::IndexRelease};
 use crate::{
     documents::{Sha256, index_layout::IndexId},
-    error::{Context, Gate, Result, conflict, same},
+    error::{Context, Error, Gate, Result, conflict, same},
     publish::Options,
     services::github::GitHub,
-    transaction::{Kind, Mandate, Subject, VerifiedRelease},
+    ticket::Order,
+    transaction::{Kind, Mandate, Subject, Transaction, VerifiedRelease},
     verify::Keys,
 };
 
@@ -109,4 +110,22 @@ impl Indexes<'_> {
         let release = read_back.reader.find(&repository, &tag).await?;
         Ok((read_back.verify(&repository, release).await?, keys))
     }
+}
+
+/// A flow or a lane has no flag that overrules anything, so a hint that names one must name its command too.
+pub(crate) fn naming_commands(error: Error, order: &Order) -> Error {
+    let ticket =
+        format!("--publisher {} --queue-commit {}", order.entry.collection, order.queue_commit);
+    let upload = format!("lexops stage upload {ticket} --db FILE --vectors FILE");
+    let hint = match (error.code(), error.hint().unwrap_or_default()) {
+        ("STAGING_OCCUPIED", _) => format!("to overwrite it, run `{upload} --replace`"),
+        ("EFFECT_UNCERTAIN", _) => {
+            format!("if the workflow has no such run, start one with `{upload} --dispatch --again`")
+        }
+        ("LEGACY_CLAIM" | Transaction::UNAUTHENTIC, hint) => {
+            format!("{hint}. That flag belongs to `lexops publish index {ticket}`")
+        }
+        _ => return error,
+    };
+    error.with_hint(hint)
 }

@@ -1,6 +1,7 @@
 //! Source repositories, through the `git` program. Gates read objects and never a working copy.
 
 mod branch;
+mod clone;
 mod command;
 mod register;
 mod working_copy;
@@ -12,6 +13,7 @@ use std::{
 
 use async_trait::async_trait;
 pub(crate) use branch::{Branch, TreeEntry};
+pub(crate) use clone::{Start, install_pre_push};
 use command::{GitCommand, Token};
 pub(crate) use register::Register;
 pub(crate) use working_copy::{Changes, WorkingCopy};
@@ -35,6 +37,8 @@ pub(crate) enum GitError {
     NoRepository { repository: Repository, path: PathBuf },
     #[error("{0} has changes that are not committed")]
     Dirty(PathBuf),
+    #[error("git would not run the pre-push hook of the lane's checkout, so no work was started")]
+    NoHook,
 }
 
 impl Diagnostic for GitError {
@@ -46,6 +50,9 @@ impl Diagnostic for GitError {
             Self::NoRepository { .. } => {
                 usage("REPOSITORY_MISSING").hint("check `git.url` in lexops.toml")
             }
+            Self::NoHook => usage("PUSH_HOOK_UNUSABLE").hint(
+                "let no variable set `core.hooksPath`, and use a disk on which programs may run",
+            ),
             Self::Dirty(_) => usage("CHECKOUT_DIRTY")
                 .hint("remove the changes, or choose another folder with --out"),
         }
@@ -201,6 +208,20 @@ impl Checkout {
     /// Nothing before the first commit.
     pub(crate) async fn head(&self) -> Result<Option<Commit>> {
         self.git().resolve("HEAD^{commit}").await
+    }
+
+    /// The repository that `origin` names, if that is on the host of `web_origin`.
+    pub(crate) async fn origin(&self, web_origin: &str) -> Result<Option<Repository>> {
+        let url = self.git().args(["config", "remote.origin.url"]).run_unless(Some(1)).await?;
+        let url = String::from_utf8_lossy(&url.unwrap_or_default()).trim().to_owned();
+        // `git@host:owner/name` is short for an SSH URL.
+        let url =
+            if url.contains("://") { url } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
+        let [Ok(url), Ok(web)] = [&url[..], web_origin].map(url::Url::parse) else {
+            return Ok(None);
+        };
+        let name = url.path().trim_matches('/').trim_end_matches(".git");
+        Ok(name.parse().ok().filter(|_| url.host_str() == web.host_str()))
     }
 
     pub(crate) async fn tag(&self, tag: &Tag) -> Result<Option<Commit>> {

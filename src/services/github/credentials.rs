@@ -1,6 +1,6 @@
 //! Who lexops is to GitHub: nobody, the holder of a token, or an installation of an App.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::OnceLock};
 
 use jiff::SignedDuration;
 use octocrab::{EncodingKey, Octocrab, secrecy::ExposeSecret};
@@ -35,6 +35,8 @@ pub(crate) struct Credentials {
     pub(crate) administration: Option<Secret>,
     /// A workflow job's own token, which is used for the job's repository and for no other.
     pub(crate) job: Option<(Repository, Secret)>,
+    /// Stands in for a `main` that is anonymous.
+    adopted: OnceLock<Secret>,
     installations: Mutex<BTreeMap<Repository, Octocrab>>,
 }
 
@@ -44,7 +46,11 @@ impl Credentials {
     }
 
     pub(crate) fn is_anonymous(&self) -> bool {
-        matches!(self.main, Credential::Anonymous)
+        matches!(self.main, Credential::Anonymous) && self.adopted.get().is_none()
+    }
+
+    pub(crate) fn adopt(&self, token: Secret) {
+        self.adopted.get_or_init(|| token);
     }
 
     /// Whether the token belongs to a person, and so outlives the run and leaves with its owner.
@@ -64,7 +70,7 @@ impl Credentials {
             return Ok(Some(token.clone()));
         }
         let (id, key) = match &self.main {
-            Credential::Anonymous => return Ok(None),
+            Credential::Anonymous => return Ok(self.adopted.get().cloned()),
             Credential::Token(token) => return Ok(Some(token.clone())),
             Credential::App { id, key } => (*id, key),
         };

@@ -3,7 +3,9 @@
 mod credentials;
 mod deployments;
 mod dispatch;
+mod graphql;
 mod issues;
+mod login;
 mod protection;
 mod reply;
 mod runs;
@@ -16,6 +18,7 @@ use std::{
 pub(crate) use credentials::{Credential, Credentials};
 pub(crate) use deployments::{CheckRun, DeploymentLog};
 pub(crate) use dispatch::{Dispatch, WorkflowCall};
+pub(super) use graphql::Query;
 pub(crate) use issues::Post;
 pub(crate) use protection::Protection;
 pub(crate) use reply::Reply;
@@ -62,6 +65,12 @@ impl GitHub {
         reporter: Arc<dyn Reporter>,
     ) -> Self {
         Self { api, credentials, http, reporter, repositories: Mutex::default(), strikes: 0.into() }
+    }
+
+    /// The same GitHub, as somebody else.
+    pub(crate) fn with_token(&self, token: Secret) -> Self {
+        let credentials = Credentials::new(Credential::Token(token), None);
+        Self::new(self.api.clone(), credentials, self.http.clone(), self.reporter.clone())
     }
 
     pub(super) fn location(&self) -> String {

@@ -1,6 +1,7 @@
 //! The GitHub Actions workflows that follow from a configuration, and whether those on disk do.
 
 mod fleet;
+mod lanes;
 mod render;
 mod yaml;
 
@@ -14,11 +15,22 @@ use crate::{
     documents::text,
     error::{Context, Diagnosis, Diagnostic, Result, refused, usage},
     fleet::INGEST_WORKFLOW,
+    lanes::LOOP_DOCUMENT,
     publish::index::WORKFLOW_FILE,
     services::git::Checkout,
 };
 
 const LIMIT: u64 = 1 << 20;
+/// The name of every workflow that lexops may write under `.github/workflows`.
+pub(crate) const FILES: [&str; 7] = [
+    WORKFLOW_FILE,
+    "release.yml",
+    "publish-evaluation.yml",
+    "nightly-fleet.yml",
+    "migrate-fleet.yml",
+    "dispatch-lanes.yml",
+    "lane-runner.yml",
+];
 
 #[derive(Debug, thiserror::Error)]
 enum WorkflowError {
@@ -31,9 +43,8 @@ enum WorkflowError {
 impl Diagnostic for WorkflowError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Foreign(_) => {
-                usage("WORKFLOW_FOREIGN").hint("move it aside, or replace it with --force")
-            }
+            Self::Foreign(_) => usage("WORKFLOW_FOREIGN")
+                .hint("move it aside, or replace it with `lexops workflows write --force`"),
             Self::Stale(_) => refused("WORKFLOW_STALE").hint("lexops workflows write"),
         }
     }
@@ -43,7 +54,7 @@ pub(crate) struct Workflow {
     /// From the repository's root.
     pub(crate) file: String,
     path: PathBuf,
-    /// The first line. A file without it is somebody else's, or another project's.
+    /// A line of it. A file without that is somebody else's, or another project's.
     header: String,
     /// Nothing when the configuration no longer asks for it.
     wanted: Option<String>,
@@ -54,17 +65,6 @@ pub(crate) struct Workflow {
 /// Each workflow that is wanted, or that lexops once wrote.
 pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     let settings = project.workflows()?;
-    let mut root = project.root.clone();
-    if let Some(subfolder) = &settings.section.subfolder {
-        if !root.ends_with(subfolder.as_str()) {
-            let problem = format!(
-                "`workflows.subfolder` is {subfolder}, but lexops.toml is in {}",
-                root.display()
-            );
-            return Err(ConfigError::Invalid(problem).into());
-        }
-        subfolder.as_str().split('/').for_each(|_| _ = root.pop());
-    }
     let index =
         (settings.has_indexes && !settings.publishers.is_empty()).then(|| render::index(&settings));
     let release = settings.section.release.as_ref().map(|it| render::release(&settings, it));
@@ -72,45 +72,70 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     let nightly = settings.fleet.as_ref().filter(|_| !settings.publishers.is_empty());
     let migration = nightly.and_then(|it| it.migration_environment.as_ref());
 
-    let mut workflows = Vec::new();
-    for (folder, name, wanted) in [
-        ("workflows", WORKFLOW_FILE, index),
-        ("workflows", "release.yml", release),
-        ("workflows", "publish-evaluation.yml", evaluation),
-        ("workflows", "nightly-fleet.yml", nightly.map(|it| fleet::nightly(&settings, it))),
-        ("workflows", "migrate-fleet.yml", migration.map(|it| fleet::migration(&settings, it))),
-        (
-            "corpus",
-            INGEST_WORKFLOW,
-            nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it)),
-        ),
-    ] {
-        let file = format!(".github/{folder}/{name}");
+    let (night, migration) = (
+        nightly.map(|it| fleet::nightly(&settings, it)),
+        migration.map(|it| fleet::migration(&settings, it)),
+    );
+    let ingest = nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it));
+
+    let texts =
+        FILES.map(in_folder).into_iter().zip([index, release, evaluation, night, migration]);
+    let texts = texts.chain([(format!(".github/corpus/{INGEST_WORKFLOW}"), ingest)]);
+    let mut workflows = compare(project, &render::header(&settings), texts)?;
+    workflows.extend(plan_for_lanes(project)?);
+    if workflows.is_empty() {
+        let sections = "[workflows.release], [lanes], or a fleet with an enabled publisher,";
+        return Err(ConfigError::Missing(sections).into());
+    }
+    Ok(workflows)
+}
+
+/// The same, of only the lanes' files. Two of them are no workflows, but follow from the same settings.
+pub(crate) fn plan_for_lanes(project: &Project) -> Result<Vec<Workflow>> {
+    let (settings, [.., dispatch, runner]) = (project.workflows()?, FILES.map(in_folder));
+    let wanted = settings.lanes.as_ref();
+    let runs = wanted.and_then(|it| lanes::runner(&settings, it));
+    let texts = [
+        ("tools/lanes/run-lane.sh".to_owned(), runs.as_ref().map(|_| lanes::script(&settings))),
+        (dispatch, wanted.map(|_| lanes::dispatch(&settings))),
+        (runner, runs),
+    ];
+    let page = (LOOP_DOCUMENT.to_owned(), wanted.map(|it| Ok(lanes::page(&settings, it))));
+    let mut files = compare(project, &lanes::page_header(&settings), [page])?;
+    files.extend(compare(project, &render::header(&settings), texts)?);
+    Ok(files)
+}
+
+fn in_folder(name: &str) -> String {
+    format!(".github/workflows/{name}")
+}
+
+/// Each file with the text that is wanted in it, if any is.
+fn compare(
+    project: &Project,
+    header: &str,
+    texts: impl IntoIterator<Item = (String, Option<Result<String>>)>,
+) -> Result<Vec<Workflow>> {
+    let (root, mut workflows) = (project.repository_root()?, Vec::new());
+    for (file, wanted) in texts {
         let path = root.join(&file);
         let found = match fs_err::File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                None
+            }
             opened => Some(
                 text::decode(&disk::read_from(opened?, &file, LIMIT)?)
                     .about(&file)?
                     .replace("\r\n", "\n"),
             ),
         };
-        let workflow = Workflow {
-            file,
-            path,
-            header: render::header(&settings),
-            wanted: wanted.transpose()?,
-            found,
-        };
+        let workflow =
+            Workflow { file, path, header: header.to_owned(), wanted: wanted.transpose()?, found };
         if workflow.wanted.is_some() || (workflow.found.is_some() && !workflow.is_foreign()) {
             workflows.push(workflow);
         }
-    }
-    if workflows.is_empty() {
-        return Err(ConfigError::Missing(
-            "[workflows.release], or a fleet with an enabled publisher,",
-        )
-        .into());
     }
     Ok(workflows)
 }
@@ -125,7 +150,7 @@ pub(crate) fn warnings(project: &Project) -> Result<Vec<String>> {
                 .to_owned(),
         );
     }
-    if project.has_embedded_host() {
+    if project.has_embedded_host() && project.signs() {
         warnings.push(
             "releases are embedded, so a workflow would publish to its runner's disk".to_owned(),
         );
@@ -138,12 +163,17 @@ pub(crate) fn warnings(project: &Project) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
+/// Those that `write` would change.
+pub(crate) fn stale(workflows: &[Workflow], force: bool) -> Result<Vec<&Workflow>> {
+    match workflows.iter().find(|it| it.is_foreign() && !force) {
+        Some(foreign) => Err(WorkflowError::Foreign(foreign.file.clone()).into()),
+        None => Ok(workflows.iter().filter(|it| it.drift().is_some()).collect()),
+    }
+}
+
 /// Writes those that are stale, and removes those that are no longer wanted. Gives both.
 pub(crate) fn write(workflows: &[Workflow], force: bool) -> Result<Vec<&Workflow>> {
-    if let Some(foreign) = workflows.iter().find(|it| it.is_foreign() && !force) {
-        return Err(WorkflowError::Foreign(foreign.file.clone()).into());
-    }
-    let stale = Vec::from_iter(workflows.iter().filter(|it| it.drift().is_some()));
+    let stale = stale(workflows, force)?;
     for workflow in &stale {
         match &workflow.wanted {
             Some(text) => disk::write(&workflow.path, text.as_bytes())?,

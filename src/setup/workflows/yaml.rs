@@ -22,6 +22,13 @@ impl Yaml {
         Ok(Self(vec![quoted(text)?]))
     }
 
+    /// One that needs no quotes anywhere.
+    pub(super) fn name(name: &str) -> Result<Self> {
+        is_name(name, "-_")
+            .then(|| Self(vec![name.to_owned()]))
+            .ok_or_else(|| invalid(name, "is not a name"))
+    }
+
     pub(super) fn comment(line: &str) -> Result<Self> {
         quoted(line).map(|_| Self(vec![line.to_owned()]))
     }
@@ -128,7 +135,7 @@ fn quoted(text: &str) -> Result<String> {
 }
 
 /// As a command's first word, `A=b` would be an assignment.
-fn shell_word(word: &str, is_program: bool) -> String {
+pub(super) fn shell_word(word: &str, is_program: bool) -> String {
     match is_name(word, if is_program { "-_./:+" } else { "-_./:+=@," }) {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),

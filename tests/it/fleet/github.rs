@@ -22,11 +22,11 @@ fn a_failed_night_opens_one_issue_and_later_ones_comment_on_it() {
     let fleet = Hosted::new();
     fleet.first_night();
     assert_eq!(fleet.posts(), [0; 0]);
-    let issue = Issue { title: TITLE.to_owned(), posts: vec![String::new()], ..Issue::default() };
+    let issue = Issue::new("writer", TITLE, "");
     fleet.github.state().repository("example/ops").issues.extend([
-        Issue { is_pull_request: true, ..issue.clone() },
-        Issue { is_strangers: true, ..issue.clone() },
-        Issue { is_closed: true, ..issue },
+        Issue { pull: Some(Default::default()), ..issue.clone() },
+        Issue::new("stranger", TITLE, ""),
+        issue.closed(),
     ]);
     fleet.wrap_hook(
         "ingest",
@@ -52,9 +52,9 @@ fn a_failed_night_opens_one_issue_and_later_ones_comment_on_it() {
         ``````
 
     "#]]
-    .assert_eq(issue.posts[0].split("<!--").next().unwrap());
+    .assert_eq(issue.posts[0].body.split("<!--").next().unwrap());
 
-    fleet.github.state().repository("example/ops").issues[3].is_closed = true;
+    fleet.github.state().repository("example/ops").issues[3].close();
     fleet.run("fleet run --run 2099-02-03T02:17:00Z").exits(1);
     assert_eq!(fleet.posts(), [1, 1, 1, 2, 1]);
 }
@@ -78,7 +78,7 @@ fn a_killed_night_is_reported_by_the_next() {
     fleet.ok(RUN);
 
     assert_eq!(fleet.posts(), [1]);
-    assert!(fleet.issues()[0].posts[0].contains("lex-articles: incomplete"));
+    assert!(fleet.issues()[0].posts[0].body.contains("lex-articles: incomplete"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod ingest;
 mod killed;
 pub mod migration;
 mod queue;
-mod status;
+pub mod status;
 mod status_branch;
 
 use std::ops::{Deref, DerefMut};
@@ -106,14 +106,14 @@ impl Sandbox {
         entries.iter().map(|entry| text(&entry["collection"]).to_owned()).collect()
     }
 
-    fn add_act(&self, publisher: &str, number: u32) {
+    pub fn add_act(&self, publisher: &str, number: u32) {
         let act = format!("Ferries: Ferry {number} leaves on the hour.\n");
         self.write(&format!("publishers/{publisher}/act-{number}.txt"), act);
     }
 
     /// Makes a hook a script, in which `"$@"` runs the real one. It knows `$publisher`, `$corpus`
     /// and `$articles`. A hook that is named with no section is one of `nightly`.
-    fn wrap_hook(&self, name: &str, script: &str) {
+    pub fn wrap_hook(&self, name: &str, script: &str) {
         let (section, name) = name.split_once('.').unwrap_or(("nightly", name));
         let file = format!("hooks/{section}-{name}.sh");
         if !self.path(&file).exists() {

@@ -7,7 +7,7 @@ use super::example;
 use crate::support::{Example, shared};
 
 /// The example's repositories under Lex's publisher ids, with Lex's last records.
-fn with_lexs_records() -> Option<Example> {
+pub fn with_lexs_records() -> Option<Example> {
     let (records, example) = (shared::data("lex/status")?, example());
     example.configure("publishers", "");
     example.replace("publishers.json", "\"alpha\"", "\"lu-legilux\"");

@@ -4,6 +4,7 @@ mod builder;
 mod deployment;
 mod fleet;
 mod flows;
+mod lanes;
 mod reviewer;
 mod workflow;
 
@@ -67,6 +68,7 @@ fn fleet_runner(fleet: &CloudFleet) -> Runner<'_> {
         repository: "example/ops",
         origin: fleet.path("repos/ops.git"),
         environment: "production",
+        own: Vec::new(),
         secrets: json!({ "LEXOPS_TOKEN": GitHub::OWNER_TOKEN }),
         vars: json!({
             "AZURE_CLIENT_ID": lexops_peers::Entra::CLIENT,

@@ -24,6 +24,7 @@ fn runner<'a>(
     key: &str,
 ) -> Runner<'a> {
     Runner {
+        own: Vec::new(),
         github,
         entra: None,
         repository,

@@ -34,6 +34,14 @@ impl Sandbox {
         ]))
     }
 
+    /// Makes every later command's time pass this many times as fast, its waits too.
+    pub fn quicken_clock(&mut self, times: u32) -> Option<()> {
+        self.can_run(FIND_FAKETIME)?;
+        self.set_clock(&format!("+0 x{times}"));
+        self.set("FAKETIME_DONT_FAKE_MONOTONIC", 0);
+        Some(())
+    }
+
     /// Makes every later command see a clock that is wrong by this much, such as `+1h`.
     fn set_clock(&mut self, error: &str) {
         let library = self.sh(FIND_FAKETIME);

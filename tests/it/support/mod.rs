@@ -6,6 +6,7 @@ mod embedded;
 mod example;
 pub mod lex;
 mod runner;
+mod team;
 
 use std::{
     path::{Path, PathBuf},
@@ -20,6 +21,7 @@ pub use lexops_peers::shared;
 pub use runner::{Runner, yaml};
 use serde_json::Value;
 use sha2::Digest;
+pub use team::{LANES, OPS, Team};
 
 /// The checkout.
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");

@@ -29,6 +29,8 @@ pub struct Runner<'a> {
     pub environment: &'a str,
     pub secrets: Value,
     pub vars: Value,
+    /// The environment of a self-hosted runner.
+    pub own: Vec<(String, String)>,
 }
 
 pub fn yaml(text: &str) -> Value {
@@ -60,6 +62,11 @@ impl Runner<'_> {
             let needed = &results[job["needs"].as_str().unwrap_or_default()];
             let is_due = match job["if"].as_str().and_then(|it| it.strip_prefix("always() && ")) {
                 Some(conditions) => conditions.split(" && ").all(|it| differs(needed, it)),
+                None if let Some(name) =
+                    job["if"].as_str().and_then(|it| it.strip_prefix("vars.")) =>
+                {
+                    self.vars[name.trim_end_matches(" == 'true'")] == "true"
+                }
                 None => needed.is_null() || needed["result"] == "success",
             };
             results[name]["result"] = if is_due { "success" } else { "skipped" }.into();
@@ -71,7 +78,8 @@ impl Runner<'_> {
             let (axis, values) = matrix.map_or(("runner", &plain), |(axis, values)| (axis, values));
             for value in values.as_array().unwrap() {
                 let label = if axis == "runner" { value } else { &job["runs-on"] };
-                let mut machine = self.machine(text(label), job, inputs);
+                let mut machine =
+                    self.machine(label.as_str().unwrap_or("self-hosted"), job, inputs);
                 machine.context["matrix"] = json!({ axis: value });
                 for (name, value) in workflow["env"].as_object().into_iter().flatten() {
                     let value = machine.expand(text(value));
@@ -136,14 +144,18 @@ impl Runner<'_> {
         ] {
             sandbox.set(name, value);
         }
+        sandbox.env.extend(self.own.iter().filter(|_| label == "self-hosted").cloned());
         let may_write = |scope: &str| job["permissions"][scope] == "write";
         if let Some(entra) = self.entra.filter(|_| may_write("id-token")) {
             sandbox.set("ACTIONS_ID_TOKEN_REQUEST_URL", entra.oidc_url());
             sandbox.set("ACTIONS_ID_TOKEN_REQUEST_TOKEN", Entra::RUNNER_TOKEN);
         }
-        let token =
-            if may_write("contents") { GitHub::ACTIONS_TOKEN } else { GitHub::READER_TOKEN };
-        let is_admitted = job["environment"] == self.environment;
+        let token = if may_write("contents") || may_write("statuses") {
+            GitHub::ACTIONS_TOKEN
+        } else {
+            GitHub::READER_TOKEN
+        };
+        let is_admitted = job["environment"].as_str().unwrap_or_default() == self.environment;
         let context = json!({
             "inputs": inputs,
             "secrets": is_admitted.then_some(&self.secrets),

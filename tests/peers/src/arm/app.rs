@@ -110,7 +110,8 @@ impl ArmState {
             ("GET", ["revisions"], _) => self.list(request),
             ("GET", ["revisions", _], Some(at)) => {
                 let described = self.revision_json(at).to_string();
-                let cpu = if self.reads.is_multiple_of(2) { r#""cpu":1.000"# } else { r#""cpu":1"# };
+                let cpu =
+                    if self.reads.is_multiple_of(2) { r#""cpu":1.000"# } else { r#""cpu":1"# };
                 server::bytes(200, described.replace(r#""cpu":1.0"#, cpu))
             }
             ("PATCH", [], _) | ("POST", _, Some(_)) if self.pending.is_some() => error(

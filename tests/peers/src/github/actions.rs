@@ -25,6 +25,22 @@ impl Call<'_> {
         match (self.request.method.as_str(), path) {
             ("POST", ["workflows", file, "dispatches"]) => self.dispatch(file),
             ("GET", ["workflows", file, "runs"]) => self.runs(file),
+            ("GET", ["runs"]) => {
+                let runs = self.repository().runs.iter().enumerate().rev().map(|(at, run)| {
+                    let status = if run.conclusion.is_some() { "completed" } else { "in_progress" };
+                    json!({
+                        "id": at + 1, "path": format!(".github/workflows/{}", run.file), "status": status,
+                        "conclusion": run.conclusion, "created_at": super::json::TIME,
+                    })
+                });
+                let runs = runs.collect();
+                self.page(runs, |runs| json!({ "workflow_runs": runs }))
+            }
+            ("GET", [_]) if !self.caller.administers => self.caller.refusal(),
+            ("GET", [list]) => {
+                let all = self.repository().settings.get(*list).cloned().unwrap_or_default();
+                self.page(all, |items| json!({ list.trim_start_matches("organization-"): items }))
+            }
             ("GET", ["runs", id, "artifacts"]) => {
                 let run = &self.repository().runs[id.parse::<usize>().unwrap() - 1];
                 let record = json!({ "id": id.parse::<u64>().unwrap(), "name": "lexops-record" });

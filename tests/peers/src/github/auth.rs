@@ -12,12 +12,17 @@ use crate::{
     server::{self, Response},
 };
 
+pub(super) const NOT_ACCESSIBLE: &str = "Resource not accessible by personal access token";
+
 pub(super) static APP_KEY: LazyLock<rcgen::KeyPair> =
     LazyLock::new(|| rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap());
 
 #[derive(Clone, Default)]
 pub(super) struct Caller {
     pub(super) is_known: bool,
+    pub(super) login: &'static str,
+    /// A fine-grained token that has only Contents, Issues and Pull requests.
+    pub(super) lacks_statuses: bool,
     pub(super) writes: bool,
     pub(super) administers: bool,
     /// An installation of an App, as `GITHUB_TOKEN` is too.
@@ -32,17 +37,21 @@ impl Caller {
     /// Nothing for a token that GitHub does not know.
     pub(super) fn identify(state: &State, token: Option<&str>) -> Option<Self> {
         let Some(token) = token else { return Some(Self::default()) };
-        let reader = Self { is_known: true, ..Self::default() };
-        let writer = Self { writes: true, ..reader.clone() };
+        let reader = Self { is_known: true, login: "reader", ..Self::default() };
+        let writer = Self { writes: true, login: "writer", ..reader.clone() };
         Some(match token {
             GitHub::READER_TOKEN => reader,
             GitHub::WRITER_TOKEN => writer,
-            GitHub::OWNER_TOKEN => Self { administers: true, ..writer },
-            GitHub::ACTIONS_TOKEN => Self { is_integration: true, ..writer },
+            GitHub::OWNER_TOKEN => Self { administers: true, login: "Example", ..writer },
+            GitHub::DISPATCH_TOKEN => Self { lacks_statuses: true, login: "dispatcher", ..writer },
+            GitHub::ACTIONS_TOKEN => {
+                Self { is_integration: true, login: "github-actions[bot]", ..writer }
+            }
             _ => match state.installation_tokens.get(token) {
                 Some(names) => Self {
                     administers: true,
                     is_integration: true,
+                    login: "lexops[bot]",
                     narrowed_to: names.clone(),
                     ..writer
                 },
@@ -65,6 +74,7 @@ impl Caller {
             Self { is_integration: true, .. } => {
                 error(403, "Resource not accessible by integration")
             }
+            Self { lacks_statuses: true, .. } => error(403, NOT_ACCESSIBLE),
             _ => not_found(),
         }
     }

@@ -1,4 +1,4 @@
-//! The three queries that `gh release` makes. lexops makes none.
+//! The three queries that `gh release` makes.
 
 use serde_json::{Value, json};
 

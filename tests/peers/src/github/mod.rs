@@ -13,6 +13,7 @@ mod issues;
 mod json;
 mod releases;
 mod repository;
+mod tracker;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,7 +27,7 @@ pub use assets::LINK_SIGNATURE;
 use auth::Caller;
 use axum::body::Body;
 pub use deployments::Deployment;
-pub use issues::Issue;
+pub use issues::{Issue, Post, Pull};
 use serde_json::{Value, json};
 
 use crate::server::{self, Logged, Port, Response, Server};
@@ -107,6 +108,8 @@ pub struct State {
     pub token_seconds: i64,
     /// With the repository that each is narrowed to.
     pub installation_tokens: BTreeMap<String, Value>,
+    /// Each query of lexops, with its answer.
+    pub queries: Vec<[Value; 2]>,
     next_id: u64,
     /// Of the API, the upload host and the download host.
     urls: [String; 3],
@@ -133,6 +136,15 @@ pub struct Repository {
     pub workflows: BTreeMap<String, Vec<String>>,
     pub runs: Vec<Run>,
     pub issues: Vec<Issue>,
+    pub labels: Vec<String>,
+    /// By commit, oldest first.
+    pub statuses: BTreeMap<String, Vec<Value>>,
+    pub is_organizations: bool,
+    pub allows_auto_merge: bool,
+    /// The statuses that a ruleset requires.
+    pub required_checks: Vec<&'static str>,
+    /// What Actions lists under `secrets`, `variables`, `runners` and the like.
+    pub settings: BTreeMap<&'static str, Vec<Value>>,
     pub deployments: Vec<Deployment>,
     /// By commit.
     pub check_runs: BTreeMap<String, Vec<Value>>,
@@ -178,6 +190,8 @@ impl GitHub {
     pub const OWNER_TOKEN: &str = "ghp_the0owners0token";
     /// A person who may write.
     pub const WRITER_TOKEN: &str = "ghp_a0writers0token";
+    /// A person's fine-grained token, which can neither read nor set a check or a status.
+    pub const DISPATCH_TOKEN: &str = "github_pat_a0dispatchers0token";
     pub const READER_TOKEN: &str = "github_pat_a0readers0token";
     /// `GITHUB_TOKEN`, in its long form: it writes contents, and can never administer.
     pub const ACTIONS_TOKEN: &str = "ghs_15368_eyJhbGciOiJSUzI1NiJ9.eyJqb2IiOjF9.c2lnbmF0dXJl";
@@ -199,6 +213,7 @@ impl GitHub {
             workflow_commits: BTreeSet::new(),
             token_seconds: 3600,
             installation_tokens: BTreeMap::new(),
+            queries: Vec::new(),
             next_id: 5_000_000_000,
             urls,
             folder: tempfile::tempdir().unwrap(),
@@ -316,7 +331,7 @@ impl Call<'_> {
     }
 
     /// The page that the request asks for, with a link to the next.
-    fn page(&self, items: Vec<Value>, wrap: fn(Vec<Value>) -> Value) -> Response {
+    fn page(&self, items: Vec<Value>, wrap: impl Fn(Vec<Value>) -> Value) -> Response {
         let query = self.request.query();
         let number = |name: &str| query.get(name).and_then(|text| text.parse::<usize>().ok());
         let size = number("per_page").unwrap_or(30).min(self.state.quirks.page_size);
@@ -328,7 +343,12 @@ impl Call<'_> {
         let response =
             server::json(200, wrap(items.into_iter().skip((page - 1) * size).take(size).collect()));
         let origin = self.state.urls[0].trim_end_matches("/api/v3");
-        let link = |page| format!("<{origin}{}?per_page={size}&page={page}>", self.request.path());
+        let filters =
+            self.request.target.split(['?', '&']).skip(1).filter(|it| !it.contains("page="));
+        let filters = String::from_iter(filters.map(|it| format!("{it}&")));
+        let link = |page| {
+            format!("<{origin}{}?{filters}per_page={size}&page={page}>", self.request.path())
+        };
         let next =
             if has_more { format!(r#", {}; rel="next""#, link(page + 1)) } else { String::new() };
         server::with(response, "link", format!(r#"{}; rel="first"{next}"#, link(1)))
@@ -359,6 +379,11 @@ fn lags(hidden_for: &mut u32) -> bool {
     std::mem::replace(hidden_for, hidden_for.saturating_sub(1)) > 0
 }
 
+/// `gh` names no operation.
+fn is_lexops(query: &Value) -> bool {
+    query["operationName"].is_string()
+}
+
 async fn handle(state: Shared, request: Logged, body: Body) -> Response {
     let (body, segments) = (server::read(body).await, request.segments());
     if segments.get(1).is_some_and(|name| name.ends_with(".git")) {
@@ -369,7 +394,12 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
     if let [owner, name, "releases", "download", tag @ .., asset] = &segments[..] {
         return assets::public_link(state, &format!("{owner}/{name}"), &tag.join("/"), asset);
     }
-    let prefix: &[_] = if state.quirks.enterprise { &["api", "v3"] } else { &[] };
+    let prefix: &[_] = match segments[..] {
+        _ if !state.quirks.enterprise => &[],
+        [_, "graphql"] => &["api"],
+        [_, _, "graphql"] => return not_found(),
+        _ => &["api", "v3"],
+    };
     let Some(segments) = segments.strip_prefix(prefix) else { return not_found() };
     let Some(caller) = Caller::identify(state, request.bearer()) else {
         return error(401, "Bad credentials");
@@ -382,6 +412,7 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
                 json!({ "domains": { "artifact_attestations": { "trust_domain": "" } } }),
             );
         }
+        ["graphql"] if is_lexops(&body) => return tracker::answer(state, &caller, &body),
         ["graphql"] => return graphql::answer(state, &body),
         ["app", "installations", _, "access_tokens"] => return auth::issue(state, &caller, &body),
         ["repos", owner, name, rest @ ..] => (format!("{owner}/{name}"), rest),
@@ -398,6 +429,9 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
         ["releases", rest @ ..] => call.releases(rest),
         ["actions", rest @ ..] => call.actions(rest),
         ["issues", rest @ ..] => call.issues(rest),
+        ["pulls"] => call.open_pull(),
+        ["labels", name @ ..] => call.labels(name),
+        ["statuses", commit] | ["commits", commit, "statuses"] => call.statuses(commit),
         ["deployments", rest @ ..] => call.deployments(rest),
         ["commits", commit, "check-runs"] => call.check_runs(commit),
         rest => call.other(rest),
