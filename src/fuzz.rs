@@ -81,6 +81,10 @@ pub fn flow(bytes: &[u8]) {
     crate::flow::fuzz(bytes);
 }
 
+pub fn issue(bytes: &[u8]) {
+    crate::lanes::fuzz(&String::from_utf8_lossy(bytes));
+}
+
 /// It accepts nothing that `serde_json` reads otherwise, and each spelling keeps the value.
 pub fn json(bytes: &[u8]) {
     let read = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
@@ -155,12 +159,13 @@ pub fn stamp(bytes: &[u8]) {
 #[test]
 fn every_target_survives_damaged_copies_of_its_seeds() {
     type Target = fn(&[u8]);
-    let targets: [(&str, Target); 11] = [
+    let targets: [(&str, Target); 12] = [
         ("article", article),
         ("attestation", attestation),
         ("config", config),
         ("document", document),
         ("flow", flow),
+        ("issue", issue),
         ("json", json),
         ("jsonl", jsonl),
         ("key", key),

@@ -6,9 +6,9 @@
     concurrency:
       group: lane-runner-<<lane>>
       cancel-in-progress: false
+    # With no `id-token`, it cannot become the identity that signs. It stages with the runner's own login.
     permissions:
       contents: read # to check lexops.toml and the lane's document out
-      <<azure_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -18,6 +18,5 @@
       - name: Run the lane
         env:
           LEXOPS_LOCAL_AUDIT_RUNNER_ENABLED: ${{ vars.LEXOPS_LOCAL_AUDIT_RUNNER_ENABLED }}
-          <<lane_login>>
           <<blobs>>
         run: exec bash tools/lanes/run-lane.sh <<lane>> --repo "$GITHUB_REPOSITORY"

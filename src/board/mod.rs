@@ -36,7 +36,7 @@ pub(crate) struct Snapshot {
     title: String,
     /// Nothing without a fleet.
     nights: Option<Source<Nights>>,
-    /// Nothing without `lexops.toml`.
+    /// Nothing where nothing is published.
     status: Option<Source<Status>>,
     lineages: BTreeMap<PublisherId, Source<Rc<Lineage>>>,
     /// Nothing where no lanes are wanted, so that an embedded project asks GitHub nothing.
@@ -70,7 +70,7 @@ impl<'a> Board<'a> {
                 lineages.insert(publisher.id.clone(), self.lineage(fleet, publisher).await.into());
             }
         }
-        let status = match project.is_configured {
+        let status = match project.signs() || fleet.is_some() {
             true => Some(status::status(project).await.into()),
             false => None,
         };

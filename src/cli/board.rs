@@ -12,7 +12,7 @@ use super::{
 use crate::{
     board::{Board, Server},
     disk,
-    error::Result,
+    error::{Context, Result},
 };
 
 #[derive(Subcommand)]
@@ -46,6 +46,15 @@ pub(super) enum Command {
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project_or_github()?;
+        if !project.is_configured {
+            let (Self::Serve { view: View { place, .. }, .. }
+            | Self::Export { view: View { place, .. }, .. }
+            | Self::Record(place)) = &self;
+            project
+                .lanes_repository(place.repo.as_ref())
+                .await
+                .about("there is no lexops.toml here, and so nothing to show")?;
+        }
         let board = |view: View| Board::new(project, view.place.repo, view.show_local_paths);
         match self {
             Self::Serve { view, host, port, record_events } => {

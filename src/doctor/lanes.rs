@@ -31,6 +31,12 @@ pub(super) async fn local(project: &Project, settings: &LaneSettings) -> Vec<Che
         }
         Err(error) => Check::error("lane_files", Verdict::Fail, &error.with_hint(INIT)),
     }];
+    let warnings = workflows::warnings(project).unwrap_or_default();
+    checks.extend(
+        warnings
+            .iter()
+            .map(|it| Check::warn("lane_settings", it, "change lexops.toml, if that is not meant")),
+    );
     let hooks = Hooks { root: project.root.clone() };
     for (id, lane) in settings.lane.iter().filter(|(_, lane)| !lane.command.is_empty()) {
         checks.push(match hooks.locate("lane", &lane.hook()) {

@@ -91,17 +91,12 @@ impl Decision {
                 Self { issue: Some(number), lane: Some(lane.clone()), ..plain },
             ))
         });
+        let idle = match work.owners_issues.first() {
+            Some(number) => format!("#{number} waits for the owner."),
+            None => "No pull request is open, and no lane can take an issue.".to_owned(),
+        };
         let first = pulls.chain(issues).min_by_key(|(rank, _)| *rank);
-        first.map_or_else(
-            || {
-                Self::plain(
-                    Verdict::NoWork,
-                    mode,
-                    "No pull request is open, and no lane can take an issue.".to_owned(),
-                )
-            },
-            |it| it.1,
-        )
+        first.map_or_else(|| Self::plain(Verdict::NoWork, mode, idle), |it| it.1)
     }
 
     fn plain(decision: Verdict, mode: Mode, next_action: String) -> Self {
@@ -139,7 +134,9 @@ impl Decision {
 fn judge(pull: &PullView, trunk: Option<&Trunk>) -> (u8, Verdict, String) {
     use Verdict::*;
     let (number, has) = (pull.number, |state| pull.audits.values().any(|&it| it == state));
-    let is_proved = !has(Audit::Needed) && pull.checks <= ChecksState::Passed;
+    let is_proved = !has(Audit::Needed)
+        && pull.checks <= ChecksState::Passed
+        && pull.is_behind_or_conflicted.is_some();
     let (row, verdict, action) = match () {
         () if pull.needs_owner => (1, OwnerAction, "waits for the owner".to_owned()),
         () if pull.builders.len() > 1 => {
@@ -157,12 +154,15 @@ fn judge(pull: &PullView, trunk: Option<&Trunk>) -> (u8, Verdict, String) {
         () if pull.checks == ChecksState::Failed => {
             (2, FailingCheck, "has a failing check; mend that".to_owned())
         }
-        () if pull.is_behind_or_conflicted => {
+        () if pull.is_behind_or_conflicted == Some(true) => {
             (2, NotMergeable, "is behind its base, or in conflict with it; update it".to_owned())
         }
         () if !is_proved => (6, WaitingForEvidence, "is waiting for audits or checks".to_owned()),
         () => match trunk.and_then(|trunk| hindrance(pull, trunk)) {
             Some(hindrance) => (3, OwnerAction, format!("has passed, but {hindrance}")),
+            None if pull.audits.is_empty() => {
+                (4, ReadyToMerge, "has had no audit, and no check has failed; review it".to_owned())
+            }
             None => (4, ReadyToMerge, "has passed its audits and checks; merge it".to_owned()),
         },
     };

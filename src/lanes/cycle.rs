@@ -29,6 +29,8 @@ pub(crate) struct Intake<'a> {
 pub(crate) struct Cycle {
     pub(crate) steps: Vec<Step>,
     pub(crate) lanes: Vec<Queue>,
+    /// Ready, with no label of a configured lane.
+    pub(crate) unclaimed: Vec<u32>,
     /// In a dry run, the numbers that stand in for issues which are yet to be filed.
     pub(crate) unfiled: Vec<u32>,
 }
@@ -97,6 +99,7 @@ impl Lanes<'_> {
             turn.take(&self.tracker, steps).await?;
             turn.cycle.lanes.push(queue);
         }
+        turn.cycle.unclaimed = turn.snapshot.unclaimed();
         turn.setback.map_or(Ok(turn.cycle), Err)
     }
 }

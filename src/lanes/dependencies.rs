@@ -27,12 +27,15 @@ pub(super) fn listed_in(text: &str, repository: &Repository) -> Vec<Dependency> 
         let title = line.trim().strip_prefix("## ").unwrap_or_default();
         title.trim_matches([' ', ':']).eq_ignore_ascii_case("dependencies")
     };
-    let mut is_inside = false;
-    let section = text.lines().filter(|line| match line.trim().starts_with("## ") {
-        true => std::mem::replace(&mut is_inside, is_heading(line)) && false,
-        false => is_inside,
-    });
-    section.flat_map(|line| on_line(line.trim(), repository)).collect()
+    let (mut is_inside, mut found) = (false, Vec::new());
+    for line in text.lines().map(str::trim) {
+        if line.starts_with("## ") {
+            is_inside = is_heading(line);
+        } else if is_inside {
+            found.extend(on_line(line, repository));
+        }
+    }
+    found
 }
 
 fn on_line(line: &str, repository: &Repository) -> Vec<Dependency> {
@@ -42,15 +45,16 @@ fn on_line(line: &str, repository: &Repository) -> Vec<Dependency> {
     let text = ["[ ]", "[x]", "[X]"].iter().find_map(|it| text.strip_prefix(it)).unwrap_or(text);
     let read = |text| words(text).map(|word| reference(word, repository));
 
-    // Once an item has named its issues, a word such as `UTF-8` only describes them.
+    // After the colon or bracket that ends its names, a word such as `UTF-8` only describes them.
     let head = text.split(": ").next().and_then(|it| it.split(" (").next()).unwrap_or_default();
-    let leading = read(head).take_while(Option::is_some).count();
+    let leading = if read(head).any(|it| it.is_some()) { read(head).count() } else { usize::MAX };
     let counts = |(at, it): (usize, Option<Dependency>)| {
-        it.filter(|it| leading == 0 || at < leading || !matches!(it, Dependency::Key(_)))
+        it.filter(|it| at < leading || !matches!(it, Dependency::Key(_)))
     };
     let mut found = Vec::from_iter(read(text).enumerate().filter_map(counts));
-    let first = words(text).next().unwrap_or_default().trim_matches('_').to_lowercase();
-    let says_none = ["", "-", "none", "n/a", "no", "nothing"].contains(&&first[..]);
+    let all = Vec::from_iter(words(text)).join(" ").to_lowercase();
+    let says_none = ["", "-", "none", "n/a", "no dependencies", "nothing"]
+        .contains(&all.trim_matches(['_', '.']));
     found.extend(
         (item.is_some() && found.is_empty() && !says_none).then_some(Dependency::Unresolvable),
     );
@@ -58,7 +62,7 @@ fn on_line(line: &str, repository: &Repository) -> Vec<Dependency> {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| c.is_whitespace() || ",;()[]<>*`".contains(c));
+    let words = text.split(|c: char| c.is_whitespace() || ",;&+()[]<>*`".contains(c));
     words.map(|word| word.trim_end_matches(['.', ':', '!'])).filter(|it| !matches!(*it, "" | "and"))
 }
 
@@ -163,6 +167,8 @@ mod tests {
             ("- #1 (SHA-256), and then #2\nBlocked by PROJ-12 too", "1 2 PROJ-12"),
             ("- Me/Tool#1\n- [it](https://host/me/tool/pull/2#issuecomment-9)", "1 2"),
             ("- other/tool#1\n- the login work\n- #99999999999", "? ? ?"),
+            ("- #8 & PROJ-2, or PROJ-3\n- No start before it is signed", "8 PROJ-2 PROJ-3 ?"),
+            ("Mind `<!--`.\n- #1 `-->`\n<!-- never closed\n- #2", "1 2"),
             ("- None.\n- _n/a_\nThere are none.\n<!-- - #1 -->\n---", ""),
             ("### Soft\n- #1\n## Notes\n- #2\n## dependencies:\n- #3", "1 3"),
         ] {

@@ -11,57 +11,86 @@ use crate::{
     error::{Context, Result},
     publish::index::{Indexes, naming_commands},
     services::github::GitHub,
-    ticket::Selector,
+    ticket::{Listed, Selector},
 };
 
 #[derive(Serialize)]
 pub(crate) struct Built {
     pub(crate) publisher: PublisherId,
     pub(crate) tag: Tag,
-    /// False when releases are embedded, and so have no workflow.
-    pub(crate) dispatched: bool,
+    pub(crate) publication: Publication,
     pub(crate) run_url: Option<String>,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Publication {
+    Started,
+    /// By an earlier run on this machine.
+    StartedEarlier,
+    /// Embedded releases have no workflow.
+    NotStarted,
+}
+
 /// For each publisher whose newest waiting ticket this is; with none named, for all that wait.
-/// What an earlier run has staged is not built again.
+/// One publisher's failure holds no other up.
 pub(crate) async fn build_index(
     indexes: &Indexes<'_>,
     github: Option<&GitHub>,
     ticket: Option<Sha256>,
+    again: bool,
 ) -> Result<Vec<Built>> {
-    let (fleet, transaction) = (indexes.fleet, &indexes.transaction);
-    let mut backlog = backlog(fleet, transaction.host, &*transaction.retry.reporter).await?;
+    let (reporter, mut failures) = (&*indexes.transaction.retry.reporter, Vec::new());
+    let mut backlog = backlog(indexes.fleet, indexes.transaction.host, reporter).await?;
     if let Some(ticket) = ticket {
-        // With nothing to build, it must have been published or overtaken.
         let mut own = backlog.iter().filter(|listed| listed.id.ticket == ticket).peekable();
         own.peek().ok_or(LaneError::NoTicket(ticket))?;
-        own.filter_map(|listed| listed.problem.clone()).next().map_or(Ok(()), Err)?;
+        failures.extend(own.filter_map(|it| Some((it.id.publisher.clone(), it.problem.clone()?))));
     }
     keep_due(&mut backlog);
-    backlog.retain(|listed| ticket.is_none_or(|id| listed.id.ticket == id));
     let mut built = Vec::new();
-    for listed in backlog {
-        let publisher = listed.id.publisher.clone();
-        let order =
-            fleet.order(&publisher, &Selector::QueueCommit(listed.queued.queue_commit)).await?;
-        let advise = |error| naming_commands(error, &order);
-        let staged = indexes.build(order.clone()).await.map_err(advise).about(&publisher)?;
-        let run = match github.filter(|_| !staged.is_published) {
-            Some(github) => Some(
-                indexes
-                    .dispatch(github, &staged, &indexes.workflow_call(&staged).await?, None)
-                    .await
-                    .map_err(advise)?,
-            ),
-            None => None,
-        };
-        built.push(Built {
-            publisher,
-            tag: listed.id.tag(),
-            dispatched: run.is_some(),
-            run_url: run.and_then(|it| it.url),
-        });
+    for listed in backlog.iter().filter(|listed| ticket.is_none_or(|id| listed.id.ticket == id)) {
+        match build_one(indexes, github, listed, again).await {
+            Ok(one) => built.push(one),
+            Err(error) => failures.push((listed.id.publisher.clone(), error)),
+        }
+    }
+    let Some((last, error)) = failures.pop() else { return Ok(built) };
+    let others = String::from_iter(failures.iter().map(|(id, error)| format!("{id}: {error}\n")));
+    Err(error).about(format!("{others}{last}"))
+}
+
+async fn build_one(
+    indexes: &Indexes<'_>,
+    github: Option<&GitHub>,
+    Listed { id, queued, .. }: &Listed,
+    again: bool,
+) -> Result<Built> {
+    let order = indexes
+        .fleet
+        .order(&id.publisher, &Selector::QueueCommit(queued.queue_commit.clone()))
+        .await?;
+    let staged =
+        indexes.build(order.clone()).await.map_err(|error| naming_commands(error, &order))?;
+    let mut built = Built {
+        publisher: id.publisher.clone(),
+        tag: id.tag(),
+        publication: Publication::NotStarted,
+        run_url: None,
+    };
+    if let Some(github) = github.filter(|_| !staged.is_published) {
+        let (transaction, call) = (&indexes.transaction, indexes.workflow_call(&staged).await?);
+        let (changes, occasion) = (
+            transaction.effects.changes().len(),
+            again.then(|| transaction.retry.clock.random_hex(8)),
+        );
+        let run = indexes.dispatch(github, &staged, &call, occasion.as_deref()).await;
+        built.run_url = run.map_err(|error| match error.code() {
+            "EFFECT_UNCERTAIN" => error.with_hint(format!("if the workflow has no such run, run `lexops lanes build-index --ticket {} --again` here", id.ticket)),
+            _ => error,
+        })?.url;
+        let is_new = transaction.effects.changes().len() > changes;
+        built.publication = if is_new { Publication::Started } else { Publication::StartedEarlier };
     }
     Ok(built)
 }

@@ -34,10 +34,12 @@ impl Marker<'_> {
             .ok()
     }
 
-    /// Whether a comment only keeps the books, and says nothing about the work.
+    /// Whether a comment only keeps the books. Some of those quote a hook, and so perhaps a publisher.
     pub(super) fn is_bookkeeping(text: &str) -> bool {
         let kind = text.trim_start().strip_prefix(START).unwrap_or_default();
-        ["dispatch:", "work-order-request", "fix-round:"].iter().any(|it| kind.starts_with(it))
+        ["dispatch:", "work-order-request", "fix-round:", "escalation:", "delivered:"]
+            .iter()
+            .any(|it| kind.starts_with(it))
     }
 }
 

@@ -29,7 +29,7 @@ use std::path::PathBuf;
 pub(crate) use audits::Audit;
 pub(crate) use control::{Decision, Mode, Verdict};
 pub(crate) use cycle::{Cycle, Intake};
-pub(crate) use index::{Built, build_index};
+pub(crate) use index::{Built, Publication, build_index};
 use labels::Labels;
 pub(crate) use lease::{LeaseState, LeaseView};
 pub(crate) use overview::{Overview, PullView, Source, Work};
@@ -86,6 +86,15 @@ impl Diagnostic for LaneError {
             Self::Push(_) => refused("PUSH_REFUSED"),
         }
     }
+}
+
+/// Reads text as a stranger's issue would be read.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn fuzz(text: &str) {
+    assert!(task::without_html_comments(text).len() <= text.len());
+    dependencies::listed_in(text, &"me/tool".parse().unwrap());
+    marker::Marker::ticket_of(text);
+    crate::services::secret::hide_paths(text, "/srv/my ops".as_ref());
 }
 
 /// The lanes of one repository, as one login sees them.

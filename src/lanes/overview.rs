@@ -66,6 +66,8 @@ pub(crate) struct Work {
     pub(crate) pulls: Vec<PullView>,
     /// The issues that have an owner label.
     pub(crate) owners_issues: Vec<u32>,
+    /// Ready, with no label of a configured lane.
+    pub(crate) unclaimed: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -96,7 +98,8 @@ pub(crate) struct PullView {
     /// As the last cycle set it.
     pub(crate) posted_gate: Option<StatusState>,
     pub(crate) checks: ChecksState,
-    pub(crate) is_behind_or_conflicted: bool,
+    /// Null while GitHub is still working that out.
+    pub(crate) is_behind_or_conflicted: Option<bool>,
 }
 
 /// Known by its arguments, which are not shown.
@@ -169,6 +172,7 @@ impl Snapshot<'_> {
                 .own_pulls()
                 .map(|pull| view(pull, self.review(pull), checked.get(&pull.item.number)))
                 .collect(),
+            unclaimed: self.unclaimed(),
             owners_issues: owners.map(|issue| issue.number).collect(),
         }
     }
@@ -188,7 +192,7 @@ fn view(pull: &Pull, review: Review, checked: Option<&Checked>) -> PullView {
         gate: review.gate().state,
         posted_gate: checked.and_then(|it| it.gate.as_ref()).map(|gate| gate.state),
         checks: checked.map_or(ChecksState::Pending, |it| it.checks),
-        is_behind_or_conflicted: checked.is_some_and(|it| it.is_behind_or_conflicted),
+        is_behind_or_conflicted: checked.and_then(|it| it.is_behind_or_conflicted),
         builders: review.builders,
         audits: review.audits,
     }

@@ -94,6 +94,18 @@ impl Snapshot<'_> {
         self.issues.iter().filter(move |issue| issue.has(ready) && issue.has(&builder))
     }
 
+    /// The ready issues that no configured lane would ever take.
+    pub(super) fn unclaimed(&self) -> Vec<u32> {
+        let labels = &self.settings.labels;
+        let is_claimed =
+            |issue| labels.builders_of(issue).iter().any(|it| self.settings.lane.contains_key(it));
+        self.issues
+            .iter()
+            .filter(|it| it.has(&labels.ready) && !is_claimed(it))
+            .map(|it| it.number)
+            .collect()
+    }
+
     /// Every reason that applies, in order. The later ones are worked out only when they are asked for.
     pub(super) fn skips(&self, issue: &Item) -> impl Iterator<Item = Skip> {
         use Skip::*;

@@ -145,6 +145,20 @@ impl LaneSettings {
             .unwrap_or_default()
     }
 
+    /// What is allowed, and will not do what is expected of it.
+    pub(crate) fn warnings(&self, has_fleet: bool) -> Vec<String> {
+        let is_audited = |id| self.lane.iter().any(|(other, lane)| other != id && lane.audits);
+        let alone =
+            self.lane.iter().filter(|(id, lane)| lane.delivers == Delivery::Pr && !is_audited(*id));
+        let mut warnings = Vec::from_iter(alone.map(|(id, _)| {
+            format!("no other lane has `audits`, so the gate of each pull request of {id} fails")
+        }));
+        if !has_fleet && (self.intake.ticket.is_some() || self.intake.failure.is_some()) {
+            warnings.push("there is no [fleet], so `lanes.intake` files nothing".to_owned());
+        }
+        warnings
+    }
+
     pub(crate) fn validate(&self) -> Result<(), String> {
         let is_name = |text: &str, others: &str| {
             !text.is_empty()

@@ -90,8 +90,11 @@ impl Snapshot<'_> {
         self.pulls.iter().filter(|pull| !pull.is_fork)
     }
 
+    /// A stranger's fork does not count, or anyone could hold any issue up.
     pub(super) fn has_pull(&self, issue: &Item) -> bool {
-        self.pulls.iter().any(|pull| pull.closes(issue.number))
+        self.pulls
+            .iter()
+            .any(|pull| pull.closes(issue.number) && (!pull.is_fork || self.trusts(&pull.item)))
     }
 
     /// Nothing when that has been said already.

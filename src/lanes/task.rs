@@ -3,12 +3,18 @@
 use super::{Snapshot, marker::Marker};
 use crate::services::issues::Item;
 
-/// One that never ends hides the rest, as it does on GitHub.
+/// What is quoted as code, or is never closed, stays.
 pub(super) fn without_html_comments(text: &str) -> String {
     let (mut shown, mut rest) = (String::new(), text);
-    while let Some((before, hidden)) = rest.split_once("<!--") {
+    while let Some((before, opened)) = rest.split_once("<!--") {
         shown += before;
-        rest = hidden.split_once("-->").map_or("", |(_, after)| after);
+        rest = match before.ends_with('`') {
+            true => opened,
+            false => match opened.split_once("-->") {
+                Some((_, after)) => after,
+                None => return shown + opened,
+            },
+        };
     }
     shown + rest
 }

@@ -24,7 +24,7 @@ pub(crate) fn starter(builders: &[LaneId]) -> String {
             "index" => "command = [\"{lexops}\", \"-C\", \"{root}\", \"lanes\", \"build-index\"]\ndelivers = \"artifact\"\nmax_minutes = 600".to_owned(),
             name => {
                 let arguments = if name == "codex" { r#", "exec", "-""# } else { "" };
-                format!("# It gets the prompt on its standard input. A hosted lane has a `mention` instead.\ncommand = [\"{name}\"{arguments}]\naudits = true")
+                format!("# It gets the prompt on its standard input. A hosted lane has a `mention` instead.\n# If it has a sandbox, see the runner checklist in docs/build-loop.md.\ncommand = [\"{name}\"{arguments}]\naudits = true")
             }
         };
         let _ = write!(text, "\n[lanes.lane.{lane}]\n{settings}\n");

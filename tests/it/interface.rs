@@ -29,7 +29,10 @@ fn every_command_answers_with_one_json_object_when_misused_too() {
         let error =
             sandbox.fails(&format!("{command} --no-such-flag"), 2, "USAGE").json()["error"].clone();
         assert!(error["message"].is_string() && error.get("hint").is_some(), "{error}");
-        if !matches!(command.as_str(), "init" | "rehearse" | "dataset schema" | "key generate") {
+        if !matches!(
+            command.as_str(),
+            "init" | "rehearse" | "dataset schema" | "key generate" | "lanes status"
+        ) {
             let ran = sandbox.run(&format!("{command} --json"));
             assert!(
                 matches!(ran.exit, Some(1 | 2)) && ran.json()["error"]["code"].is_string(),

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{badge, local, nothing};
+use super::{badge, command, local, nothing};
 use crate::{
     board::{Board, Snapshot},
     documents::text::word,
@@ -43,9 +43,9 @@ impl Board<'_> {
         html! {
             @match &snapshot.lanes {
                 Some(overview) => (self.part(&overview.work, |it| work(overview, it))),
-                None => p.quiet { "There are none. " code { "lexops lanes init --builders index --dry-run" } " shows how to hand tickets to a builder." },
+                None => p.quiet { "There are none. " (command("lexops lanes init --builders index --dry-run")) " shows how to hand tickets to a builder." },
             }
-            dl {
+            dl hidden[snapshot.lanes.is_none() && lease.state == LeaseState::Absent] {
                 @if let Some((overview, decision)) = snapshot.lanes.as_ref().zip(snapshot.decision.as_ref()) {
                     dt { "Controller" } dd #controller { (self.controller(overview, decision)) }
                 }
@@ -77,14 +77,14 @@ impl Board<'_> {
     fn surroundings(&self, overview: &Overview) -> Markup {
         html! {
             dt { "Main branch" }
-            dd { (self.part(&overview.main, |main| html! { (checks(main.checks)) " " code { (main.name.as_deref().unwrap_or("none")) } })) }
+            dd { (self.part(&overview.main, |main| html! { code { (main.name.as_deref().unwrap_or("none")) } " " span.quiet { "checks " } (checks(main.checks)) })) }
             dt { "Workflow runs" }
             dd { (self.part(&overview.runs, |runs| html! {
                 @if runs.is_empty() { (nothing("None lately.")) }
                 @for run in runs {
                     @let tone = match run.conclusion.as_deref() { None => "info", Some("success") => "good", Some("skipped" | "cancelled") => "calm", Some(_) => "bad" };
                     p {
-                        (badge(tone, run.state())) " "
+                        (badge(tone, &run.state().replace('_', " "))) " "
                         a href=[overview.url.as_ref().map(|url| format!("{url}/actions/runs/{}", run.id))] { (run.file()) }
                         " " span.quiet { (local(run.created_at)) }
                     }
@@ -110,6 +110,7 @@ fn work(overview: &Overview, work: &Work) -> Markup {
             }
         }
         @if !work.owners_issues.is_empty() { p { (badge("warn", "needs the owner")) " " (links(overview, &work.owners_issues)) } }
+        @if !work.unclaimed.is_empty() { p { (badge("warn", "ready, but for no lane")) " " (links(overview, &work.unclaimed)) } }
         @if work.pulls.is_empty() { (nothing("No pull request is open.")) }
         ul.items.pulls { @for view in &work.pulls { (pull(overview, view)) } }
     }
@@ -124,7 +125,7 @@ fn pull(overview: &Overview, pull: &PullView) -> Markup {
     let marks = [
         (pull.is_draft, "draft"),
         (pull.needs_owner, "needs the owner"),
-        (pull.is_behind_or_conflicted, "not mergeable"),
+        (pull.is_behind_or_conflicted == Some(true), "not mergeable"),
     ];
     html! {
         li {
@@ -135,7 +136,7 @@ fn pull(overview: &Overview, pull: &PullView) -> Markup {
             }
             div.evidence {
                 @for (lane, state) in &pull.audits {
-                    span { (lane) " " (badge(match state { Audit::Needed => "info", Audit::Pass => "good", Audit::Blocked => "bad" }, &word(state))) }
+                    span { "audit of " (lane) " " (badge(match state { Audit::Needed => "info", Audit::Pass => "good", Audit::Blocked => "bad" }, &word(state))) }
                 }
                 span { "checks " (checks(pull.checks)) }
                 span { "gate " (badge(gate, &pull.gate.to_string())) }

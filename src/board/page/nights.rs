@@ -19,18 +19,25 @@ use crate::{
 /// Older ones are folded away.
 const OPEN_TROUBLES: usize = 4;
 
-fn look(record: &Record) -> (&'static str, &'static str) {
+/// Each kind of cell: its colour, its word and its meaning.
+const LOOKS: [(&str, &str, &str); 6] = [
+    ("good", "new", "a change went in"),
+    ("calm", "same", "nothing changed"),
+    ("warn", "note", "with a warning"),
+    ("warn", "held", "by an earlier failure"),
+    ("bad", "cut", "the run ended early"),
+    ("bad", "failed", "see below"),
+];
+
+fn look(record: &Record) -> (&'static str, &'static str, &'static str) {
+    let [new, same, note, held, cut, failed] = LOOKS;
     match record.outcome {
-        Outcome::RanCommitted | Outcome::RanPublished | Outcome::FreshV4Committed => {
-            ("good", "new")
-        }
-        Outcome::RanNoChange | Outcome::SkippedNoChange if record.warnings.is_empty() => {
-            ("calm", "same")
-        }
-        Outcome::RanNoChange | Outcome::SkippedNoChange => ("warn", "same"),
-        Outcome::Blocked => ("warn", "held"),
-        Outcome::Incomplete => ("bad", "cut"),
-        _ => ("bad", "failed"),
+        _ if record.is_healthy() && !record.warnings.is_empty() => note,
+        Outcome::RanNoChange | Outcome::SkippedNoChange => same,
+        _ if record.is_healthy() => new,
+        Outcome::Blocked => held,
+        Outcome::Incomplete => cut,
+        _ => failed,
     }
 }
 
@@ -47,6 +54,8 @@ impl Board<'_> {
         let has_twins = nights.runs.windows(2).any(|pair| day(&pair[0]) == day(&pair[1]));
         let (troubles, (stages, publishers)): (_, (Vec<_>, Vec<_>)) =
             (nights.troubles(), nights.rows.iter().partition(|row| row.is_stage));
+        let is_shown =
+            |kind: &_| nights.rows.iter().flat_map(|row| &row.records).any(|it| look(it) == *kind);
         let (recent, earlier) = troubles.split_at(troubles.len().min(OPEN_TROUBLES));
         html! {
             div.scroll {
@@ -61,14 +70,13 @@ impl Board<'_> {
                 }
             }
             p.legend {
-                @for (tone, word, meaning) in [("good", "new", "a change went in"), ("calm", "same", "nothing changed"), ("warn", "held", "by an earlier failure"), ("bad", "failed", "see below")] {
+                @for (tone, word, meaning) in LOOKS.into_iter().filter(is_shown) {
                     span { (badge(tone, word)) " " (meaning) }
                 }
-                span { "· no record" }
             }
             @for trouble in recent { (self.trouble(trouble)) }
             @if !earlier.is_empty() {
-                details #earlier { summary { (counted(earlier.len() as i64, "earlier failure")) } @for trouble in earlier { (self.trouble(trouble)) } }
+                details #earlier { summary { (counted(earlier.len() as i64, "earlier report")) } @for trouble in earlier { (self.trouble(trouble)) } }
             }
         }
     }
@@ -79,7 +87,7 @@ impl Board<'_> {
                 th scope="row" { (row.name()) @if !row.is_enabled { small { "disabled" } } }
                 @for &run in runs {
                     @if let Some(record) = row.records.iter().find(|record| record.run == run) {
-                        @let ((tone, word), href) = (look(record), is_trouble(record).then(|| format!("#{}", anchor(row, run))));
+                        @let ((tone, word, _), href) = (look(record), is_trouble(record).then(|| format!("#{}", anchor(row, run))));
                         td { a class={ "cell " (tone) } href=[href] title=(self.shown(&explain(record)[0])) { (word) } }
                     } @else {
                         td { span.cell.empty title="no record" { "·" } }
@@ -103,7 +111,7 @@ impl Board<'_> {
                         (last.run.format("%-d %b")) @if is_over { ", since recovered" }
                     }
                 }
-                @for warning in &last.warnings { p { (self.shown(&format!("{warning:.600}"))) } }
+                @for warning in &last.warnings { p { "Warning: " (self.shown(&format!("{warning:.600}"))) } }
                 @if let Some(failure) = failure {
                     p { (self.shown(&format!("{:.2000}", failure.message))) }
                     @if let Some(output) = failure.output.as_ref().filter(|it| !it.is_empty()) { pre { (self.shown(&format!("{output:.4096}"))) } }

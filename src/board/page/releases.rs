@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{badge, local, nothing, read};
+use super::{badge, command, local, nothing, read};
 use crate::{
     board::{Board, Lineage, Snapshot},
     documents::{index_layout::IndexId, text::counted},
@@ -50,7 +50,7 @@ impl Board<'_> {
             .flat_map(|it| it.publications.iter().map(|publication| (Some(&it.id), publication)));
         let all = Vec::from_iter(indexes.chain(status.publications.iter().map(|it| (None, it))));
         html! {
-            @if all.is_empty() { (nothing("None has begun and not ended.")) }
+            @if all.is_empty() { (nothing("No publication is under way.")) }
             ul.items {
                 @for (publisher, Publication { tag, state, holder, stopped, next }) in all {
                     li {
@@ -58,7 +58,7 @@ impl Board<'_> {
                         code title=(tag) { (short(tag)) } " " (badge("info", state)) " "
                         @if let Some(holder) = holder { span.quiet { "held by " (format!("{holder:.100}")) } } @else { (badge("warn", "stopped")) }
                         @if let Some(stop) = stopped { p { (self.shown(&format!("{:.500}", stop.message))) } }
-                        @if let Some(next) = next { p { code { (next) } } }
+                        @if let Some(next) = next { p { (command(next)) } }
                     }
                 }
             }

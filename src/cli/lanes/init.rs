@@ -71,6 +71,7 @@ impl Init {
         files.extend(setup::lanes::seed_documents(project, self.dry_run)?);
         files.extend(setup::lanes::write_configuration(project, starter.as_deref(), self.dry_run)?);
         files.sort_by_key(|file| file != FILE_NAME);
+        workflows::warnings(project)?.iter().for_each(|it| session.runtime.reporter.warn(it));
         let created = match lanes {
             Some(lanes) => lanes.create_labels().await?,
             None => Vec::new(),

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::{Output, Session};
+use super::{CliError, Output, Session};
 use crate::{
     config::{Acting, Project, variable},
     disk,
     documents::{Repository, Sha256, Time, json::pretty},
-    error::{Context, Result},
+    error::{Context, Error, Result},
     lanes::{self, Decision, LaneId, Mode, Outcome, WorkResult},
     services::secret,
     status,
@@ -62,6 +62,9 @@ pub(super) enum Command {
         /// The ticket's whole id [env: LEXOPS_LANE_TICKET] [default: each publisher's newest that waits]
         #[arg(long, value_name = "ID")]
         ticket: Option<Sha256>,
+        /// Start the publication even if this machine has, or may have, done so already
+        #[arg(long)]
+        again: bool,
     },
     /// The hook of a lane's checkout
     #[command(hide = true)]
@@ -147,8 +150,8 @@ impl Command {
                 }
                 Ok(output)
             }
-            Self::BuildIndex { ticket } => {
-                let built = build_index(session, ticket).await;
+            Self::BuildIndex { ticket, again } => {
+                let built = build_index(session, ticket, again).await;
                 variable("LEXOPS_LANE_RESULT").map_or(Ok(()), |file| {
                     disk::write(file.as_ref(), &pretty(&result_of(&built)))
                 })?;
@@ -163,12 +166,17 @@ impl Command {
     }
 }
 
-async fn build_index(session: &Session, ticket: Option<Sha256>) -> Result<Output> {
+async fn build_index(session: &Session, ticket: Option<Sha256>, again: bool) -> Result<Output> {
     let from_lane = variable("LEXOPS_LANE_TICKET")
         .map(|id| id.parse())
         .transpose()
         .about("LEXOPS_LANE_TICKET")?;
     let (project, ticket) = (session.project()?, ticket.or(from_lane));
+    if ticket.is_none() && variable("LEXOPS_LANE").is_some() {
+        let problem = "this issue was not filed for a ticket, and this lane builds nothing else";
+        return Err(Error::from(CliError::Usage(problem.to_owned()))
+            .with_hint("give it to another lane, or close it"));
+    }
     let github = (!project.has_embedded_host()).then_some(&*project.github);
     if github.is_some() {
         project.adopt_login(Acting::Runner).await;
@@ -177,7 +185,7 @@ async fn build_index(session: &Session, ticket: Option<Sha256>) -> Result<Output
             project.token_for(Acting::Runner).await?;
         }
     }
-    Ok(report::built(&lanes::build_index(&project.indexes()?, github, ticket).await?))
+    Ok(report::built(&lanes::build_index(&project.indexes()?, github, ticket, again).await?))
 }
 
 fn result_of(built: &Result<Output>) -> WorkResult {

@@ -8,13 +8,22 @@ use crate::{
     cli::Output,
     documents::text::word,
     error::{Status, listed},
-    lanes::{Built, Cycle, Decision, LaneId, LeaseView, Overview, PullView, Report, Step, Work},
+    lanes::{
+        Built, Cycle, Decision, LaneId, LeaseView, Overview, Publication, PullView, Report, Step,
+        Work,
+    },
 };
+
+const UNCLAIMED: &str = "ready, but for no configured lane";
 
 fn numbers(all: &[u32]) -> String {
     const SHOWN: usize = 12;
     let more = all.len().checked_sub(SHOWN + 1).map(|rest| format!("and {} more", rest + 1));
     listed(all.iter().take(SHOWN).map(|number| format!("#{number}")).chain(more))
+}
+
+fn listing(heading: &str, all: &[u32]) -> Option<String> {
+    (!all.is_empty()).then(|| format!("{heading}: {}", numbers(all)))
 }
 
 fn step(Step { change, why }: &Step) -> String {
@@ -49,7 +58,7 @@ pub(super) fn cycle(cycle: &Cycle, is_dry: bool) -> Output {
             .iter()
             .fold(text.to_owned(), |text, it| text.replace(&format!("#{it}"), "the new issue"))
     };
-    output.redact(unfiled)
+    output.lines(listing(UNCLAIMED, &cycle.unclaimed)).redact(unfiled)
 }
 
 pub(super) fn unit(lane: &LaneId, report: Option<Report>) -> Output {
@@ -73,12 +82,13 @@ pub(super) fn unit(lane: &LaneId, report: Option<Report>) -> Output {
 }
 
 pub(super) fn built(all: &[Built]) -> Output {
-    let line = |Built { publisher, tag, dispatched, run_url }: &Built| match dispatched {
-        true => format!(
-            "Staged {tag}, and started its publication. {}",
-            run_url.as_deref().unwrap_or_default()
-        ),
-        false => format!("Staged {tag}. Next: lexops publish index --publisher {publisher}"),
+    let line = |Built { publisher, tag, publication, run_url }: &Built| {
+        let then = match publication {
+            Publication::Started => "Its publication was started.".to_owned(),
+            Publication::StartedEarlier => "This machine has started its publication before; `lexops lanes build-index --again` starts another.".to_owned(),
+            Publication::NotStarted => format!("Next: lexops publish index --publisher {publisher}"),
+        };
+        format!("Staged {tag}. {then} {}", run_url.as_deref().unwrap_or_default())
     };
     Output::new(json!({ "built": all }))
         .lines(all.iter().map(|it| line(it).trim_end().to_owned()))
@@ -93,7 +103,7 @@ fn pull(view: &PullView) -> String {
     let marks = [
         (view.is_draft, "; draft"),
         (view.needs_owner, "; needs the owner"),
-        (view.is_behind_or_conflicted, "; not mergeable"),
+        (view.is_behind_or_conflicted == Some(true), "; not mergeable"),
     ];
     let marks =
         String::from_iter(marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)));
@@ -129,10 +139,9 @@ fn work(mut output: Output, work: &Work) -> Output {
             pulls,
         );
     }
-    output.lines(
-        (!work.owners_issues.is_empty())
-            .then(|| format!("waiting for the owner: {}", numbers(&work.owners_issues))),
-    )
+    output
+        .lines(listing("waiting for the owner", &work.owners_issues))
+        .lines(listing(UNCLAIMED, &work.unclaimed))
 }
 
 pub(super) fn overview(overview: &Overview, decision: &Decision) -> Output {

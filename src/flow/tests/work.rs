@@ -144,7 +144,8 @@ fn a_result_that_was_made_for_anything_else_has_no_effect() {
         repo.request().iter().for_each(|_| repo.approve());
         assert_eq!(repo.drive(), "WORK_REQUIRED");
     };
-    let differences: [(&str, fn(&mut Repo)); 5] = [
+    type Change = fn(&mut Repo);
+    let differences: [(&str, Change); 5] = [
         ("run", |repo| repo.input.set("second")),
         ("program", |repo| repo.write(SOURCE, edited(STOCK, "priority: 40", "priority: 41"))),
         ("revision", |repo| _ = repo.outside.facets.borrow_mut().insert("pointer", "current")),

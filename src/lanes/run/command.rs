@@ -29,6 +29,8 @@ pub(super) struct Job<'a> {
     pub(super) runner: &'a Runner,
     pub(super) lane: &'a Lane,
     pub(super) desk: &'a Desk,
+    /// What people are told to read.
+    pub(super) log: &'a str,
     pub(super) lease: &'a Lease,
     pub(super) variables: Vec<(&'static str, String)>,
 }
@@ -95,7 +97,7 @@ impl Lanes<'_> {
 
         let result =
             desk.result().try_exists()?.then(|| disk::read_document::<WorkResult>(&desk.result()));
-        Ok(Ending::of(&runner.lane, ended.ok_or(lane.max_minutes), result))
+        Ok(Ending::of(job.log, ended.ok_or(lane.max_minutes), result))
     }
 }
 

@@ -17,7 +17,11 @@ use crate::{
     disk,
     documents::text,
     error::{Context, Result},
-    services::git::{Git, Start},
+    services::{
+        ServiceError,
+        git::{Git, Start},
+        issues::Change,
+    },
 };
 
 const DOCUMENT_LIMIT: u64 = 1 << 20;
@@ -49,7 +53,7 @@ pub(crate) struct Report {
     pub(crate) log: String,
 }
 
-/// The files of one lane. None lies inside its checkout, so none can be committed.
+/// The files of one unit, which stay if it is escalated. None lies inside its checkout, so none can be committed.
 struct Desk(PathBuf);
 
 impl Desk {
@@ -94,8 +98,9 @@ impl Lanes<'_> {
         self.resolve_dependencies(&mut snapshot).await?;
         let Some(unit) = snapshot.next_unit(id, runner.takes_audits) else { return Ok(None) };
 
-        let (folder, prefixes) = (format!(".lexops/state/lanes/{id}"), self.settings.prefixes(id));
-        let (desk, number) = (Desk(self.root.join(&folder)), unit.item().number);
+        let (number, prefixes) = (unit.item().number, self.settings.prefixes(id));
+        let folder = format!(".lexops/state/lanes/{id}/{}-{number}", unit.name());
+        let (desk, log) = (Desk(self.root.join(&folder)), format!("{folder}/{}", Desk::LOG));
         let plan = match unit {
             Unit::Fix(pull) if self.settings.lane_of_branch(&pull.branch) != Some(id) => None,
             Unit::Fix(pull) => {
@@ -105,12 +110,12 @@ impl Lanes<'_> {
             Unit::Build(_) => Some((Start::DefaultBranch, MayPush::Under(prefixes))),
         };
         let ending = match plan {
+            _ if snapshot.has_begun_escalation(id, unit.item()) => report::Ending::cut_short(),
             None => report::Ending::foreign_branch(id),
             Some((start, may_push)) => {
                 self.tracker.retry.reporter.step(&format!(
-                    "starting the {} of #{number}; its output goes to {folder}/{}",
-                    unit.name(),
-                    Desk::LOG
+                    "starting the {} of #{number}; its output goes to {log}",
+                    unit.name()
                 ));
                 runner.git.clone_afresh(&self.tracker.repository, start, &desk.checkout()).await?;
                 let may_push =
@@ -120,6 +125,7 @@ impl Lanes<'_> {
                     runner,
                     lane,
                     desk: &desk,
+                    log: &log,
                     lease: &lease,
                     variables: snapshot.variables(id, unit),
                 };
@@ -128,16 +134,21 @@ impl Lanes<'_> {
         };
         let (outcome, reason, steps) = self.conclude(&snapshot, id, unit, ending).await?;
         for step in &steps {
-            self.write(&self.tracker, &access.viewer, &step.change).await?;
+            let Err(error) = self.write(&self.tracker, &access.viewer, &step.change).await else {
+                continue;
+            };
+            // On a locked issue, say. Unlabelled, it would be taken again and again, before any other.
+            if ServiceError::is_denial(&error) {
+                let label =
+                    Change::AddLabel { number, label: self.settings.labels.needs_owner.clone() };
+                self.write(&self.tracker, &access.viewer, &label).await?;
+            }
+            return Err(error);
         }
-        Ok(Some(Report {
-            unit: unit.name(),
-            number,
-            outcome,
-            reason,
-            steps,
-            log: format!("{folder}/{}", Desk::LOG),
-        }))
+        if outcome != Outcome::NeedsOwner {
+            let _ = std::fs::remove_dir_all(desk.checkout());
+        }
+        Ok(Some(Report { unit: unit.name(), number, outcome, reason, steps, log }))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
         snapshot::{round, set_label},
     },
     services::{
-        issues::{Change, Pull},
+        issues::{Change, Item, Pull},
         secret,
     },
 };
@@ -68,7 +68,7 @@ pub(super) struct Ending {
 impl Ending {
     /// `ended` is the exit status, or the minutes after which the command was killed.
     pub(super) fn of(
-        lane: &LaneId,
+        log: &str,
         ended: Result<ExitStatus, u32>,
         result: Option<Result<WorkResult>>,
     ) -> Self {
@@ -89,9 +89,7 @@ impl Ending {
             it.unwrap_or_else(|error| unsaid(error.to_string()))
         });
         if result.actions.is_empty() {
-            result.actions.push(format!(
-                "Read .lexops/state/lanes/{lane}/output.log on the runner, and mend the cause."
-            ));
+            result.actions.push(format!("Read {log} on the runner, and mend the cause."));
         }
         Self { result, fault }
     }
@@ -100,6 +98,26 @@ impl Ending {
         let actions = vec![format!("Mend it by hand, or move it to a branch of the lane {lane}.")];
         let result = WorkResult { outcome: Outcome::NeedsOwner, summary: String::new(), actions };
         Self { result, fault: Some("it may not push to this branch".to_owned()) }
+    }
+
+    /// An earlier run was killed between its comment and its label.
+    pub(super) fn cut_short() -> Self {
+        let result = WorkResult {
+            outcome: Outcome::NeedsOwner,
+            summary: String::new(),
+            actions: Vec::new(),
+        };
+        Self { result, fault: None }
+    }
+}
+
+impl Snapshot<'_> {
+    fn escalation<'l>(&self, lane: &'l LaneId, item: &Item) -> Marker<'l> {
+        Marker::Escalation { lane, round: round(item, &self.settings.labels.needs_owner) }
+    }
+
+    pub(super) fn has_begun_escalation(&self, lane: &LaneId, item: &Item) -> bool {
+        self.trusted_comments(item).any(|comment| self.escalation(lane, item).opens(comment))
     }
 }
 
@@ -161,7 +179,7 @@ impl Lanes<'_> {
             unit.name(),
             self.quoted(&list)
         );
-        let marker = Marker::Escalation { lane, round: round(item, &labels.needs_owner) };
+        let marker = snapshot.escalation(lane, item);
         let comment = snapshot.say_once(item, &marker, &text, &reason);
         let steps =
             comment.into_iter().chain(set_label(item, labels.needs_owner.clone(), true, &reason));

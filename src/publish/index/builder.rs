@@ -9,7 +9,7 @@ use super::Indexes;
 use crate::{
     disk,
     documents::{Measure, PublisherId, StagedPair},
-    error::{Context, Gate, Result, Status, conflict},
+    error::{Context, Gate, Result, conflict},
     publish::PublishError,
     services::hooks::Values,
     staging::{Handoff, Pin, Pins, check_size},
@@ -92,6 +92,8 @@ impl Indexes<'_> {
             if folder.try_exists()? {
                 fs_err::remove_dir_all(&folder)?;
             }
+            // A missing login is found now, and not after hours of building.
+            self.blobs.list(&id.staging_prefix()).await?;
             let values = self.checkout(order, &folder).await?.values;
             self.step(&format!("building the index of {}", id.publisher));
             self.hooks.run("build", hook, values, &[0]).await?;
@@ -102,10 +104,8 @@ impl Indexes<'_> {
         let staged =
             self.stage(&id.publisher, Some(selector), [&index, &vectors], None, false).await;
         // What a check has refused, or the hook has not written, must be built again.
-        if !staged
-            .as_ref()
-            .is_err_and(|error| matches!(error.status(), Status::Unavailable | Status::Conflict))
-        {
+        let is_whole = index.exists() && vectors.exists();
+        if staged.as_ref().err().is_none_or(|error| error.is_refusal() || !is_whole) {
             fs_err::remove_dir_all(&folder)?;
         }
         staged

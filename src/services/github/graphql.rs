@@ -31,8 +31,16 @@ struct Fault {
     path: Vec<Value>,
 }
 
+impl Fault {
+    /// Of an item that was asked for by its number, or of a label that has been deleted.
+    fn is_absence(&self) -> bool {
+        (self.kind == "NOT_FOUND" && self.path.len() == 2)
+            || self.path.last().is_some_and(|it| it == "label")
+    }
+}
+
 impl Call<'_> {
-    /// The whole answer, or an error. Only an item of the repository that does not exist may be null.
+    /// The whole answer, or an error. Only what does not exist may be null.
     pub(in crate::services) async fn query(
         &self,
         query: Query<'_>,
@@ -50,7 +58,7 @@ impl Call<'_> {
         let request = self.request(Method::POST, url).await?.json(&body);
         let Answer { data, errors } = self.finish(request).await?.json()?;
         let hint = "check the repository's name, and what the token may read there";
-        match errors.iter().find(|it| it.kind != "NOT_FOUND" || it.path.len() != 2) {
+        match errors.iter().find(|it| !it.is_absence()) {
             Some(Fault { kind, message, .. }) => Err(match &kind[..] {
                 "NOT_FOUND" | "FORBIDDEN" | "INSUFFICIENT_SCOPES" => {
                     ServiceError::denied(&self.action, message, hint)

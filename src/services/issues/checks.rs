@@ -23,7 +23,8 @@ pub(crate) struct Checked {
     pub(crate) head: Commit,
     pub(crate) checks: ChecksState,
     pub(crate) gate: Option<CommitStatus>,
-    pub(crate) is_behind_or_conflicted: bool,
+    /// Nothing while GitHub is still working that out.
+    pub(crate) is_behind_or_conflicted: Option<bool>,
 }
 
 /// The default branch.
@@ -55,7 +56,8 @@ impl Tracker {
         }
         let checked = |Node { number, merge_state_status, mut commits }| {
             let commit = commits.pop()?.commit;
-            let is_behind_or_conflicted = matches!(&merge_state_status[..], "BEHIND" | "DIRTY");
+            let is_behind_or_conflicted = (merge_state_status != "UNKNOWN")
+                .then(|| matches!(&merge_state_status[..], "BEHIND" | "DIRTY"));
             let (checks, gate) = (commit.checks(), commit.gate().cloned());
             Some((number, Checked { head: commit.oid, checks, gate, is_behind_or_conflicted }))
         };

@@ -107,6 +107,7 @@ pub(crate) struct Comment {
 
 #[derive(Clone, Deserialize)]
 pub(crate) struct LabelChange {
+    /// Empty once the label has been deleted.
     #[serde(deserialize_with = "name")]
     pub(crate) label: String,
     #[serde(rename = "__typename", deserialize_with = "is_addition")]
@@ -171,7 +172,7 @@ pub(super) fn nodes<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 }
 
 fn name<'de, D: Deserializer<'de>>(parser: D) -> Result<String, D::Error> {
-    Named::deserialize(parser).map(|it| it.name)
+    Ok(Option::<Named>::deserialize(parser)?.map(|it| it.name).unwrap_or_default())
 }
 
 fn names<'de, D: Deserializer<'de>>(parser: D) -> Result<Vec<String>, D::Error> {

@@ -1,7 +1,7 @@
 //! The two workflows of lanes, the script that one of them calls, and the page that describes the loop.
 
 use super::{
-    render::{LOGIN, header, shared, when},
+    render::{header, shared},
     yaml::{Yaml, fill, shell_word},
 };
 use crate::{
@@ -19,15 +19,12 @@ pub(super) fn runner(settings: &WorkflowSettings, lanes: &LaneSettings) -> Optio
     let mut local = lanes.lane.iter().filter(|(_, lane)| !lane.command.is_empty()).peekable();
     local.peek()?;
     let jobs = local.map(|(id, lane)| {
-        let stages = lane.delivers == Delivery::Artifact && settings.has_azure_blobs;
         let mut values = shared(settings)?;
         values.extend([
             ("lane", Yaml::name(id.as_str())?),
             ("enabling", Yaml::name(&lanes.runner_enabled_var)?),
             ("labels", Yaml::list(&lane.runner_labels)?),
             ("minutes", Yaml::name(&lane.unit_minutes().to_string())?),
-            ("azure_permission", when(stages, ["id-token: write # to log in to Azure, and stage"])),
-            ("lane_login", when(stages, LOGIN)),
         ]);
         Ok(fill(include_str!("../../../manifests/workflows/lane-runner.job.yml"), &values))
     });

@@ -155,6 +155,8 @@ pub(crate) fn warnings(project: &Project) -> Result<Vec<String>> {
             "releases are embedded, so a workflow would publish to its runner's disk".to_owned(),
         );
     }
+    let has_fleet = project.optional_fleet()?.is_some();
+    warnings.extend(project.optional_lanes().iter().flat_map(|lanes| lanes.warnings(has_fleet)));
     let checkout = Checkout::around(&project.root).filter(|_| section.subfolder.is_none());
     let inside = checkout.and_then(|checkout| project.root.strip_prefix(checkout.root()).ok());
     warnings.extend(inside.filter(|path| path.file_name().is_some()).map(|path| {

@@ -7,7 +7,7 @@ use crate::{
     error::Result,
 };
 
-pub(super) const LOGIN: [&str; 3] = [
+const LOGIN: [&str; 3] = [
     "LEXOPS_AZURE_LOGIN: oidc",
     "AZURE_CLIENT_ID: ${{ vars.AZURE_CLIENT_ID }}",
     "AZURE_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}",

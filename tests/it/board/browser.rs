@@ -158,6 +158,7 @@ fn lanes_and_their_lease_and_markup_in_a_title_a_label_or_a_branch() {
     let writes = team.writes();
 
     let Some(seen) = exported(&team, "lanes") else { return };
+    assert_eq!(seen["headline"], "A lane needs a person");
     assert_eq!(
         seen["lease"],
         json!({ "text": "held b, until 2 Jan 2099, 05:30", "hover": "2099-01-01T20:30:00Z" })
@@ -170,7 +171,7 @@ fn lanes_and_their_lease_and_markup_in_a_title_a_label_or_a_branch() {
             "2 of 5 in hand",
             "gate failure",
             "gate success",
-            "in_progress lane-runner.yml",
+            "in progress lane-runner.yml",
         ],
     );
 }

@@ -14,7 +14,7 @@ fn runs(fleet: &CloudFleet) -> usize {
     fleet.cloud.github.state().repository("example/ops").runs.len()
 }
 
-fn add_workflow(fleet: &CloudFleet) {
+pub fn add_workflow(fleet: &CloudFleet) {
     let printed = fleet.stage("alpha");
     let inputs = printed["workflow"]["inputs"].as_object().unwrap().keys().cloned().collect();
     fleet.cloud.github.state().repository("example/ops").workflows.insert(FILE.into(), inputs);

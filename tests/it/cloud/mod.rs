@@ -2,7 +2,7 @@
 
 mod attestation;
 mod azure;
-mod dispatch;
+pub mod dispatch;
 mod doctor;
 mod end_to_end;
 mod github;

@@ -90,10 +90,7 @@ fn requesting() -> Option<CloudFleet> {
     let fleet = fleet()?;
     fleet.replace(SOURCE, PUBLISHING, r#""release.request", priority: 30"#);
     prepare(&fleet);
-    let inputs =
-        fleet.stage("alpha")["workflow"]["inputs"].as_object().unwrap().keys().cloned().collect();
-    let file = "publish-prebuilt-index.yml".to_owned();
-    fleet.cloud.github.state().repository("example/ops").workflows.insert(file, inputs);
+    crate::cloud::dispatch::add_workflow(&fleet);
     Some(fleet)
 }
 

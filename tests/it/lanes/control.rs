@@ -48,6 +48,9 @@ fn each_row_outranks_those_below_it() {
     shown("waiting_for_evidence controller_decision 2");
     team.configure("lanes.max_wip", "99");
     team.check(passed(&team), Some("success"));
+    team.edit_pull(5, |it| it.merge_state = Some("UNKNOWN"));
+    shown("dispatch_builder controller_decision 4");
+    team.edit_pull(5, |it| it.merge_state = None);
     shown("ready_to_merge merge_decision 5");
 
     let [blocked, draft, failing, behind] = [(); 4].map(|()| passed(&team));

@@ -226,6 +226,21 @@ fn a_kill_or_a_lost_reply_at_each_write_ends_with_one_of_each() {
 }
 
 #[test]
+fn neither_a_strangers_fork_nor_a_deleted_label_holds_an_issue_up_and_one_for_no_lane_is_named() {
+    let team = Team::new();
+    for author in ["stranger", "boss"] {
+        let issue = team.ready("");
+        team.edit(issue, |it| it.events.push((String::new(), true, 0)));
+        let fork = team.pull("x", &format!("Closes #{issue}"), "");
+        team.edit_pull(fork, |it| it.is_fork = true);
+        team.edit(fork, |it| it.posts[0].author = author.to_owned());
+    }
+    team.add(Issue::new("Example", "", ""), "tier:R builder:mistyped");
+    assert_eq!(dry(&team), "taken has_pr");
+    team.run("lanes dispatch").exits(0).says("for no configured lane: #5");
+}
+
+#[test]
 fn one_locked_issue_holds_no_other_up() {
     let team = Team::new();
     team.edit(team.ready(""), |issue| issue.is_locked = true);

@@ -7,7 +7,7 @@ use lexops_peers::{
 };
 use serde_json::json;
 
-use crate::support::{Example, LANES, OPS, Sandbox, text};
+use crate::support::{CloudFleet, Example, LANES, OPS, Sandbox, text};
 
 const INDEX: &str =
     r#"{ command = ["{lexops}", "-C", "{root}", "lanes", "build-index"], delivers = "artifact" }"#;
@@ -106,7 +106,7 @@ fn an_unreadable_status_branch_is_an_error_and_the_rest_of_the_cycle_runs() {
 #[test]
 fn the_index_lane_reports_a_failed_build_as_text_and_goes_on_where_it_stopped() {
     let (example, github) = fleet();
-    example.wrap_hook("index.build", r#"echo $5 >>built; [ $5 = alpha ] || [ -e mended ] || { echo '``` @all <img src=x>'; exit 1; }; "$@""#);
+    example.wrap_hook("index.build", r#"echo $5 >>built; [ $5 = beta ] || [ -e mended ] || { echo '``` @all <img src=x>'; exit 1; }; "$@""#);
     example.ok("lanes dispatch");
     example.fails("lanes run --lane index", 3, "NEEDS_OWNER");
     expect![[r#"
@@ -119,7 +119,7 @@ fn the_index_lane_reports_a_failed_build_as_text_and_goes_on_where_it_stopped() 
         ```
 
         ``````text
-        beta: the build hook ended with exit status: 1
+        alpha: the build hook ended with exit status: 1
           | ``` @|all <img src=x>
         ``````
     "#]]
@@ -131,13 +131,22 @@ fn the_index_lane_reports_a_failed_build_as_text_and_goes_on_where_it_stopped() 
     assert_eq!(example.ok("lanes run --lane index")["outcome"], "done");
     assert_eq!(
         (example.text("built"), example.blob_names("staging/").len()),
-        ("alpha\nbeta\nbeta\n".to_owned(), 4)
+        ("alpha\nbeta\nalpha\n".to_owned(), 4)
     );
     assert!(
         issues(&github)[0].closed_at.is_some()
             && issues(&github)[0].posts[3].body.contains(&example.tag())
     );
     example.ok(crate::support::PUBLISH);
+
+    let labels = vec!["tier:R".to_owned(), "builder:index".to_owned()];
+    github
+        .state()
+        .repository(OPS)
+        .issues
+        .push(Issue { labels, ..Issue::new("Example", "", "Something else") });
+    example.ok("lanes dispatch");
+    example.fails("lanes run --lane index", 3, "NEEDS_OWNER").says("not filed for a ticket");
 }
 
 #[test]
@@ -150,4 +159,27 @@ fn a_build_that_has_ended_outlasts_a_failed_upload() {
     assert_eq!(text(&example.ok("lanes build-index")["built"][0]["tag"]), example.tag());
     assert_eq!(example.text("built"), "alpha\nbeta\n");
     example.fails(&format!("lanes build-index --ticket {}", "f".repeat(64)), 2, "TICKET_UNKNOWN");
+}
+
+#[test]
+fn it_builds_nothing_without_a_login_and_starts_a_second_publication_only_when_told_to() {
+    let Some(mut fleet) = CloudFleet::new() else { return };
+    fleet.wrap_hook("index.build", r#"echo $5 >>built; "$@""#);
+    fleet.set("LEXOPS_AZURE_LOGIN", "oidc");
+    fleet
+        .output(fleet.command("lanes build-index").env_remove("ACTIONS_ID_TOKEN_REQUEST_URL"))
+        .exits(2);
+    assert!(!fleet.path("built").exists());
+
+    crate::cloud::dispatch::add_workflow(&fleet);
+    for (flag, publication, runs) in
+        [("", "started", 2), ("", "started_earlier", 2), ("--again", "started", 4)]
+    {
+        assert_eq!(
+            fleet.ok(&format!("lanes build-index {flag}"))["built"][1]["publication"],
+            publication
+        );
+        assert_eq!(fleet.cloud.github.state().repository(OPS).runs.len(), runs);
+    }
+    assert_eq!(fleet.text("built"), "beta\n");
 }

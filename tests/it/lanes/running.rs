@@ -1,7 +1,7 @@
 //! `lanes run`: its units, the single writer, the command's surroundings, and the lease.
 
 use expect_test::expect;
-use lexops_peers::{GitHub, github::Issue};
+use lexops_peers::{Fault, GitHub, github::Issue};
 use serde_json::json;
 
 use crate::support::{Team, wait_until};
@@ -87,10 +87,15 @@ fn real_pushes_match_the_table() {
     assert_eq!(pushed("b", "result blocked"), "");
     assert_eq!(pushed("a", "result done"), "a/x ");
 
-    let checkout = "git -C .lexops/state/lanes/a/checkout";
+    let checkout = "git -C .lexops/state/lanes/a/build-3/checkout";
+    team.ready("");
+    team.cycle();
+    assert_eq!(unit(&team, "a", "git switch -qc a/kept"), "build 3 needs-owner");
     assert!(
-        team.sh(&format!("{checkout} commit -q --allow-empty -m late; ! {checkout} push 2>&1"))
-            .contains("no unit of work is running")
+        team.sh(&format!(
+            "{checkout} commit -q --allow-empty -m late; ! {checkout} push origin HEAD 2>&1"
+        ))
+        .contains("no unit of work is running")
     );
     team.configure("lanes.lane.a.delivers", r#""artifact""#);
     team.ready("");
@@ -242,6 +247,25 @@ fn each_way_to_fall_short_leaves_a_numbered_list_and_stops() {
         ``````
     "#]]
     .assert_eq(&team.comments(1)[1].replace('\u{2060}', "|"));
+}
+
+#[test]
+fn a_report_that_is_refused_or_cut_short_does_not_run_the_unit_again() {
+    let team = dispatched();
+    team.ready("");
+    team.cycle();
+    team.script(r#"echo $LEXOPS_LANE_NUMBER | tee -a "$root/ran"; result needs-owner QUOTED"#);
+    team.edit(1, |issue| issue.is_locked = true);
+    team.fails(RUN, 5, "SERVICE_DENIED");
+    team.github.api.fail("POST labels", 3, Fault::status(503));
+    team.fails(RUN, 5, "SERVICE_UNAVAILABLE");
+    team.fails(RUN, 3, "NEEDS_OWNER");
+    assert_eq!((team.text("ran"), team.comments(2).len()), ("1\n2\n".to_owned(), 2));
+    assert_eq!(team.text(".lexops/state/lanes/a/build-1/output.log"), "1\n");
+
+    team.edit(2, |issue| issue.label("needs-owner", false));
+    assert_eq!(unit(&team, "a", "true"), "build 2 needs-owner");
+    assert!(!team.text("prompt").contains("QUOTED"));
 }
 
 #[test]

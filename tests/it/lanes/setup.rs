@@ -40,7 +40,13 @@ fn a_dry_run_writes_nothing_and_a_second_apply_changes_nothing() {
     let apply = format!("lanes init --builders index,codex --apply --repo {OPS}");
     assert_eq!(folder.ok(&apply)["created_labels"].as_array().unwrap().len(), 9);
     folder.write("docs/lanes/codex.md", "Our own words.");
-    folder.run(&apply).exits(0).says("Nothing had to change.");
+    folder
+        .run(&apply)
+        .exits(0)
+        .says("Nothing had to change.")
+        .says("of codex fails")
+        .says("files nothing")
+        .says("workflows.install");
     assert_eq!(folder.text("docs/lanes/codex.md"), "Our own words.");
     folder.fails("lanes init --builders other --dry-run", 2, "LANE_UNKNOWN");
     folder.ok("workflows check");
@@ -68,6 +74,11 @@ fn the_workflows_have_their_triggers_their_switch_and_their_time_limit() {
     team.configure("lanes.lane.a.max_minutes", "600");
     team.configure("lanes.lane.a.runner_labels", r#"["self-hosted", "Windows"]"#);
     team.configure("lanes.lane.hosted", r#"{ mention = "@hosted" }"#);
+    team.configure("lanes.lane.b.delivers", r#""artifact""#);
+    team.configure(
+        "blobs",
+        r#"{ kind = "azure", account = "a", container = "c", url = "https://127.0.0.1:9" }"#,
+    );
     team.ok("workflows write");
     let [dispatch, runner] = ["dispatch-lanes", "lane-runner"]
         .map(|name| yaml(&team.text(&format!(".github/workflows/{name}.yml"))));
@@ -92,7 +103,7 @@ fn the_workflows_have_their_triggers_their_switch_and_their_time_limit() {
         ]),
         json!(["vars.GO == 'true'", ["self-hosted", "Windows"], 615, false])
     );
-    assert!(!runner.to_string().contains("secrets."));
+    assert!(!runner.to_string().contains("secrets.") && !runner.to_string().contains("id-token"));
 
     let Some(checkers) = shared::installed("checkers/bin") else { return };
     team.write(".github/actionlint.yaml", "self-hosted-runner: { labels: [lexops-lane] }");

@@ -119,7 +119,10 @@ fn a_night_queues_a_ticket_that_the_lane_builds_and_the_workflow_publishes() {
     let mut lanes = Runner {
         environment: "",
         secrets,
-        own: vec![("PATH".to_owned(), path)],
+        own: vec![
+            ("PATH".to_owned(), path),
+            ("LEXOPS_SAS_URL".to_owned(), format!("{}?{}", storage.url(), storage.sas("rwl"))),
+        ],
         ..fleet_runner(&fleet)
     };
     let issues = || github.state().repository(OPS).issues.clone();

@@ -15,7 +15,7 @@ pub struct Issue {
     /// Its own text, then each comment.
     pub posts: Vec<Post>,
     pub labels: Vec<String>,
-    /// Each label that was added or removed, and when.
+    /// Each label that was added or removed, and when. One that has since been deleted has no name.
     pub events: Vec<(String, bool, i64)>,
     pub is_assigned: bool,
     /// Only some may comment on it.

@@ -163,7 +163,7 @@ impl Asked<'_> {
         match list {
             "MoreComments" => self.page(issue.posts[1..].to_vec(), (100, after), |it| json!({ "body": it.body, "author": actor(&it.author) })),
             "MoreLabelChanges" => self.page(issue.events.clone(), (100, after), |(name, is_added, at)| {
-                json!({ "__typename": if is_added { "LabeledEvent" } else { "UnlabeledEvent" }, "createdAt": time(at), "label": { "name": name } })
+                json!({ "__typename": if is_added { "LabeledEvent" } else { "UnlabeledEvent" }, "createdAt": time(at), "label": (!name.is_empty()).then(|| json!({ "name": name })) })
             }),
             _ => {
                 let is_linked = issue.pull.as_ref().is_some_and(|pull| pull.unlinked_for == 0);
