@@ -264,7 +264,6 @@ fn deploy_rollback() {
     Sweep {
         name: "`deploy rollback`",
         prepare: |fleet| {
-            let is_first = shelve(fleet);
             let app = Deployed::on(fleet);
             {
                 let state = &mut *app.cloud.arm.state();
@@ -272,10 +271,7 @@ fn deploy_rollback() {
                 state.revision(NEW).is_wanted = true;
                 state.traffic[0]["revisionName"] = NEW.into();
             }
-            if is_first {
-                fleet.write("flags", app.evaluated(OLD, NEW));
-            }
-            format!("deploy rollback --assume-served {}", fleet.text("flags"))
+            format!("deploy rollback --assume-served {}", app.evaluated(OLD, NEW))
         },
         check: |fleet| assert_eq!(fleet.cloud.arm.picture(), AT_REST),
     }
