@@ -6,10 +6,8 @@ use std::{
     sync::{Arc, Mutex, mpsc},
 };
 
-use sha2::Digest;
-
 use crate::{
-    documents::{Measure, Sha256},
+    documents::{Hasher, Measure},
     error::{Diagnosis, Diagnostic, refused},
     progress::Meter,
 };
@@ -41,7 +39,7 @@ impl Diagnostic for SinkError {
 pub(crate) struct Sink(Arc<Mutex<State>>);
 
 struct State {
-    hasher: sha2::Sha256,
+    hasher: Hasher,
     output: Output,
 }
 
@@ -61,7 +59,7 @@ enum Target {
 impl Sink {
     fn new(target: Target) -> Self {
         let output = Output { target, size: 0, limit: u64::MAX, meter: Meter::default() };
-        Self(Arc::new(Mutex::new(State { hasher: sha2::Sha256::new(), output })))
+        Self(Arc::new(Mutex::new(State { hasher: Hasher::new(), output })))
     }
 
     /// Only measures.
@@ -103,7 +101,7 @@ impl Sink {
 
     pub(crate) fn measure(&self) -> Measure {
         let state = self.0.lock().unwrap();
-        Measure { size: state.output.size, sha256: Sha256::finish(state.hasher.clone()) }
+        Measure { size: state.output.size, sha256: state.hasher.clone().finish() }
     }
 
     /// What a sink in memory has collected.

@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, fmt, str::FromStr};
 
+use aws_lc_rs::digest;
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use sha2::Digest;
 
 use super::DocumentError;
 use crate::error::{Error, Mismatch, same};
@@ -257,16 +257,14 @@ pub struct Sha256([u8; 32]);
 impl Sha256 {
     /// Hashes `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        Self::finish(sha2::Sha256::new_with_prefix(bytes))
+        let mut hasher = Hasher::new();
+        hasher.update(bytes);
+        hasher.finish()
     }
 
     /// The 32 raw bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
-    }
-
-    pub(crate) fn finish(hasher: sha2::Sha256) -> Self {
-        Self(hasher.finalize().into())
     }
 
     /// For digests that people paste (`Get-FileHash` prints capitals) or that Lex reads in either case.
@@ -278,6 +276,25 @@ impl Sha256 {
         parser: D,
     ) -> Result<Self, D::Error> {
         Self::any_case(&String::deserialize(parser)?).map_err(serde::de::Error::custom)
+    }
+}
+
+/// A digest in the making. On a processor with no SHA extensions, AWS-LC's assembly is twice as
+/// fast as the `sha2` crate.
+#[derive(Clone)]
+pub(crate) struct Hasher(digest::Context);
+
+impl Hasher {
+    pub(crate) fn new() -> Self {
+        Self(digest::Context::new(&digest::SHA256))
+    }
+
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub(crate) fn finish(self) -> Sha256 {
+        Sha256(self.0.finish().as_ref().try_into().expect("a SHA-256 digest has 32 bytes"))
     }
 }
 

@@ -65,7 +65,7 @@ pub use generation::{Generation, GenerationEntry};
 pub use ids::{
     AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
 };
-pub(crate) use ids::{ResourceId, RevisionName};
+pub(crate) use ids::{Hasher, ResourceId, RevisionName};
 pub use json::Document;
 pub(crate) use keys::PrivateKey;
 pub use keys::{PublicKey, Signature};

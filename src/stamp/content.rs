@@ -3,10 +3,9 @@
 use std::io::Write;
 
 use rusqlite::{Connection, types::ValueRef};
-use sha2::Digest;
 
 use super::{StampError, structure::Catalog};
-use crate::documents::Sha256;
+use crate::documents::{Hasher, Sha256};
 
 /// Rows whose fields are joined by vertical bars, with NULL as nothing.
 const JOINED: [&str; 2] = [
@@ -31,7 +30,7 @@ const RECORDS: [&str; 3] = [
 ];
 
 pub(super) fn digest(db: &Connection, catalog: Catalog) -> Result<Sha256, StampError> {
-    let mut hasher = sha2::Sha256::new();
+    let mut hasher = Hasher::new();
     for query in JOINED {
         hash_rows(db, query, &mut hasher, |line, column, field| {
             if column > 0 {
@@ -46,13 +45,13 @@ pub(super) fn digest(db: &Connection, catalog: Catalog) -> Result<Sha256, StampE
             line.extend(field.unwrap_or_default());
         })?;
     }
-    Ok(Sha256::finish(hasher))
+    Ok(hasher.finish())
 }
 
 fn hash_rows(
     db: &Connection,
     query: &str,
-    hasher: &mut sha2::Sha256,
+    hasher: &mut Hasher,
     write_field: impl Fn(&mut Vec<u8>, usize, Option<&[u8]>),
 ) -> rusqlite::Result<()> {
     let mut statement = db.prepare(query)?;

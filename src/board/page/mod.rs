@@ -8,10 +8,12 @@ mod trends;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use sha2::{Digest, Sha256};
 
 use super::{Board, Snapshot};
-use crate::{documents::Time, lanes::Source};
+use crate::{
+    documents::{Sha256, Time},
+    lanes::Source,
+};
 
 const STYLE: &str = include_str!("../../../manifests/board/board.css");
 const SCRIPT: &str = include_str!("../../../manifests/board/board.js");
@@ -22,7 +24,7 @@ impl Board<'_> {
         // A browser hashes them with LF, whatever a checkout has made of these files.
         let [style, script] = [STYLE, SCRIPT].map(|text| text.replace('\r', ""));
         let [style_hash, script_hash] =
-            [&style, &script].map(|text| STANDARD.encode(Sha256::digest(text)));
+            [&style, &script].map(|text| STANDARD.encode(Sha256::of(text.as_bytes()).as_bytes()));
         let policy = format!(
             "default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; connect-src 'self'; img-src data:; base-uri 'none'"
         );
