@@ -12,7 +12,7 @@ use crate::{
         files::{self, Input},
     },
     disk,
-    documents::{DatasetSchema, json::pretty},
+    documents::{DatasetSchema, json::pretty, text::counted},
     error::{Result, usage},
 };
 
@@ -114,8 +114,9 @@ impl Command {
                     let jsonl = Input::new(jsonl);
                     let rows = files::check(&jsonl, &parquet, &reading.options(), reporter)?;
                     let parquet = parquet.display().to_string();
+                    let count = counted(rows as i64, "row");
                     Ok(Output::new(json!({ "jsonl": jsonl.path.to_string_lossy(), "parquet": parquet, "rows": rows }))
-                        .line(format_args!("{jsonl} and {parquet} hold the same {rows} rows")))
+                        .line(format_args!("{jsonl} and {parquet} hold the same {count}")))
                 }).await
             }
             Self::Schema { files, reading } => {
