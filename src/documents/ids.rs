@@ -279,8 +279,8 @@ impl Sha256 {
     }
 }
 
-/// A digest in the making. On a processor with no SHA extensions, AWS-LC's assembly is twice as
-/// fast as the `sha2` crate.
+/// A digest in the making. On a processor with no SHA extensions, AWS-LC's assembly is about twice
+/// as fast as the `sha2` crate.
 #[derive(Clone)]
 pub(crate) struct Hasher(digest::Context);
 
