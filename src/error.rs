@@ -108,6 +108,25 @@ impl Error {
         self.status() == Status::Refused
     }
 
+    /// Fails with all of these at once, under the code of the first, unless there is none.
+    pub(crate) fn all(mut errors: Vec<Self>) -> Result<()> {
+        const SHOWN: usize = 50;
+        if errors.len() < 2 {
+            return errors.pop().map_or(Ok(()), Err);
+        }
+        let (mut all, mut hints) = (errors[0].clone(), Vec::new());
+        all.0.message = format!("there are {} faults:", errors.len());
+        for error in errors.iter().take(SHOWN) {
+            all.0.message += &format!("\n  - {error}");
+            hints.extend(error.hint().filter(|hint| !hints.contains(hint)));
+        }
+        if errors.len() > SHOWN {
+            all.0.message += &format!("\n  - and {} more", errors.len() - SHOWN);
+        }
+        all.0.diagnosis.hint = (!hints.is_empty()).then(|| hints.join("\n      "));
+        Err(all)
+    }
+
     /// Keeps the facts of this error and gives them another meaning.
     pub(crate) fn recast(mut self, diagnosis: Diagnosis) -> Self {
         self.0.diagnosis = diagnosis;

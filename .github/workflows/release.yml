@@ -54,10 +54,18 @@ jobs:
       - uses: ./
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          pattern: assets-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/assets
-      # The job's own token cannot read the immutability setting. Gate G11 still requires the lock.
+          name: assets-0
+          path: ${{ runner.temp }}/assets/0
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: assets-1
+          path: ${{ runner.temp }}/assets/1
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: assets-2
+          path: ${{ runner.temp }}/assets/2
+      # The job's own token cannot read the immutability setting. If the release turns out not to be
+      # locked, lexops makes it a draft again; turn the setting on, and rerun this job.
       - name: Publish
         working-directory: "manifests/self"
         env:
@@ -66,5 +74,4 @@ jobs:
           LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}
         run: |
           flags=(--repo "$GITHUB_REPOSITORY")
-          if [[ $GITHUB_REF_NAME =~ [0-9]\.[0-9]+- ]]; then flags+=(--prerelease); fi
-          exec lexops publish files "$RUNNER_TEMP/assets" --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"
+          exec lexops publish files "$RUNNER_TEMP"/assets/* --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

@@ -53,12 +53,9 @@ jobs:
         with:
           persist-credentials: false
       <<install>>
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          pattern: assets-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/assets
-      # The job's own token cannot read the immutability setting. Gate G11 still requires the lock.
+      <<downloads>>
+      # The job's own token cannot read the immutability setting. If the release turns out not to be
+      # locked, lexops makes it a draft again; turn the setting on, and rerun this job.
       - name: Publish
         <<working_directory>>
         env:
@@ -69,5 +66,4 @@ jobs:
           <<key>>
         run: |
           <<flags>>
-          if [[ $GITHUB_REF_NAME =~ [0-9]\.[0-9]+- ]]; then flags+=(--prerelease); fi
-          exec lexops publish files "$RUNNER_TEMP/assets" --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"
+          exec lexops publish files "$RUNNER_TEMP"/assets/* --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

@@ -25,7 +25,7 @@ impl Board<'_> {
             at: Time,
         }
         let path = self.project.root.join(FILE);
-        let _lock = disk::lock(&path.with_extension("lock"))?;
+        let _lock = disk::Lock::take(&path.with_extension("lock"))?;
         let old = match fs_err::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read?,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Board;
 use crate::{
-    documents::{Publisher, Sha256, Tag},
+    documents::{Publisher, Sha256, Tag, json},
     error::Result,
     fleet::public_indexes,
     inspect::{self, History, HistoryRequest, Series, Served, Sources},
@@ -15,8 +15,8 @@ use crate::{
 const RELEASES: usize = 6;
 
 pub(super) struct Lineage {
-    /// All that it was made from: every public tag, and the pointer.
-    basis: (Vec<Tag>, Option<Sha256>),
+    /// All that it was made from: every public tag, the pointer, and the trust roots.
+    basis: (Vec<Tag>, Option<Sha256>, Sha256),
     pub(super) history: History,
 }
 
@@ -40,7 +40,8 @@ impl Board<'_> {
         let pointer = CurrentPointer::read(&**project.store()?, id).await?.map(|it| it.sha256);
         let since =
             tags.len().checked_sub(RELEASES).filter(|&at| at > 0).map(|at| tags[at].clone());
-        let basis = (tags, pointer);
+        let keys = project.keys().await?;
+        let basis = (tags, pointer, Sha256::of(&json::pretty(keys.roots())));
         if let Some(known) = self.lineages.borrow().get(id).filter(|it| it.basis == basis) {
             return Ok(known.clone());
         }
@@ -52,9 +53,7 @@ impl Board<'_> {
             sources: Sources { git: project.git(), origins: fleet.origins()? },
             since,
         };
-        let history =
-            inspect::history(project.transaction().read_back(&project.keys().await?), &request)
-                .await?;
+        let history = inspect::history(project.transaction().read_back(&keys), &request).await?;
         let lineage = Rc::new(Lineage { basis, history });
         self.lineages.borrow_mut().insert(id.clone(), lineage.clone());
         Ok(lineage)

@@ -145,8 +145,10 @@ impl Create {
         let listed: Vec<_> =
             paths.iter().map(|path| self.root.join(path.as_str())).chain(self.keyfile).collect();
         refuse_overwrite(&self.manifest, &listed)?;
+        let is_manifest = |path: &_| disk::holds_json(path, &["algorithm", "key_id", "files"]);
+        disk::require_replaceable(&self.manifest, "a manifest", is_manifest)?;
         if let Some(signature) = &self.signature {
-            refuse_overwrite(signature, listed.iter().chain([&self.manifest]))?;
+            check_signature_output(signature, listed.iter().chain([&self.manifest]))?;
         }
 
         let files = session
@@ -177,7 +179,7 @@ async fn sign(
     out: &Path,
     keyfile: Option<&Path>,
 ) -> Result<Output> {
-    refuse_overwrite(out, [path].into_iter().chain(keyfile))?;
+    check_signature_output(out, [path].into_iter().chain(keyfile))?;
     let bytes = disk::read(path, Manifest::LIMIT)?;
     let manifest = Manifest::parse(&bytes).about(path.display())?;
     let signature = match keyfile {
@@ -195,6 +197,16 @@ async fn sign(
     };
     disk::write(out, &signature.to_bytes())?;
     Ok(written(path, Some(out), &manifest, &bytes))
+}
+
+fn check_signature_output(
+    out: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    refuse_overwrite(out, inputs)?;
+    disk::require_replaceable(out, "a signature", |path| {
+        disk::read(path, Signature::LIMIT).and_then(|bytes| Signature::parse(&bytes)).is_ok()
+    })
 }
 
 /// A slip of the flags must not cost a key or an artifact.

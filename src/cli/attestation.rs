@@ -16,7 +16,7 @@ use crate::{
 pub(super) enum Command {
     /// Check a release attestation's timestamp, chain and signer, then what it says
     Verify {
-        /// A Sigstore bundle, such as the .evidence/attestation.json that `fetch` saves
+        /// A Sigstore bundle, as `fetch` saves it, or as the REST API or `gh` hands it out
         bundle: PathBuf,
         /// The repository that it must name
         #[arg(long, value_name = "OWNER/REPO")]
@@ -49,8 +49,8 @@ impl Command {
     pub(super) fn run(self, session: &Session) -> Result<Output> {
         let Self::Verify { bundle, repo, tag, assets, exact, tag_object, repo_id } = self;
         let authority = Authority::GitHub(session.runtime.attestation_root.load()?);
-        let attested =
-            authority.open(&disk::read(&bundle, attestation::LIMIT)?).about(bundle.display())?;
+        let found = attestation::bundle_in(&disk::read(&bundle, attestation::LIMIT)?, &tag);
+        let attested = found.and_then(|it| authority.open(&it)).about(bundle.display())?;
         attested.require_release(&repo, &tag)?;
         if let Some(expected) = &tag_object {
             same("the attested tag object", expected, &attested.tag_object)?;

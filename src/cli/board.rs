@@ -69,6 +69,7 @@ impl Command {
                 match server.run().await {}
             }
             Self::Export { view, out } => {
+                disk::require_replaceable(&out, "a board that lexops wrote", Board::is_export)?;
                 let board = board(view);
                 disk::write(&out, board.page(&board.read().await?, false).as_bytes())?;
                 Ok(Output::new(json!({ "file": out }))

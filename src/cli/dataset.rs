@@ -148,6 +148,7 @@ impl Convert {
             options.schema = disk::read_document(path).map_err(|error| error.recast(invalid))?;
         }
         let mut inputs: Vec<_> = self.files.into_iter().map(Input::new).collect();
+        let is_named = self.out.is_some();
         let outputs: Vec<_> = match (self.out, &inputs[..]) {
             (Some(out), [_]) => vec![out],
             (Some(_), _) => {
@@ -157,7 +158,7 @@ impl Convert {
             }
             (None, _) => inputs.iter().map(|input| input.output(self.out_dir.as_deref())).collect(),
         };
-        files::check_outputs(&inputs, &outputs)?;
+        files::check_outputs(&inputs, &outputs, is_named)?;
         if self.infer {
             let spool = outputs[0].clone();
             (inputs, options) = session

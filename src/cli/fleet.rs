@@ -110,6 +110,10 @@ impl Command {
                 Ok(dispatched(&nightly.dispatch(start.into(), by_hand).await?))
             }
             Self::Ingest { publisher, run, code_commit, out } => {
+                if let Some(out) = &out {
+                    let is_record = |path: &_| disk::holds_json(path, &["publisher", "outcome"]);
+                    disk::require_replaceable(out, "a night's record", is_record)?;
+                }
                 let record = nightly.ingest(&publisher, run, code_commit).await?;
                 out.map(|path| disk::write(&path, &pretty(&record))).transpose()?;
                 let records = std::slice::from_ref(&record);

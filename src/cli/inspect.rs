@@ -1,4 +1,4 @@
-//! `fetch`, `verify`, `reproduce` and `history`: the reviewer's commands.
+//! `fetch`, `reproduce` and `history`: the commands that read releases from their host.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::{
-    CliError, Output, Session, output::command_line, publish::DEFAULT_CHANNEL, trust::TrustArgs,
+    CliError, Output, Session,
+    output::command_line,
+    trust::TrustArgs,
+    verify::{NOT_CHECKED, checklist},
 };
 use crate::{
     config::Project,
@@ -17,10 +20,12 @@ use crate::{
         index_layout::IndexId,
         origins::{Origin, Origins},
     },
-    error::{Context, Result, Status},
-    inspect::{self, HistoryRequest, Rebuilt, Series, Served, Sources, Verdict},
+    error::{Context, Diagnosis, Diagnostic, Result, Status, listed, usage},
+    inspect::{
+        self, Destination, HistoryRequest, OnDifference, Rebuilt, Series, Served, Sources, Verdict,
+    },
+    publish::files::STABLE,
     transaction::CurrentPointer,
-    verify::folder,
 };
 
 /// With `--repo` and `--trust-roots`, a command needs no configuration.
@@ -57,27 +62,18 @@ pub(super) struct Fetch {
     /// Where to put its assets, with the evidence under .evidence/
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Replace files there that have an asset's name, even if no fetch put them there or they were edited
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     whose: Whose,
-}
-
-#[derive(Args)]
-pub(super) struct Verify {
-    /// A folder that holds the assets of one release
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    #[command(flatten)]
-    trust: TrustArgs,
-    /// For evaluation evidence: the keys that may sign its review and its admission
-    #[arg(long, value_name = "FILE")]
-    review_roots: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub(super) struct Reproduce {
     /// The release
     tag: Tag,
-    /// Fetch it into this folder, which may hold it already; by default a temporary one
+    /// Fetch it into this folder, or check the copy that is there; by default a temporary one
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Also compare an index that you built from the ticket
@@ -117,7 +113,7 @@ impl Whose {
         let is_enough = self.repo.is_some() && (self.trust.is_given() || !needs_keys);
         match (is_enough, self.no_config) {
             (true, true) => session.github_alone(),
-            (true, false) => session.project_or_github(),
+            (true, false) => session.reviewers_project(),
             (false, true) => Err(CliError::Usage("--no-config needs --trust-roots".into()).into()),
             (false, false) => session.project().map_err(|error| match error.code() {
                 Project::MISSING => {
@@ -141,26 +137,35 @@ impl OriginArgs {
 impl Fetch {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let dataset = dataset_layout::commit_of(&self.tag);
+        if dataset.is_some() && self.whose.trust.names_keys() {
+            let problem = "a dataset is not signed, so no --key-id can be required of it";
+            return Err(CliError::Usage(problem.to_owned()).into());
+        }
+        session.distrust(&self.out);
+        let on_difference = if self.force { OnDifference::Replace } else { OnDifference::Update };
+        let to = Destination { folder: &self.out, on_difference };
         let project = self.whose.project(session, dataset.is_none())?;
+        session.require_independent(project.attestation_root.file.as_deref())?;
         let repository = project.subject(&self.tag, self.whose.repo.as_ref())?.repository;
         let transaction = project.transaction();
         let (assets, manifest) = match dataset {
             Some(commit) => {
                 let locked =
-                    inspect::fetch_dataset(transaction.reader(), &repository, &commit, &self.out)
-                        .await?;
+                    inspect::fetch_dataset(transaction.reader(), &repository, &commit, to).await?;
                 (locked.contents.assets, None)
             }
             None => {
                 let keys = self.whose.trust.keys(session).await?;
                 let read_back = transaction.read_back(&keys);
                 let (locked, manifest) =
-                    inspect::fetch_signed(read_back, &repository, &self.tag, &self.out).await?;
+                    inspect::fetch_signed(read_back, &repository, &self.tag, to).await?;
                 (locked.contents.assets, Some(manifest))
             }
         };
+        let trust_roots = manifest.map(|_| self.whose.trust.origin(session)).transpose()?;
         Ok(Output::new(json!({
             "repository": repository,
+            "trust_roots": trust_roots,
             "tag": self.tag,
             "manifest_sha256": manifest,
             "directory": self.out.display().to_string(),
@@ -168,45 +173,13 @@ impl Fetch {
         }))
         .line(format_args!("Fetched and verified {}", self.tag))
         .fact("assets", format_args!("{}, in {}", assets.len(), command_line([&self.out])))
-        .lines(
-            manifest.is_none().then_some("  A dataset is attested by its host, and not signed."),
+        .fact(
+            "keys",
+            trust_roots.map_or(
+                "none; a dataset is attested by its host, and not signed".to_owned(),
+                |it| format!("from {it}"),
+            ),
         ))
-    }
-}
-
-impl Verify {
-    pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        // Whoever brings their own trust roots takes nothing from a lexops.toml that lies about.
-        let root = match self.trust.file() {
-            Some(_) => &session.runtime.attestation_root,
-            None if !self.trust.is_given() && session.project()?.trust_file().is_some() => {
-                &session.project()?.attestation_root
-            }
-            None => {
-                let problem = "verify opens no connection, so it needs the trust roots in a file; \
-                    `lexops key show --save FILE` makes one";
-                return Err(CliError::Usage(problem.to_owned()).into());
-            }
-        };
-        let (root, keys) = (root.load()?, self.trust.keys(session).await?);
-        let reviewers = self.review_roots.as_deref().map(disk::read_document).transpose()?;
-        let report = session
-            .offline(move |reporter| {
-                folder::verify(&self.folder, (&keys, reviewers.as_ref()), &root, reporter)
-            })
-            .await?;
-        let line = |check: &folder::Check| {
-            checklist(if check.proved { "proved" } else { NOT_CHECKED }, &check.detail)
-        };
-        let home = report.repository.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
-        Ok(Output::new(&report)
-            .line(format_args!("Verified {}{home}", report.tag))
-            .lines(report.checks.iter().map(line))
-            .lines(
-                (report.semantic_activation == Some(false)).then_some(
-                    "It is quarantined: its benchmark failed, so semantic search is off.",
-                ),
-            ))
     }
 }
 
@@ -232,15 +205,17 @@ impl Reproduce {
                 return Err(CliError::Usage(problem).into());
             }
         }
+        self.out.iter().for_each(|out| session.distrust(out));
         let project = whose.project(session, true)?;
+        session.require_independent(project.attestation_root.file.as_deref())?;
         let repository = project.subject(&tag, whose.repo.as_ref())?.repository;
         let (sources, keys) = (self.origins.resolve(project)?, whose.trust.keys(session).await?);
 
-        let temporary = tempfile::Builder::new().prefix("lexops-reproduce-").tempdir()?;
+        let temporary = crate::disk::Scratch::temporary()?;
         let (folder, transaction) =
             (self.out.as_deref().unwrap_or(temporary.path()), project.transaction());
-        let release =
-            inspect::fetch(transaction.read_back(&keys), &repository, &tag, folder).await?;
+        let to = Destination { folder, on_difference: OnDifference::Report };
+        let release = inspect::fetch(transaction.read_back(&keys), &repository, &tag, to).await?;
         let comparisons =
             inspect::reproduce(&release, folder, &sources, &Rebuilt { index, vectors }).await?;
 
@@ -275,6 +250,37 @@ impl Reproduce {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{repository} has no release of `{owner}`, so nothing was checked; it has releases of: {others}"
+)]
+struct NoHistory {
+    repository: Repository,
+    owner: PublisherId,
+    others: String,
+}
+
+impl Diagnostic for NoHistory {
+    fn diagnose(&self) -> Diagnosis {
+        usage("HISTORY_EMPTY").hint("check the spelling of --channel, --publisher and --repo")
+    }
+}
+
+/// Whether an empty history is simply true: the project itself names this series, and knows its store.
+fn awaits_first_release(project: &Project, request: &HistoryRequest) -> Result<bool> {
+    let own = match &request.series {
+        Series::Channel(channel) => {
+            project.repository(None).ok().filter(|_| channel.as_str() == STABLE)
+        }
+        Series::Publisher(id) => project
+            .optional_fleet()?
+            .and_then(|fleet| Some(fleet.publisher(id).ok()?.corpus_repo.clone())),
+    };
+    let knows_store =
+        project.store_id().is_some() || project.embedded_folders().iter().all(|it| it.exists());
+    Ok(knows_store && own.as_ref() == Some(&request.repository))
+}
+
 impl History {
     async fn request(self, project: &Project) -> Result<(HistoryRequest, TrustArgs)> {
         let (series, repository) = match (self.publisher, self.whose.repo) {
@@ -284,7 +290,7 @@ impl History {
                 project.fleet()?.publisher(&id)?.corpus_repo.clone(),
             ),
             (None, repo) => (
-                Series::Channel(self.channel.map_or_else(|| DEFAULT_CHANNEL.parse(), Ok)?),
+                Series::Channel(self.channel.map_or_else(|| STABLE.parse(), Ok)?),
                 project.repository(repo.as_ref())?,
             ),
         };
@@ -322,11 +328,21 @@ impl History {
         let history = inspect::history(project.transaction().read_back(&keys), &request).await?;
 
         let is_intact = history.is_intact();
+        if is_intact && history.releases.is_empty() && !awaits_first_release(project, &request)? {
+            let HistoryRequest { repository, series, .. } = request;
+            return Err(NoHistory {
+                repository,
+                owner: series.owner().clone(),
+                others: listed(&history.others),
+            }
+            .into());
+        }
         let mut output =
             Output::new(&history).with("repository", &request.repository).with("intact", is_intact);
         for release in &history.releases {
             let marks = [
                 (release.current == Some(true), "  current"),
+                (release.behind.is_some(), "  backport"),
                 (release.semantic_activation == Some(false), "  quarantined"),
             ];
             let marks: String =
@@ -336,7 +352,7 @@ impl History {
         let verdict = match (is_intact, history.releases.is_empty()) {
             (true, true) => {
                 format!(
-                    "{} has no release of `{}`; --publisher or --channel names another.",
+                    "{} has no release of `{}` yet.",
                     request.repository,
                     request.series.owner()
                 )
@@ -358,10 +374,4 @@ impl History {
             .lines(history.unchecked.iter().map(|what| checklist(NOT_CHECKED, what)))
             .exit(if is_intact { 0 } else { Status::Refused as u8 }))
     }
-}
-
-const NOT_CHECKED: &str = "not checked";
-
-fn checklist(verdict: &str, detail: &str) -> String {
-    format!("  {verdict:<11} {detail}")
 }

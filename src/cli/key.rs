@@ -1,6 +1,6 @@
 //! `key`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -10,10 +10,10 @@ use crate::{
     config::Project,
     disk::{self, Access},
     documents::{Time, TrustRoot, TrustRoots, json::pretty},
-    error::Result,
+    error::{Result, listed},
     setup::{
         self,
-        keys::{self, NewKey},
+        keys::{self, Casualty, NewKey},
     },
 };
 
@@ -91,30 +91,80 @@ fn vault_version(text: &str) -> Result<String, &'static str> {
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         match self {
-            Self::Generate { key_id, out } => generate(session.optional_project()?, key_id, out),
+            Self::Generate { key_id, out } => {
+                generate(session.optional_project()?, key_id, out).await
+            }
             Self::Show(show) => show.run(session).await,
             Self::Rotate { key_id, keyfile, vault_version, trust_roots } => {
                 let new = keyfile.map(NewKey::File).or(vault_version.map(NewKey::VaultVersion));
-                rotate(session.project()?, trust_roots, key_id, new.unwrap_or(NewKey::Generated))
-                    .await
+                let roots = keys::roots_path(session.project()?, trust_roots)?;
+                let _lock = keys::lock(&roots)?;
+                // Another rotation may have ended while this one waited.
+                let project = session.find_project()?;
+                rotate(&project, roots, key_id, new.unwrap_or(NewKey::Generated)).await
             }
             Self::Revoke { key_id, reason, trust_roots } => {
                 let path =
                     trust_roots.map_or_else(|| keys::roots_path(session.project()?, None), Ok)?;
-                let signs =
-                    session.optional_project()?.is_some_and(|it| it.signing().key_id == key_id);
-                let now = Time::floor(session.runtime.clock.now());
-                let at = keys::revoke(&path, &key_id, reason.as_deref(), now)?;
-                Ok(Output::new(json!({ "key_id": key_id, "revoked_at": at, "trust_roots": path }))
-                    .line(format_args!("Revoked `{key_id}` in {}. Nothing that it signed verifies now.", path.display()))
-                    .line("Give readers the new file. Lex ignores a revocation, and trusts the key until its entry is removed.")
-                    .lines(signs.then_some("It was the signing key. Next: lexops key rotate")))
+                revoke(session, &path, &key_id, reason.as_deref()).await
             }
         }
     }
 }
 
-fn generate(
+async fn revoke(
+    session: &Session,
+    path: &Path,
+    key_id: &str,
+    reason: Option<&str>,
+) -> Result<Output> {
+    let project = session.optional_project()?;
+    let (at, ids) = keys::revoke(path, key_id, reason, Time::floor(session.runtime.clock.now()))?;
+    let mut output = Output::new(
+        json!({ "key_id": key_id, "revoked_at": at, "trust_roots": path, "releases": null }),
+    )
+    .line(format_args!(
+        "Revoked `{key_id}` in {}. Nothing that it signed verifies now.",
+        path.display()
+    ))
+    .line("Give readers the new file.");
+    let Some(project) = project else { return Ok(output) };
+
+    // The revocation is made, and must not look as if it had failed because a service is away.
+    output = match keys::casualties(project, &ids).await {
+        Ok(releases) if releases.is_empty() => {
+            output.with("releases", releases).line("It signed no public release.")
+        }
+        Ok(releases) => {
+            let line = |Casualty { repository, tag, current_of }: &Casualty| match &current_of[..] {
+                [] => format!("  {tag} in {repository}"),
+                owners => {
+                    format!("  {tag} in {repository}, the current release of {}", listed(owners))
+                }
+            };
+            output
+                .with("releases", &releases)
+                .line("These releases no longer verify:")
+                .lines(releases.iter().map(line))
+        }
+        Err(error) => output.line(format_args!(
+            "Its releases could not be listed, so run this again later: {error}"
+        )),
+    };
+    let is_fleet = project.optional_fleet().is_ok_and(|fleet| fleet.is_some());
+    Ok(output
+        .lines(
+            is_fleet.then_some(
+                "Lex ignores a revocation, and trusts the key until its entry is removed.",
+            ),
+        )
+        .lines(
+            ids.contains(&project.signing().key_id)
+                .then_some("It was the signing key. Next: lexops key rotate"),
+        ))
+}
+
+async fn generate(
     project: Option<&Project>,
     key_id: Option<String>,
     out: Option<PathBuf>,
@@ -132,6 +182,14 @@ fn generate(
         (None, None) => format!("{key_id}.pem").into(),
     };
     let (key, created) = keys::generate(&path)?;
+    setup::private::ignore_key(&path).await?;
+    let file = command_line([&path]);
+    let next = match project {
+        Some(_) => format!("To sign with it: lexops key rotate --key-id {key_id} --keyfile {file}"),
+        None => format!(
+            "To make trust roots of it: lexops artifact trust-root --key-id {key_id} --keyfile {file}"
+        ),
+    };
     Ok(Output::new(&TrustRoots::single(&key_id, &key).roots()[0])
         .with("key_file", &path)
         .with("created", created)
@@ -143,16 +201,16 @@ fn generate(
         .fact("id", &key_id)
         .fact("sha256", key.fingerprint())
         .line(key.to_pem())
-        .line(format_args!("Nobody trusts it yet. To sign with it: lexops key rotate --key-id {key_id} --keyfile {}", command_line([&path]))))
+        .line(format_args!("Nobody trusts it yet. {next}")))
 }
 
 async fn rotate(
     project: &Project,
-    roots: Option<PathBuf>,
+    roots: PathBuf,
     key_id: Option<String>,
     new: NewKey,
 ) -> Result<Output> {
-    let rotated = keys::rotate(project, keys::roots_path(project, roots)?, key_id, new).await?;
+    let rotated = keys::rotate(project, roots, key_id, new).await?;
     let output = Output::new(&rotated);
     let Some(previous) = &rotated.previous_key_id else {
         return Ok(output.line(format_args!("`{}` is the signing key already.", rotated.key_id)));

@@ -19,15 +19,18 @@ mod lanes;
 mod manual;
 mod output;
 mod publish;
+mod publish_files;
 mod recover;
 mod rehearse;
 mod setup;
+mod signals;
 mod stage;
 mod stamp;
 mod status;
 mod terminal;
 mod ticket;
 mod trust;
+mod verify;
 mod workflows;
 
 use std::{
@@ -42,9 +45,10 @@ use output::Output;
 
 use crate::{
     clock::SystemClock,
-    config::{Project, Runtime, variable},
+    config::{ConfigError, Project, Runtime, variable},
     error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
     progress::Reporter,
+    services::secret,
     verify::attestation::RootSource,
 };
 
@@ -133,7 +137,7 @@ enum Command {
     /// Download a release and verify it; a cut download resumes
     Fetch(inspect::Fetch),
     /// Verify a downloaded release, offline
-    Verify(inspect::Verify),
+    Verify(verify::Verify),
     /// Make a release's manifests again from its assets and sources, and compare the bytes
     Reproduce(inspect::Reproduce),
     /// Follow the releases of a publisher or channel, and report any gap, fork or rollback
@@ -177,6 +181,10 @@ enum Command {
 enum CliError {
     #[error("{0}")]
     Usage(String),
+    #[error("an argument is the text of a private key, so it is not repeated here")]
+    KeyAsArgument,
+    #[error("{} lies in the folder that it would vouch for, so it proves nothing", .0.display())]
+    SelfVouching(PathBuf),
     #[error("interrupted by a signal")]
     Interrupted,
 }
@@ -185,6 +193,11 @@ impl Diagnostic for CliError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::Usage(_) => usage("USAGE"),
+            Self::KeyAsArgument => usage("USAGE")
+                .hint("give the path of the key's file; only LEXOPS_SIGNING_KEY takes its text"),
+            Self::SelfVouching(_) => usage("TRUST_ROOTS_NEEDED").hint(
+                "get that file from the publisher by another way, and keep it outside the folder",
+            ),
             Self::Interrupted => unavailable("INTERRUPTED"),
         }
     }
@@ -195,11 +208,37 @@ struct Session {
     runtime: Runtime,
     json: bool,
     project: OnceLock<Project>,
+    /// The folder of a download, from which no configuration and no key may be taken.
+    download: OnceLock<PathBuf>,
 }
 
 impl Session {
     fn project(&self) -> Result<&Project> {
-        self.project_or(|| Project::find(Path::new("."), &self.runtime))
+        self.project_or(|| self.find_project())
+    }
+
+    /// Reads the configuration afresh, from the current folder or above, but never from a download.
+    fn find_project(&self) -> Result<Project> {
+        let here = std::env::current_dir()?;
+        let start = here.ancestors().find(|folder| !self.is_downloaded(folder));
+        Project::find(start.ok_or_else(|| ConfigError::NotFound(here.clone()))?, &self.runtime)
+    }
+
+    /// Says that this command checks or fills `folder`. It must precede any use of the project.
+    fn distrust(&self, folder: &Path) {
+        self.download.get_or_init(|| folder.to_owned());
+    }
+
+    fn is_downloaded(&self, path: &Path) -> bool {
+        self.download.get().is_some_and(|folder| crate::disk::is_within(path, folder))
+    }
+
+    /// Requires that a file which says whom to trust did not come with what it is to vouch for.
+    fn require_independent(&self, path: Option<&Path>) -> Result<()> {
+        match path.filter(|path| self.is_downloaded(path)) {
+            Some(path) => Err(CliError::SelfVouching(path.to_owned()).into()),
+            None => Ok(()),
+        }
     }
 
     fn optional_project(&self) -> Result<Option<&Project>> {
@@ -212,6 +251,15 @@ impl Session {
     /// For a command that was given all that it needs as flags.
     fn project_or_github(&self) -> Result<&Project> {
         self.optional_project()?.map_or_else(|| self.github_alone(), Ok)
+    }
+
+    /// The same for a reviewer, who may be standing in a stranger's checkout.
+    fn reviewers_project(&self) -> Result<&Project> {
+        let found = self.project_or(|| self.find_project()?.for_reviewer(&self.runtime));
+        match found {
+            Err(error) if error.code() == Project::MISSING => self.github_alone(),
+            found => found,
+        }
     }
 
     fn github_alone(&self) -> Result<&Project> {
@@ -245,11 +293,15 @@ impl Session {
 
 /// Runs the `lexops` command. Only the program's own `main` should call this.
 pub fn main() -> ExitCode {
+    let arguments = Vec::from_iter(std::env::args_os().map(|it| it.display().to_string()));
+    let wants_json = arguments.iter().any(|argument| argument == "--json");
+    // A shell splits a key that is not quoted into several arguments.
+    if secret::holds_private_key(&arguments.join(" ")) {
+        return output::failure(&CliError::KeyAsArgument.into(), None, wants_json);
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error)
-            if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") =>
-        {
+        Err(error) if error.use_stderr() && wants_json => {
             let message = error.to_string();
             return output::failure(
                 &CliError::Usage(message.trim().trim_start_matches("error: ").to_owned()).into(),
@@ -272,7 +324,8 @@ pub fn main() -> ExitCode {
             trust_domain: cli.trust_domain.clone(),
         },
     };
-    let session = Session { runtime, json: cli.json, project: OnceLock::new() };
+    let session =
+        Session { runtime, json: cli.json, project: OnceLock::new(), download: OnceLock::new() };
     let result = run(cli, &session);
     reporter.clear();
     let changes = session.project.get().map(|project| project.effects.changes());
@@ -295,14 +348,23 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
     let result = executor.block_on(async {
         let result = tokio::select! {
             biased;
-            signal = signal() => signal.and(stopped),
+            signal = signals::next() => signal.and(stopped),
             result = Box::pin(dispatch(cli.command, session)) => result,
         };
+        // A project that `init` did not set up, or whose store is new, has this still to do.
+        if let Some(project) = session.project.get().filter(|it| !it.effects.changes().is_empty())
+            && let Err(error) = crate::setup::private::protect(project).await
+        {
+            session
+                .runtime
+                .reporter
+                .warn(&format!("git could delete the keys or the store: {error}"));
+        }
         tokio::select! {
             biased;
             () = session.runtime.shutdown.run() => {}
             // Whoever sends a second signal will not wait.
-            Ok(()) = signal() => {}
+            Ok(()) = signals::next() => {}
         }
         result
     });
@@ -310,21 +372,6 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
     executor.shutdown_background();
     crate::disk::Pending::discard_all();
     result
-}
-
-async fn signal() -> Result<()> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        tokio::select! {
-            _ = interrupt.recv() => Ok(()),
-            _ = terminate.recv() => Ok(()),
-        }
-    }
-    #[cfg(not(unix))]
-    Ok(tokio::signal::ctrl_c().await?)
 }
 
 async fn dispatch(command: Command, session: &Session) -> Result<Output> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::actions;
+pub(super) use crate::documents::text::command_line;
 use crate::{
     documents::json::map_text,
     error::{Error, Status},
@@ -33,6 +34,12 @@ impl Output {
     pub(super) fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.json[key] = json!(value);
         self
+    }
+
+    /// Adds each member of an object.
+    pub(super) fn with_all(self, object: impl Serialize) -> Self {
+        let members = json!(object).as_object().cloned().unwrap_or_default();
+        members.into_iter().fold(self, |output, (key, value)| output.with(&key, value))
     }
 
     /// Adds a line to the text.
@@ -127,22 +134,4 @@ pub(super) fn printable(text: &str) -> String {
         if line.trim_start().starts_with("::") { format!("| {line}") } else { line }
     };
     text.split_inclusive('\n').map(defuse).collect()
-}
-
-/// A command as it could be pasted into a POSIX shell or PowerShell.
-pub(super) fn command_line(
-    arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
-) -> String {
-    let quote = |argument: String| match argument
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-_./:=+".contains(c))
-    {
-        true if !argument.is_empty() => argument,
-        _ => format!("'{}'", argument.replace('\'', if cfg!(windows) { "''" } else { r"'\''" })),
-    };
-    arguments
-        .into_iter()
-        .map(|argument| quote(argument.as_ref().display().to_string()))
-        .collect::<Vec<_>>()
-        .join(" ")
 }

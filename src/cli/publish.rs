@@ -5,23 +5,16 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{CliError, Output, Session, args::PinArgs};
+use super::{Output, Session, args::PinArgs, publish_files::Files};
 use crate::{
-    config, disk,
-    documents::{
-        Commit, PublisherId, Repository, Sha256, Tag, dataset_layout, index_layout::IndexId, text,
-    },
-    error::{Context, Gate, Result},
+    documents::{Commit, Repository, Sha256, Tag},
+    error::{Gate, Result},
     publish::{
         Options, Outcome, Published,
         dataset::{DatasetOutcome, DatasetRequest},
-        files::{self, FilesRequest},
     },
-    services::git::Checkout,
-    transaction::{Advanced, Overrides},
+    transaction::{Advanced, Movement, Overrides, Preview},
 };
-
-pub(super) const DEFAULT_CHANNEL: &str = "stable";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -45,10 +38,10 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct RunArgs {
-    /// Run the gates that precede signing, and change nothing
+    /// Show what would be published, run the checks that precede signing, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go on if the credential may not read the immutability setting; gate G11 still decides
+    /// Go on if the credential may not read the immutability setting; a release that is not locked becomes a draft again
     #[arg(long)]
     assume_immutable: bool,
 }
@@ -60,30 +53,6 @@ pub(super) struct OptionArgs {
     /// Overwrite the pointer with this digest, although it cannot be authenticated
     #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
     replace_pointer: Option<Sha256>,
-}
-
-#[derive(Args)]
-pub(super) struct Files {
-    /// Every file in it becomes an asset
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    /// The release's tag. If it does not exist, it is made at the checkout's head
-    #[arg(long)]
-    tag: Tag,
-    /// The pointer to move [default: stable, or prerelease with --prerelease]
-    #[arg(long, value_name = "NAME")]
-    channel: Option<PublisherId>,
-    /// By default, `repository` in lexops.toml
-    #[arg(long, value_name = "OWNER/REPO")]
-    repo: Option<Repository>,
-    /// The release's notes, in Markdown
-    #[arg(long, value_name = "FILE")]
-    notes_file: Option<PathBuf>,
-    /// Mark it as a prerelease, which does not become the latest
-    #[arg(long)]
-    prerelease: bool,
-    #[command(flatten)]
-    options: OptionArgs,
 }
 
 #[derive(Args)]
@@ -101,14 +70,14 @@ pub(super) struct Dataset {
 }
 
 impl RunArgs {
-    pub(super) fn resolve(self, take_over: Option<String>) -> Options {
+    pub(super) fn resolve(&self, take_over: Option<String>) -> Options {
         let overrides = Overrides { assume_immutable: self.assume_immutable, take_over };
         Options { dry_run: self.dry_run, overrides, replace_pointer: None }
     }
 }
 
 impl OptionArgs {
-    fn resolve(self, take_over: Option<String>) -> Options {
+    pub(super) fn resolve(&self, take_over: Option<String>) -> Options {
         Options { replace_pointer: self.replace_pointer, ..self.run.resolve(take_over) }
     }
 }
@@ -119,76 +88,12 @@ impl Command {
             Self::Index { options, take_over, pins } => {
                 let (request, options) = (pins.resolve()?, options.resolve(take_over));
                 let outcome = session.project()?.indexes()?.publish(&request, &options).await?;
-                Ok(describe(
-                    outcome,
-                    &options,
-                    &[Gate::Benchmark, Gate::Bundle, Gate::Draft, Gate::Public],
-                ))
+                Ok(describe(outcome, &[Gate::Benchmark, Gate::Bundle, Gate::Draft, Gate::Public]))
             }
             Self::Files(files) => files.run(session).await,
             Self::Dataset(dataset) => dataset.run(session).await,
             Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
         }
-    }
-}
-
-impl Files {
-    async fn run(self, session: &Session) -> Result<Output> {
-        let project = session.project()?;
-        let channel = self.channel.map_or_else(
-            || if self.prerelease { "prerelease" } else { DEFAULT_CHANNEL }.parse(),
-            Ok,
-        )?;
-        if project.optional_fleet()?.is_some_and(|fleet| fleet.publisher(&channel).is_ok()) {
-            return Err(CliError::Usage(format!(
-                "the channel `{channel}` would share its pointer with the publisher of that name"
-            ))
-            .into());
-        }
-        if IndexId::from_tag(self.tag.as_str()).is_some() {
-            return Err(CliError::Usage(
-                "a tag of the form index-<publisher>-<ticket> is kept for `publish index`"
-                    .to_owned(),
-            )
-            .into());
-        }
-        if dataset_layout::commit_of(&self.tag).is_some() {
-            let problem = "a tag of the form dataset-<commit> is kept for `publish dataset`";
-            return Err(CliError::Usage(problem.to_owned()).into());
-        }
-        if project.evaluation().is_ok_and(|evaluation| evaluation.name.owns(&self.tag)) {
-            let problem = format!("a tag like {} is kept for `publish evaluation`", self.tag);
-            return Err(CliError::Usage(problem).into());
-        }
-        let notes = match &self.notes_file {
-            Some(path) => text::decode(&disk::read(path, 1 << 20)?)
-                .about(path.display())?
-                .replace("\r\n", "\n")
-                .trim_end()
-                .to_owned(),
-            None => String::new(),
-        };
-        let request = FilesRequest {
-            folder: self.folder,
-            repository: project.repository(self.repo.as_ref())?,
-            tag: self.tag,
-            channel,
-            notes,
-            prerelease: self.prerelease,
-            checkout: Checkout::around(&project.root),
-            may_lack_commit: project.has_embedded_host(),
-            builder: config::builder(),
-        };
-        let options = self.options.resolve(None);
-        let outcome = files::publish(
-            &project.transaction(),
-            &project.signing(),
-            &project.keys().await?,
-            &request,
-            &options,
-        )
-        .await?;
-        Ok(describe(outcome, &options, &[Gate::Bundle, Gate::Draft, Gate::Public]))
     }
 }
 
@@ -202,11 +107,11 @@ impl Dataset {
         let options = self.run.resolve(None);
         let public = match session.project()?.datasets()?.publish(&request, &options).await? {
             DatasetOutcome::Public(public) => public,
-            DatasetOutcome::WouldPublish { repository, tag, passed } => {
+            DatasetOutcome::WouldPublish { repository, tag, preview } => {
                 return Ok(would_publish(
                     &repository,
                     &tag,
-                    &passed,
+                    &preview,
                     &[Gate::Bundle, Gate::Draft, Gate::Public],
                 ));
             }
@@ -228,25 +133,46 @@ impl Dataset {
 pub(super) fn would_publish(
     repository: &Repository,
     tag: &Tag,
-    passed: &[Gate],
+    preview: &Preview,
     unchecked: &[Gate],
 ) -> Output {
-    Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "passed": passed, "unchecked": unchecked }))
-        .line(format_args!("Would publish {tag} in {repository}"))
-        .lines(passed.iter().map(|gate| format!("  {gate:<13} passed")))
-        .lines(unchecked.iter().map(|gate| format!("  {gate:<13} unchecked; a dry run stops before it")))
+    let output = Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "unchecked": unchecked }))
+        .line(format_args!("Would publish {tag} in {repository}"));
+    plan(output, preview)
+        .lines(preview.passed.iter().map(|gate| format!("  {gate:<13} passed")))
+        .lines(
+            unchecked
+                .iter()
+                .map(|gate| format!("  {gate:<13} unchecked; a dry run stops before it")),
+        )
         .line("Nothing was signed or changed.")
 }
 
+fn plan(output: Output, preview: &Preview) -> Output {
+    let commit = if preview.commit.is_null() { "none" } else { preview.commit.as_str() };
+    let mut output = output.with_all(preview).fact("commit", commit);
+    for file in &preview.files {
+        output = output.fact(
+            "file",
+            format_args!("{}, {} bytes, sha256 {}", file.name, file.size, file.sha256),
+        );
+    }
+    let Some(Movement { channel, before, after }) = &preview.movement else { return output };
+    let [before, after] = [before, after].map(|tag| tag.as_ref().map_or("nothing", Tag::as_str));
+    output.fact("channel", channel).fact("before", before).fact("after", after)
+}
+
 /// `after_signing` are the gates that a dry run cannot reach.
-fn describe(outcome: Outcome, options: &Options, after_signing: &[Gate]) -> Output {
+pub(super) fn describe(outcome: Outcome, after_signing: &[Gate]) -> Output {
     match outcome {
-        Outcome::WouldPublish { repository, tag, passed } => {
-            would_publish(&repository, &tag, &passed, after_signing)
+        Outcome::WouldPublish { repository, tag, preview } => {
+            would_publish(&repository, &tag, &preview, after_signing)
         }
-        Outcome::Published(published) if options.dry_run => summary(&published, "Already public:")
-            .with("dry_run", true)
-            .line("Nothing was changed."),
+        Outcome::AlreadyPublic(published, preview) => {
+            plan(summary(&published, "Already public:"), &preview)
+                .with("dry_run", true)
+                .line("Nothing was changed.")
+        }
         Outcome::Published(published) => summary(&published, "Published")
             .with("dry_run", false)
             .line(format_args!("published_manifest={}", published.manifest_sha256)),
@@ -261,14 +187,31 @@ pub(super) fn summary(published: &Published, verb: &str) -> Output {
             format_args!("{}, with {} assets", published.repository, published.assets.len()),
         )
         .fact("at", &published.url);
+    let Published { channel, tag, .. } = published;
     output = match &published.pointer {
-        Some(Advanced::Moved) => output.fact("pointer", "moved to this release"),
-        Some(Advanced::AlreadyCurrent) => output.fact("pointer", "already names this release"),
+        Some(Advanced::Moved) => {
+            output.fact("pointer", format_args!("{channel} moved to this release"))
+        }
+        Some(Advanced::AlreadyCurrent) => {
+            output.fact("pointer", format_args!("{channel} already names this release"))
+        }
         Some(Advanced::Superseded { by }) => {
-            output.fact("pointer", format_args!("stays at {by}, which is later"))
+            output.fact("pointer", format_args!("{channel} stays at {by}, which is later"))
         }
         None => output,
     };
+    output = match &published.latest {
+        Some(latest) if latest == tag.as_str() => output.fact("latest", "is this release"),
+        Some(latest) => output.fact("latest", format_args!("stays at {latest}")),
+        None => output,
+    };
+    if published.prerelease {
+        output = output.line("  It is a prerelease.");
+    }
+    if let Some(head) = &published.dirty_checkout {
+        output = output
+            .line(format_args!("  It records that it came from a dirty checkout at {head:.12}."));
+    }
     if published.semantic_activation == Some(false) {
         output = output
             .line("  It is quarantined, with semantic search off, because its benchmark failed:")

@@ -9,7 +9,7 @@ use super::{
     CliError, Output, Session,
     args::{or_variable, required_publisher},
     publish::summary,
-    status::describe_pointer,
+    status::pointer,
 };
 use crate::{
     config::Project,
@@ -48,7 +48,7 @@ pub(super) struct Abandon {
 
 #[derive(Subcommand)]
 pub(super) enum PointerCommand {
-    /// Show what the pointers say
+    /// Show what the pointers say, and verify the releases that they name
     Show {
         /// Only this publisher's
         #[arg(long, value_name = "ID")]
@@ -116,16 +116,17 @@ impl Cleanup {
 impl Abandon {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
-        let tag = match self.tag {
-            Some(tag) => index_of(&tag, self.publisher.as_ref()).map(|_| Some(tag))?,
-            None => only_unfinished(project, self.publisher.as_ref()).await?,
+        let named = match self.tag {
+            Some(tag) => index_of(&tag, self.publisher.as_ref()).map(|_| Some((tag, self.repo)))?,
+            None => only_unfinished(project, self.publisher.as_ref(), self.repo.as_ref()).await?,
         };
-        let Some(tag) = tag else {
+        let Some((tag, repository)) = named else {
             let nothing =
                 Abandoned { found: false, deleted_drafts: Vec::new(), tag_remains: false };
             return Ok(Output::new(nothing).with("tag", ()).line("No publication is unfinished."));
         };
-        let subject = project.subject(&tag, self.repo.as_ref())?;
+        let subject = project.subject(&tag, repository.as_ref())?;
+        let subject = project.transaction().as_claimed(subject).await?;
         let abandoned = project.transaction().abandon(&subject).await?;
         let output = Output::new(&abandoned).with("tag", &tag);
         if !abandoned.found {
@@ -137,7 +138,10 @@ impl Abandon {
                 abandoned.deleted_drafts.iter().map(|id| format!("  The draft {id} was deleted.")),
             )
             .lines(abandoned.tag_remains.then(|| {
-                format!("  The tag stays in {}; the next attempt will use it.", subject.repository)
+                format!(
+                    "  The tag stays in {}, so the next attempt must come from its commit.",
+                    subject.repository
+                )
             })))
     }
 }
@@ -145,7 +149,8 @@ impl Abandon {
 async fn only_unfinished(
     project: &Project,
     publisher: Option<&PublisherId>,
-) -> Result<Option<Tag>> {
+    repository: Option<&Repository>,
+) -> Result<Option<(Tag, Option<Repository>)>> {
     let folders: Vec<&str> = match publisher {
         Some(id) => vec![project.fleet()?.publisher(id)?.id.as_str()],
         None => {
@@ -161,21 +166,19 @@ async fn only_unfinished(
     };
     let mut unfinished = Vec::new();
     for folder in folders {
-        unfinished.extend(
-            status::unfinished(project, folder)
-                .await?
-                .into_iter()
-                .map(|publication| publication.tag),
-        );
+        unfinished.extend(status::unfinished(project, folder).await?);
     }
+    unfinished.retain(|it| {
+        repository.is_none() || it.repository.is_none() || it.repository.as_ref() == repository
+    });
     if unfinished.len() > 1 {
         return Err(PublishError::Ambiguous {
             what: "several publications are unfinished",
-            candidates: listed(unfinished),
+            candidates: listed(unfinished.iter().map(|it| &it.tag)),
         }
         .into());
     }
-    unfinished.pop().map(|tag| tag.parse()).transpose()
+    unfinished.pop().map(|it| Ok((it.tag.parse()?, it.repository))).transpose()
 }
 
 impl PointerCommand {
@@ -187,31 +190,29 @@ impl PointerCommand {
                     project.fleet()?.publisher(id)?;
                 }
                 let blobs = &**project.store()?;
-                let (pointers, output) = match publisher.or(channel) {
-                    Some(owner) => {
-                        let found = PointerStatus::read(blobs, &owner).await?;
-                        let output = found.as_ref().map_or_else(
-                            || Output::new(json!({ "owner": owner, "tag": null, "pointer": null })),
-                            Output::new,
-                        );
-                        (Vec::from_iter(found), output)
-                    }
-                    None => {
-                        let all = PointerStatus::read_all(blobs).await?;
-                        let output = Output::new(json!({ "pointers": all }));
-                        (all, output)
+                let owner = publisher.or(channel);
+                let mut pointers = match &owner {
+                    Some(owner) => Vec::from_iter(PointerStatus::read(blobs, owner).await?),
+                    None => PointerStatus::read_all(blobs).await?,
+                };
+                PointerStatus::verify_all(project, &mut pointers).await;
+                let output = match (owner, pointers.first()) {
+                    (None, _) => Output::new(json!({ "pointers": pointers })),
+                    (Some(_), Some(found)) => Output::new(found),
+                    (Some(owner), None) => {
+                        Output::new(json!({ "owner": owner, "tag": null, "pointer": null }))
                     }
                 };
-                let describe = |output: Output, pointer: &PointerStatus| {
-                    output
-                        .line(&pointer.name)
-                        .fact("names", describe_pointer(pointer))
-                        .fact("sha256", pointer.sha256)
+                let describe = |output: Output, found: &PointerStatus| {
+                    pointer(output.line(&found.name), "names", found).fact("sha256", found.sha256)
                 };
+                let exits =
+                    pointers.iter().filter_map(|it| Some(it.problem.as_ref()?.status() as u8));
                 Ok(pointers
                     .iter()
                     .fold(output, describe)
-                    .lines(pointers.is_empty().then_some("There is no pointer yet.")))
+                    .lines(pointers.is_empty().then_some("There is no pointer yet."))
+                    .exit(exits.min().unwrap_or(0)))
             }
             Self::Advance { release, tag, publisher, repo, replace_pointer } => {
                 let tag = release.or(tag).expect("clap requires one of the two");

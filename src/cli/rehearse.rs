@@ -60,7 +60,7 @@ impl Diagnostic for StepFailed {
 
 impl Rehearse {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let temporary = tempfile::Builder::new().prefix("lexops-rehearsal-").tempdir()?;
+        let temporary = crate::disk::Scratch::temporary()?;
         let folder = self.folder.as_deref().unwrap_or(temporary.path());
         show(session, &format!("lexops init --example {}", command_line([folder])));
         let options = ExampleOptions { index_mib: self.index_mib, quarantine: self.quarantine };

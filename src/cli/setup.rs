@@ -13,6 +13,7 @@ use crate::{
     setup::{
         self, OnGitHub,
         example::{self, ExampleOptions},
+        private,
         workflows::{self, Workflow},
     },
 };
@@ -25,6 +26,9 @@ pub(super) struct Init {
     /// The action with which that workflow installs lexops; a released program knows its own
     #[arg(long, value_name = "OWNER/REPO@COMMIT", requires = "github", value_parser = action)]
     action: Option<String>,
+    /// Begin an empty embedded store in place of one that is missing; it will know of no earlier release
+    #[arg(long, conflicts_with_all = ["example", "github"])]
+    new_store: bool,
     /// Make a working fleet in this new folder: repositories, a ticket and two built indexes
     #[arg(long, value_name = "DIR")]
     example: Option<PathBuf>,
@@ -45,10 +49,8 @@ impl Init {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Some(folder) = self.example else {
             let action = self.action.as_deref().or(option_env!("LEXOPS_ACTION"));
-            return project(
-                session,
-                self.github.as_ref().map(|repository| OnGitHub { repository, action }),
-            );
+            let github = self.github.as_ref().map(|repository| OnGitHub { repository, action });
+            return project(session, github, self.new_store).await;
         };
         let options =
             ExampleOptions { index_mib: self.index_mib.unwrap_or(0), quarantine: self.quarantine };
@@ -65,7 +67,11 @@ impl Init {
     }
 }
 
-fn project(session: &Session, github: Option<OnGitHub>) -> Result<Output> {
+async fn project(
+    session: &Session,
+    github: Option<OnGitHub<'_>>,
+    new_store: bool,
+) -> Result<Output> {
     let mut created =
         Vec::from_iter(setup::init(Path::new("."), github)?.into_iter().map(str::to_owned));
     let (is_new, mut notes) = (!created.is_empty(), Vec::new());
@@ -86,11 +92,22 @@ fn project(session: &Session, github: Option<OnGitHub>) -> Result<Output> {
     }
     let output = Output::new(json!({ "created": created }))
         .lines(created.iter().map(|file| format!("Created {file}")));
+    let project = session.project()?;
+    let has_named_store = setup::name_store(project, new_store)?;
+    private::protect(project).await?;
+    let exposed = private::exposed(project).await?;
+    let warning = exposed.first().map(|file| {
+        format!("Git would commit {file}, which is private. `lexops doctor` says what to do.")
+    });
     if !is_new {
-        return Ok(output.line("lexops.toml exists already, and was left as it is."));
+        let state = match has_named_store {
+            true => "lexops.toml now names the store in this folder; commit it.",
+            false => "lexops.toml exists already, and was left as it is.",
+        };
+        return Ok(output.line(state).lines(warning));
     }
     Ok(output
-        .line("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json.")
+        .line(warning.as_deref().unwrap_or("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json."))
         .lines(notes)
         .lines(github.map(|_| "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`."))
         .lines(github.map(|_| "For the workflow, put the key's text in the secret LEXOPS_SIGNING_KEY of the environment `release`."))

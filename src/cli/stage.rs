@@ -69,6 +69,8 @@ pub(super) struct Describe {
 
 impl Describe {
     async fn run(self, session: &Session) -> Result<Output> {
+        let is_description = |path: &_| disk::holds_json(path, &["db", "vectors"]);
+        disk::require_replaceable(&self.out, "the description of an index", is_description)?;
         let (flows, files) = (session.project()?.flows()?, [self.db, self.vectors]);
         let [db, vectors] = [flows.inside(&files[0])?, flows.inside(&files[1])?];
         let measures = session

@@ -9,13 +9,14 @@ use crate::{
 };
 
 pub(super) async fn run(session: &Session) -> Result<Output> {
-    let status = status::status(session.project()?).await?;
+    let project = session.project()?;
+    let mut status = status::status(project).await?;
+    status.verify_publishers(project).await;
     let mut output = status.night.iter().fold(Output::new(&status), night);
     output = status.publishers.iter().fold(output, publisher);
     for channel in &status.channels {
-        output = output
-            .line(format_args!("channel {}", channel.owner))
-            .fact("current", describe_pointer(channel));
+        output =
+            pointer(output.line(format_args!("channel {}", channel.owner)), "current", channel);
     }
     for publication in &status.publications {
         output = output.line(&publication.tag).fact("claim", describe_claim(publication));
@@ -77,10 +78,10 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
         if status.enabled { "" } else { " (disabled)" }
     ));
     output = status.nights.iter().fold(output, |output, it| track(output, "night", it));
-    output = output.fact(
-        "current",
-        status.pointer.as_ref().map_or("nothing yet".to_owned(), describe_pointer),
-    );
+    output = match &status.pointer {
+        Some(found) => pointer(output, "current", found),
+        None => output.fact("current", "nothing yet"),
+    };
     if let Some(days) = status.index_age_days {
         output = output.fact("index", format_args!("{} old", counted(days, "day")));
     }
@@ -112,7 +113,19 @@ fn describe_claim(Publication { state, holder, .. }: &Publication) -> String {
     format!("{state}, held by {}", holder.as_deref().unwrap_or("nobody"))
 }
 
-pub(super) fn describe_pointer(status: &PointerStatus) -> String {
+/// Only a pointer that is verified gets the `label`.
+pub(super) fn pointer(output: Output, label: &str, status: &PointerStatus) -> Output {
+    let Some(problem) = &status.problem else {
+        return output.fact(label, describe_pointer(status));
+    };
+    let is_wrong = status.verified == Some(false);
+    let output = output
+        .fact(if is_wrong { "INVALID" } else { "UNCHECKED" }, describe_pointer(status))
+        .fact("because", format_args!("{}: {problem}", problem.code()));
+    if is_wrong { output.fact("hint", status.remedy()) } else { output }
+}
+
+fn describe_pointer(status: &PointerStatus) -> String {
     match &status.pointer {
         Some(Pointer::Index(pointer)) if !pointer.semantic_activation => {
             format!("{} (quarantined)", pointer.release_tag)
@@ -122,6 +135,6 @@ pub(super) fn describe_pointer(status: &PointerStatus) -> String {
             format!("{} in {}", pointer.release_tag, pointer.release_repository)
         }
         Some(Pointer::Legacy(pointer)) => format!("the blobs under {} (version 1)", pointer.prefix),
-        None => format!("nothing readable: {}", status.problem.as_deref().unwrap_or_default()),
+        None => "nothing readable".to_owned(),
     }
 }

@@ -117,6 +117,7 @@ impl Command {
         match self {
             Self::Build(build) => build.run(session).await,
             Self::Seal { file, now, out } => {
+                check_output(out.as_deref())?;
                 let draft: TicketDraft = session.offline(move |_| read(&file)).await?;
                 let time = now
                     .or(draft.generated_at)
@@ -139,6 +140,11 @@ fn read<T: Document>(path: &Path) -> Result<T> {
     }
 }
 
+fn check_output(out: Option<&Path>) -> Result<()> {
+    let is_ticket = |path: &_| disk::holds_json(path, &["schema", "entries"]);
+    out.map_or(Ok(()), |out| disk::require_replaceable(out, "a ticket", is_ticket))
+}
+
 /// The ticket itself is printed unless it went somewhere else.
 fn emit(ticket: &Ticket, out: Option<&Path>, queue_commit: Option<&Commit>) -> Result<Output> {
     let mut output = Output::new(
@@ -154,6 +160,7 @@ fn emit(ticket: &Ticket, out: Option<&Path>, queue_commit: Option<&Commit>) -> R
 
 impl Build {
     async fn run(self, session: &Session) -> Result<Output> {
+        check_output(self.out.as_deref())?;
         let project = session.project()?;
         let request = BuildRequest {
             publishers: self.publishers,

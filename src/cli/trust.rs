@@ -12,6 +12,7 @@ use crate::{
     disk,
     documents::{Commit, Document, ManifestPath, Repository, TrustRoots},
     error::{Context, Result},
+    publish::TrustSource,
     services::git::Need,
     verify::Keys,
 };
@@ -53,6 +54,10 @@ impl TrustArgs {
         self.trust_roots.is_some()
     }
 
+    pub(super) fn names_keys(&self) -> bool {
+        !self.key_ids.is_empty()
+    }
+
     pub(super) fn file(&self) -> Option<&Path> {
         match &self.trust_roots {
             Some(RootsSource::File(path)) => Some(path),
@@ -60,7 +65,25 @@ impl TrustArgs {
         }
     }
 
+    /// Where the keys come from, for the output.
+    pub(super) fn origin(&self, session: &Session) -> Result<String> {
+        Ok(match &self.trust_roots {
+            Some(RootsSource::File(path)) => std::path::absolute(path)?.display().to_string(),
+            Some(RootsSource::Committed { repository, commit, path }) => {
+                format!("{repository}@{commit}:{path}")
+            }
+            None => match session.project()?.trust().source {
+                TrustSource::File(path) => path.display().to_string(),
+                TrustSource::Code(path) => format!("{path} of the code repository"),
+            },
+        })
+    }
+
     pub(super) async fn keys(&self, session: &Session) -> Result<Keys> {
+        match self.is_given() {
+            true => session.require_independent(self.file())?,
+            false => session.require_independent(session.project()?.trust_file().as_deref())?,
+        }
         let keys = match &self.trust_roots {
             Some(RootsSource::File(path)) => Keys::new(disk::read_document(path)?),
             Some(RootsSource::Committed { repository, commit, path }) => {
@@ -71,6 +94,7 @@ impl TrustArgs {
             }
             None => session.project()?.keys().await?,
         };
+        self.key_ids.iter().try_for_each(|id| keys.root(id).map(drop)).about("--key-id")?;
         Ok(if self.key_ids.is_empty() { keys } else { keys.only(self.key_ids.clone()) })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use url::Url;
 
 use super::{
-    ConfigError, endpoint,
-    file::{AzureSection, KeyVaultSection, LoginKind},
+    ConfigError, ConfigFile, endpoint,
+    file::{AzureSection, BlobsSection, KeyVaultSection, LoginKind, account_url},
     variable,
 };
 use crate::{
@@ -27,6 +27,12 @@ pub(super) fn oidc(http: &Arc<Http>) -> Oidc {
     let [url, token] = ["ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"]
         .map(|name| variable(name).map(Secret::new));
     Oidc { http: http.clone(), endpoint: url.zip(token) }
+}
+
+/// Whether reading the blob store would send a login only to Azure's own hosts.
+pub(super) fn is_public_cloud(file: &ConfigFile) -> bool {
+    let BlobsSection::Azure { url, .. } = &file.blobs else { return true };
+    *url == account_url() && file.azure.authority == AzureSection::default().authority
 }
 
 pub(super) fn login(section: &AzureSection, http: &Arc<Http>) -> Arc<Login> {

@@ -1,6 +1,9 @@
 //! Which back end stands behind each service.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{
     ConfigError, ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project, azure,
@@ -8,8 +11,9 @@ use super::{
     variable,
 };
 use crate::{
+    disk,
     error::Result,
-    publish::{Signing, Trust, TrustSource},
+    publish::{Signing, Trust, TrustSource, files::OwnKeys},
     services::{
         azure::Login,
         blobs::{BlobStore, LocalBlobs},
@@ -20,15 +24,28 @@ use crate::{
         retry::Retry,
         retrying::Retrying,
         secret::Secret,
-        signer::{FileSigner, KeyVaultSigner, Signer, Unusable},
+        signer::{FileSigner, KeyVaultSigner, Signer, Unusable, read_key_file},
+        store::{ExpectedStore, StoreHome},
     },
     verify::{Keys, attestation::RootSource},
 };
 
 const KEY_VARIABLE: &str = "LEXOPS_SIGNING_KEY";
 
-fn or_default(root: &Path, path: Option<&Path>, default: &str) -> std::path::PathBuf {
+fn or_default(root: &Path, path: Option<&Path>, default: &str) -> PathBuf {
     root.join(path.unwrap_or(Path::new(default)))
+}
+
+/// The folder of an embedded back end, and what the project knows of it.
+fn embedded(
+    root: &Path,
+    file: &ConfigFile,
+    part: &'static str,
+    path: Option<&Path>,
+) -> (PathBuf, Option<ExpectedStore>) {
+    let home = StoreHome { root: root.to_owned() };
+    let folder = path.map_or_else(|| home.folder().join(part), |path| root.join(path));
+    (folder, Some(ExpectedStore { home, part, id: file.store_id.clone() }))
 }
 
 pub(super) fn blobs(
@@ -39,7 +56,8 @@ pub(super) fn blobs(
     let retry = retry.clone();
     Ok(match &file.blobs {
         BlobsSection::Embedded { path } => {
-            let inner = LocalBlobs::new(or_default(root, path.as_deref(), ".lexops/store/blobs"));
+            let (folder, expected) = embedded(root, file, "blobs", path.as_deref());
+            let inner = LocalBlobs::new(folder, expected);
             Some(Arc::new(Retrying { inner, retry }))
         }
         BlobsSection::Azure { account, container, url } => {
@@ -58,8 +76,8 @@ pub(super) fn host(
     let retry = retry.clone();
     match &file.releases {
         ReleasesSection::Embedded { path } => {
-            let path = or_default(root, path.as_deref(), ".lexops/store/releases");
-            Arc::new(Retrying { inner: LocalReleases::new(path), retry })
+            let (folder, expected) = embedded(root, file, "releases", path.as_deref());
+            Arc::new(Retrying { inner: LocalReleases::new(folder, expected), retry })
         }
         ReleasesSection::GitHub {} => {
             let inner = GitHubReleases::new(github.clone(), attestation_root.clone());
@@ -71,6 +89,46 @@ pub(super) fn host(
 impl Project {
     pub(crate) fn has_embedded_host(&self) -> bool {
         matches!(self.file.releases, ReleasesSection::Embedded { .. })
+    }
+
+    pub(crate) fn store_home(&self) -> StoreHome {
+        StoreHome { root: self.root.clone() }
+    }
+
+    pub(crate) fn store_id(&self) -> Option<&String> {
+        self.file.store_id.as_ref()
+    }
+
+    /// The folder of each back end that is embedded.
+    pub(crate) fn embedded_folders(&self) -> Vec<PathBuf> {
+        let folder = |part, path: &Option<PathBuf>| {
+            embedded(&self.root, &self.file, part, path.as_deref()).0
+        };
+        let mut folders = Vec::new();
+        if let BlobsSection::Embedded { path } = &self.file.blobs {
+            folders.push(folder("blobs", path));
+        }
+        if let ReleasesSection::Embedded { path } = &self.file.releases {
+            folders.push(folder("releases", path));
+        }
+        folders
+    }
+
+    /// Where the signing key is read from, unless it is in a vault or in a variable.
+    pub(crate) fn key_file(&self) -> Option<PathBuf> {
+        let section = &self.file.signing;
+        let path = or_default(&self.root, section.key_file.as_deref(), DEFAULT_KEY);
+        section.key_vault.is_none().then_some(path)
+    }
+
+    /// Every key of the trust roots, and any that has been generated here and is not yet trusted.
+    pub(crate) fn own_keys(&self, trusted: &Keys) -> OwnKeys {
+        let folder = std::fs::read_dir(disk::parent(&self.root.join(DEFAULT_KEY)));
+        let files = folder.into_iter().flatten().flatten().map(|entry| entry.path());
+        let generated =
+            files.filter_map(|path| Some(read_key_file(&path).ok()?.public_key().fingerprint()));
+        let roots = trusted.roots().roots().iter().map(|root| root.fingerprint_sha256);
+        OwnKeys(roots.chain(generated).collect())
     }
 
     pub(crate) fn signing(&self) -> Signing {
@@ -136,7 +194,7 @@ impl Project {
     }
 
     /// Nothing when the trust roots lie in the code repository.
-    pub(crate) fn trust_file(&self) -> Option<std::path::PathBuf> {
+    pub(crate) fn trust_file(&self) -> Option<PathBuf> {
         match self.trust().source {
             TrustSource::File(path) => Some(path),
             TrustSource::Code(_) => None,

@@ -1,4 +1,4 @@
-//! The one change that lexops makes to `lexops.toml`. It keeps the comments and the order.
+//! The changes that lexops makes to `lexops.toml`. They keep the comments and the order.
 
 use std::path::Path;
 
@@ -26,23 +26,32 @@ impl Project {
         fingerprint: Sha256,
         home: &KeyHome,
     ) -> Result<()> {
+        self.edit(|document| {
+            set(&mut document["signing"]["key_id"], key_id);
+            set(&mut document["signing"]["fingerprint"], fingerprint.to_string());
+            match home {
+                KeyHome::File(path) => set(&mut document["signing"]["key_file"], path),
+                KeyHome::VaultVersion(version) => {
+                    set(&mut document["signing"]["key_vault"]["version"], version)
+                }
+            }
+            let earlier = self.trust().release_key_ids;
+            document.entry("trust").or_insert(Table::new().into());
+            set(
+                &mut document["trust"]["earlier_key_ids"],
+                Array::from_iter(earlier.iter().filter(|id| *id != key_id)),
+            );
+        })
+    }
+
+    pub(crate) fn set_store_id(&self, id: &str) -> Result<()> {
+        self.edit(|document| set(&mut document["store_id"], id))
+    }
+
+    fn edit(&self, change: impl FnOnce(&mut DocumentMut)) -> Result<()> {
         let path = fs_err::canonicalize(self.root.join(FILE_NAME))?;
         let mut document = read(&path)?;
-        set(&mut document["signing"]["key_id"], key_id);
-        set(&mut document["signing"]["fingerprint"], fingerprint.to_string());
-        match home {
-            KeyHome::File(path) => set(&mut document["signing"]["key_file"], path),
-            KeyHome::VaultVersion(version) => {
-                set(&mut document["signing"]["key_vault"]["version"], version)
-            }
-        }
-        let earlier = self.trust().release_key_ids;
-        document.entry("trust").or_insert(Table::new().into());
-        set(
-            &mut document["trust"]["earlier_key_ids"],
-            Array::from_iter(earlier.iter().filter(|id| *id != key_id)),
-        );
-
+        change(&mut document);
         let text = document.to_string();
         ConfigFile::parse(text.as_bytes()).about(path.display())?;
         disk::write(&path, text.as_bytes())

@@ -31,6 +31,8 @@ pub(crate) struct ConfigFile {
     #[serde(default = "sixty")]
     #[schemars(range(min = 1))]
     pub(super) claim_seconds: u32,
+    /// Names the embedded store, so that a folder which lacks it does not begin an empty one. `lexops init` sets it.
+    pub(super) store_id: Option<String>,
     /// Only a project that publishes nothing may leave it out.
     #[serde(default)]
     pub(super) signing: SigningSection,
@@ -190,6 +192,9 @@ pub(super) struct GitHubSection {
     #[serde(default, deserialize_with = "date")]
     #[schemars(with = "Option<String>")]
     pub(super) token_since: Option<Date>,
+    /// Whether the environment's credentials are withheld from this server.
+    #[serde(skip)]
+    pub(super) is_anonymous: bool,
 }
 
 /// How to log in to Azure. For blobs, a SAS URL in `LEXOPS_SAS_URL` takes the place of a login.
@@ -364,7 +369,7 @@ fn vault_url() -> String {
     "https://{vault}.vault.azure.net".to_owned()
 }
 
-fn account_url() -> String {
+pub(super) fn account_url() -> String {
     "https://{account}.blob.core.windows.net".to_owned()
 }
 

@@ -19,13 +19,9 @@ pub(super) fn client(
     http: &Arc<Http>,
     runtime: &Runtime,
 ) -> Result<GitHub> {
-    let api = match (&section.api_url, variable("GITHUB_API_URL")) {
-        (Some(url), _) => endpoint("github.api_url", url)?,
-        (None, url) => {
-            endpoint("GITHUB_API_URL", url.as_deref().unwrap_or("https://api.github.com"))?
-        }
-    };
-    let secret = |name| variable(name).map(Secret::new);
+    let api =
+        section.api_url.as_ref().map_or_else(ambient_api, |url| endpoint("github.api_url", url))?;
+    let secret = |name| variable(name).map(Secret::new).filter(|_| !section.is_anonymous);
     let token = secret("GH_TOKEN").or_else(|| secret("GITHUB_TOKEN"));
     let main = match secret("LEXOPS_APP_KEY") {
         Some(key) => {
@@ -39,6 +35,22 @@ pub(super) fn client(
     let own = variable("GITHUB_REPOSITORY").and_then(|name| name.parse().ok());
     credentials.job = own.zip(secret("LEXOPS_JOB_TOKEN"));
     Ok(GitHub::new(api, credentials, http.clone(), runtime.reporter.clone()))
+}
+
+/// The GitHub that the environment's credentials are meant for.
+fn ambient_api() -> Result<url::Url, ConfigError> {
+    endpoint(
+        "GITHUB_API_URL",
+        variable("GITHUB_API_URL").as_deref().unwrap_or("https://api.github.com"),
+    )
+}
+
+pub(super) fn names_other_server(section: &GitHubSection) -> bool {
+    let origin = |url: url::Url| url.origin();
+    section
+        .api_url
+        .as_ref()
+        .is_some_and(|url| url.parse().ok().map(origin) != ambient_api().ok().map(origin))
 }
 
 /// What the command line says goes before what is configured.

@@ -29,7 +29,14 @@ pub(super) fn as_configuration(error: Error) -> Error {
 
 impl ConfigFile {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
-        let file: Self = toml::from_str(&text::decode(bytes)?).map_err(|error| {
+        let text = text::decode(bytes)?;
+        let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        if lines.any(secret::holds_private_key) {
+            let problem = "it holds the text of a private key; `signing.key_file` takes the path \
+                of a file, and only LEXOPS_SIGNING_KEY takes the text";
+            return Err(ConfigError::Invalid(problem.to_owned()).into());
+        }
+        let file: Self = toml::from_str(&text).map_err(|error| {
             // It quotes the line at fault, however long that is.
             let lines =
                 Vec::from_iter(error.to_string().lines().map(|line| format!("{line:.600}")));

@@ -124,6 +124,23 @@ impl Project {
         Ok(Self { is_configured: false, ..project })
     }
 
+    /// For a command that was told whose releases to read and whom to trust. The `lexops.toml` that
+    /// happens to lie about may be anybody's, so a server that only it names gets no credential.
+    pub(crate) fn for_reviewer(self, runtime: &Runtime) -> Result<Self> {
+        let Self { mut file, root, .. } = self;
+        file.github.is_anonymous = github::names_other_server(&file.github);
+        if file.github.is_anonymous && !self.github.credentials.is_anonymous() {
+            runtime.reporter.warn(
+                "only lexops.toml names this GitHub server, so it gets no token; to send one, set \
+                 GITHUB_API_URL to the same address",
+            );
+        }
+        if !azure::is_public_cloud(&file) {
+            file.blobs = file::BlobsSection::None {};
+        }
+        Self::new(file, root, runtime)
+    }
+
     /// As if the current folder had this configuration.
     pub(crate) fn unwritten(text: &str, runtime: &Runtime) -> Result<Self> {
         Self::new(ConfigFile::parse(text.as_bytes())?, std::env::current_dir()?, runtime)
@@ -200,10 +217,13 @@ impl Project {
         Ok(self.blobs.as_ref().ok_or(TransactionError::NoStore)?)
     }
 
-    /// Where releases of files go: `given`, or else the configured repository.
+    /// Where releases of files go: `given`, or else the configured repository. If the two differ
+    /// only in case, the configured spelling is used.
     pub(crate) fn repository(&self, given: Option<&Repository>) -> Result<Repository> {
+        let configured = self.file.repository.as_ref();
         Ok(given
-            .or(self.file.repository.as_ref())
+            .filter(|_| given != configured)
+            .or(configured)
             .ok_or(ConfigError::Missing("--repo, or `repository`"))?
             .clone())
     }
@@ -216,7 +236,7 @@ impl Project {
     ) -> Result<bool> {
         let publisher = self.optional_fleet()?.and_then(|fleet| fleet.publisher(owner).ok());
         let ours = publisher.map(|it| &it.corpus_repo).or(self.file.repository.as_ref());
-        Ok(ours.is_none_or(|ours| ours.as_str().eq_ignore_ascii_case(repository.as_str())))
+        Ok(ours.is_none_or(|ours| ours == repository))
     }
 
     pub(crate) fn legacy_pointer(&self, publisher: &PublisherId) -> Option<Sha256> {

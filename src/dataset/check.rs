@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 use super::{
     CHUNKS_IN_FLIGHT, Options,
     error::{DatasetError, Position, Problem, excerpt},
+    integers,
     lines::{self, Chunk},
     time,
 };
@@ -68,10 +69,29 @@ fn parse(chunk: Chunk) -> Result<Vec<(Position, Result<Object>)>> {
                 .unwrap_or(Problem::Syntax(1, "expected an object".to_owned()))),
             Err(error) => Err(Problem::of_json(row, &error)),
         };
-    Ok(chunk
-        .rows()
-        .map(|(position, row)| (position, object(row).map_err(|it| it.at(position))))
-        .collect())
+    let exact = |position: Position, row| {
+        let object = object(row).map_err(|problem| problem.at(position))?;
+        let is_suspect = object.values().any(has_huge_number);
+        match is_suspect.then(|| integers::rounded(row).next()).flatten() {
+            Some((integer, _)) => {
+                let difference = format!(
+                    "the JSONL has the number {integer:.60}, which no column of integers or of doubles holds"
+                );
+                Err(DatasetError::Differs(position, difference).into())
+            }
+            None => Ok(object),
+        }
+    };
+    Ok(chunk.rows().map(|(position, row)| (position, exact(position, row))).collect())
+}
+
+fn has_huge_number(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_f64().is_some_and(integers::is_beyond_64_bits),
+        Value::Array(items) => items.iter().any(has_huge_number),
+        Value::Object(members) => members.values().any(has_huge_number),
+        _ => false,
+    }
 }
 
 type StoredRow = Result<(Arc<StructArray>, usize), ParquetError>;

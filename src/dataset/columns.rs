@@ -16,6 +16,7 @@ use super::{
     Options,
     batch::{Batch, Texts, Values},
     error::{Problem, excerpt},
+    integers,
     lines::Chunk,
     time,
 };
@@ -33,7 +34,7 @@ pub(super) fn parse(chunk: &Chunk, options: &Options) -> Result<Batch> {
     // Short items such as `{}` can swell a thousandfold in their columns.
     let limit = options.row_limit().max(Options::DEFAULT_MAX_ROW_BYTES as usize) / 2 * 3;
     for (position, json) in chunk.rows() {
-        let mut row = Row { bytes: 0, limit, problem: None };
+        let mut row = Row { json, rounded: None, bytes: 0, limit, problem: None };
         let mut parser = serde_json::Deserializer::from_slice(json);
         let read = parser.deserialize_map(Object(&mut root, &mut row)).and_then(|()| parser.end());
         if let Err(error) = read {
@@ -76,14 +77,25 @@ const UTC: &str = "UTC";
 const ITEM: &str = "element";
 
 /// What is known of the row that is being read.
-struct Row {
+struct Row<'j> {
+    json: &'j [u8],
+    /// Its integers that a double would round, by that double's bits. Few rows need them found.
+    rounded: Option<HashMap<u64, &'j str>>,
     bytes: usize,
     limit: usize,
     /// A serde error holds only text, so the cause waits here.
     problem: Option<Problem>,
 }
 
-impl Row {
+impl<'j> Row<'j> {
+    /// The integer that this double stands for, if it is not equal to it.
+    fn rounded_to(&mut self, number: f64) -> Option<&'j str> {
+        if !integers::is_beyond_64_bits(number) {
+            return None;
+        }
+        let find = || integers::rounded(self.json).map(|(text, it)| (it.to_bits(), text)).collect();
+        self.rounded.get_or_insert_with(find).get(&number.to_bits()).copied()
+    }
     fn fail<T, E: de::Error>(&mut self, problem: Problem) -> Result<T, E> {
         self.problem = Some(problem);
         Err(E::custom("refused"))
@@ -216,9 +228,9 @@ impl<'s> Builder<'s> {
 }
 
 /// Reads an object into its members' columns.
-struct Object<'a, 's>(&'a mut Members<'s>, &'a mut Row);
+struct Object<'a, 's, 'j>(&'a mut Members<'s>, &'a mut Row<'j>);
 
-impl<'de> Visitor<'de> for Object<'_, '_> {
+impl<'de> Visitor<'de> for Object<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -243,9 +255,9 @@ impl<'de> Visitor<'de> for Object<'_, '_> {
 }
 
 /// Reads one value into its column.
-struct Value<'a, 's>(&'a mut Builder<'s>, &'a mut Row);
+struct Value<'a, 's, 'j>(&'a mut Builder<'s>, &'a mut Row<'j>);
 
-impl Value<'_, '_> {
+impl Value<'_, '_, '_> {
     /// Counts the value if `push` could store it.
     fn store<E: de::Error>(
         self,
@@ -268,7 +280,7 @@ impl Value<'_, '_> {
         let expected = match self.0.values {
             Typed::String(_) => "a string",
             Typed::Int64(_) => "an integer of 64 bits",
-            Typed::Float64(_) => "a number that a float64 holds",
+            Typed::Float64(_) => "a number that a float64 holds without rounding",
             Typed::Boolean(_) => "true or false",
             Typed::Date(_) => "a date such as 2026-08-22",
             Typed::Timestamp(_) => {
@@ -292,7 +304,7 @@ impl Value<'_, '_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
+impl<'de> DeserializeSeed<'de> for Value<'_, '_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
@@ -300,7 +312,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Value<'_, '_> {
+impl<'de> Visitor<'de> for Value<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -329,6 +341,9 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<(), E> {
+        if let Some(integer) = self.1.rounded_to(number) {
+            return self.refuse(format!("the number {integer:.60}"));
+        }
         let Typed::Float64(values) = &mut self.0.values else {
             return self.refuse(format!("the number {number:?}"));
         };

@@ -43,7 +43,7 @@ pub(crate) fn export(
             reporter.meter(&format!("exporting {publisher}"), files.iter().map(|it| it.size).sum());
 
         let jsonl = out.join(dataset_layout::jsonl(&publisher));
-        let (mut file, rows) = (Pending::new(&jsonl)?, AtomicU64::new(0));
+        let (mut file, rows) = (Pending::new(&jsonl, disk::Access::Anyone)?, AtomicU64::new(0));
         let work = |version: VersionFile| {
             let rendered = disk::read(&version.path, VERSION_FILE_LIMIT).and_then(render);
             let (text, count) = rendered.about(&version.name)?;

@@ -7,7 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Converted, Options, error::DatasetError, infer::Inference};
+use parquet::file::metadata::ParquetMetaDataReader;
+use same_file::Handle;
+
+use super::{Converted, Options, error::DatasetError, infer::Inference, write::CREATED_BY};
 use crate::{
     disk::{self, Pending},
     documents::DatasetSchema,
@@ -89,8 +92,10 @@ impl Read for Metered<'_> {
     }
 }
 
-/// Refuses outputs that would replace each other, an input, or a device such as `/dev/null`.
-pub(crate) fn check_outputs(inputs: &[Input], outputs: &[PathBuf]) -> Result<()> {
+/// Refuses outputs that would replace each other, an input, a device such as `/dev/null`, or a file
+/// of another kind. Another program's Parquet is replaced only if the user has `named` it.
+pub(crate) fn check_outputs(inputs: &[Input], outputs: &[PathBuf], named: bool) -> Result<()> {
+    let stdin = Handle::stdin().ok().filter(|_| inputs.iter().any(Input::is_stdin));
     let resolve = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path));
     let mut taken =
         inputs.iter().map(|input| resolve(&input.path)).collect::<io::Result<BTreeSet<_>>>()?;
@@ -100,13 +105,26 @@ pub(crate) fn check_outputs(inputs: &[Input], outputs: &[PathBuf]) -> Result<()>
                 format!("{} is not a regular file, which an output must be", output.display());
             return Err(DatasetError::Outputs(problem).into());
         }
-        if !taken.insert(resolve(output)?) {
+        let is_stdin = stdin.is_some() && Handle::from_path(output).ok() == stdin;
+        if is_stdin || !taken.insert(resolve(output)?) {
             let problem =
                 format!("{} would replace an input, or the output of another", output.display());
             return Err(DatasetError::Outputs(problem).into());
         }
+        let kind = if named { "a Parquet file" } else { "a Parquet file that lexops wrote" };
+        disk::require_replaceable(output, kind, |path| match parquet_writer(path) {
+            Some(writer) => named || writer == CREATED_BY,
+            None => path.extension().is_some_and(|extension| extension == "parquet"),
+        })?;
     }
     Ok(())
+}
+
+/// The program that wrote a Parquet file. Nothing if it is not one, or is damaged.
+fn parquet_writer(path: &Path) -> Option<String> {
+    let file = std::fs::File::open(path).ok()?;
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&file).ok()?;
+    Some(metadata.file_metadata().created_by().unwrap_or_default().to_owned())
 }
 
 /// One schema that fits them all. This reads them, so a pipe is kept in a nameless file in `spool`.
@@ -137,7 +155,7 @@ pub(crate) fn convert(
     reporter: &dyn Reporter,
 ) -> Result<Converted> {
     input.read("converting", reporter, |bytes| {
-        let mut file = Pending::new(output)?;
+        let mut file = Pending::new(output, disk::Access::Anyone)?;
         let converted = super::convert(bytes, &mut file, options)?;
         file.commit().map(|()| converted)
     })

@@ -25,6 +25,7 @@ pub(crate) mod fuzz;
 mod group;
 mod gzip;
 mod infer;
+mod integers;
 mod lines;
 mod ordered;
 mod source;

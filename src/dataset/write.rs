@@ -27,7 +27,7 @@ use super::{
 use crate::{documents::DatasetSchema, error::Result};
 
 /// It names no version of lexops or of a crate, so that an upgrade alone changes no digest.
-const CREATED_BY: &str = "lexops version 1.0.0 (build dataset)";
+pub(super) const CREATED_BY: &str = "lexops version 1.0.0 (build dataset)";
 
 pub(super) struct Writer<W: Write>(SerializedFileWriter<W>);
 

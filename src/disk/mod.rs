@@ -1,6 +1,7 @@
 //! Local bytes: bounded reads, atomic writes, hashing, and folders that clean up after a kill.
 
 mod lock;
+mod output;
 mod pending;
 mod scratch;
 mod sink;
@@ -11,7 +12,8 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-pub(crate) use lock::{lock, try_lock};
+pub(crate) use lock::{Lock, LockBusy};
+pub(crate) use output::{holds_json, require_replaceable};
 pub(crate) use pending::Pending;
 pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;
@@ -46,11 +48,7 @@ pub(crate) fn read_document<T: Document>(path: &Path) -> Result<T> {
 
 /// Replaces a file so that a reader, or a crash, sees the old bytes or the new ones.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    staged(path, bytes, Access::Anyone)?
-        .persist(path)
-        .map_err(|failure| failure.error)
-        .about(path.display())?;
-    Ok(sync_folder(parent(path))?)
+    staged(path, bytes, Access::Anyone)?.commit()
 }
 
 pub(crate) fn write_documents(folder: &Path, contents: &Contents) -> Result<()> {
@@ -65,27 +63,24 @@ pub(crate) enum Access {
 
 /// Writes a file whole, unless there is one already. Says whether it did.
 pub(crate) fn create(path: &Path, bytes: &[u8], access: Access) -> Result<bool> {
-    match staged(path, bytes, access)?.persist_noclobber(path) {
-        Ok(_) => Ok(sync_folder(parent(path)).map(|()| true)?),
-        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-        Err(failure) => Err(failure.error).about(path.display()),
-    }
+    staged(path, bytes, access)?.commit_if_new()
 }
 
-fn staged(path: &Path, bytes: &[u8], access: Access) -> Result<tempfile::NamedTempFile> {
-    fs_err::create_dir_all(parent(path))?;
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".lexops-");
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(match access {
-        Access::Anyone => 0o666,
-        Access::OwnerOnly => 0o600,
-    }));
-    #[cfg(not(unix))]
-    let _ = access;
-    let mut file = builder.tempfile_in(parent(path))?;
-    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).about(path.display())?;
+fn staged(path: &Path, bytes: &[u8], access: Access) -> Result<Pending> {
+    let mut file = Pending::new(path, access)?;
+    file.write_all(bytes)?;
     Ok(file)
+}
+
+/// Whether `path` lies in `folder`, or leads there through a link. Neither need exist.
+pub(crate) fn is_within(path: &Path, folder: &Path) -> bool {
+    let (Ok(path), Ok(folder)) = (std::path::absolute(path), folder.canonicalize()) else {
+        return false;
+    };
+    // A `..` leaves the folder that the path has named so far.
+    let steps = path.ancestors().take_while(|step| step.file_name().is_some());
+    let start = path.ancestors().find(|step| step.file_name().is_none());
+    steps.chain(start).any(|step| step.canonicalize().is_ok_and(|it| it.starts_with(&folder)))
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {

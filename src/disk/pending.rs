@@ -1,4 +1,4 @@
-//! A large file that gets its name only when it is whole.
+//! A file that gets its name only when it is whole.
 
 use std::{
     fs::File,
@@ -7,16 +7,17 @@ use std::{
     sync::Mutex,
 };
 
-use super::{parent, sync_folder};
+use tempfile::TempPath;
+
+use super::{Access, lock::Temporaries, parent, sync_folder};
 use crate::error::{Context, Result};
 
-const PREFIX: &str = ".lexops-";
-const SUFFIX: &str = ".partial";
+const PARTIAL: Temporaries = Temporaries { prefix: ".lexops-", suffix: ".partial" };
 
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// It lies hidden beside its destination, and is removed on drop. Its writer holds a lock on it, so
-/// one whose lock is free was left by a killed run, and whoever writes there next removes it.
+/// It lies hidden beside its destination, and is removed on drop. One that a killed run has left
+/// is removed by whoever writes in that folder next.
 pub(crate) struct Pending {
     file: File,
     path: PathBuf,
@@ -24,37 +25,41 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub(crate) fn new(destination: &Path) -> Result<Self> {
+    pub(crate) fn new(destination: &Path, access: Access) -> Result<Self> {
         let folder = parent(destination);
         fs_err::create_dir_all(folder)?;
-        for entry in fs_err::read_dir(folder)?.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            // An empty one may be so new that its writer has yet to lock it.
-            let is_dead = |file: File| {
-                file.metadata().is_ok_and(|it| it.len() > 0) && file.try_lock().is_ok()
-            };
-            if name.starts_with(PREFIX)
-                && name.ends_with(SUFFIX)
-                && File::open(entry.path()).is_ok_and(is_dead)
-            {
-                let _ = std::fs::remove_file(entry.path());
-            }
+        PARTIAL.sweep(folder, |path| _ = std::fs::remove_file(path));
+        let options = &mut File::options();
+        if access == Access::OwnerOnly {
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
         }
-        let path =
-            folder.join(format!("{PREFIX}{}{SUFFIX}", hex::encode(crate::clock::random_bytes(8))));
-        UNFINISHED.lock().unwrap().push(path.clone());
-        let file = File::create_new(&path).about(destination.display())?;
-        let pending = Self { file, path, destination: destination.to_owned() };
-        pending.file.lock().about(destination.display())?;
-        Ok(pending)
+        let mut unfinished = UNFINISHED.lock().unwrap();
+        let (file, path) = PARTIAL.create(folder, options).about(destination.display())?;
+        unfinished.push(path.clone());
+        Ok(Self { file, path, destination: destination.to_owned() })
     }
 
+    /// Gives the file its name, in place of any other.
     pub(crate) fn commit(self) -> Result<()> {
-        self.file
-            .sync_all()
-            .and_then(|()| std::fs::rename(&self.path, &self.destination))
-            .and_then(|()| sync_folder(parent(&self.destination)))
+        self.name_by(|| std::fs::rename(&self.path, &self.destination))
             .about(self.destination.display())
+    }
+
+    /// Gives the file its name unless that is taken, and says whether it did.
+    pub(super) fn commit_if_new(self) -> Result<bool> {
+        let rename =
+            || Ok(TempPath::try_from_path(&self.path)?.persist_noclobber(&self.destination)?);
+        match self.name_by(rename) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            named => named.map(|()| true).about(self.destination.display()),
+        }
+    }
+
+    fn name_by(&self, rename: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.file.sync_all()?;
+        rename()?;
+        sync_folder(parent(&self.destination))
     }
 
     /// For a process that a signal is ending, whose threads will drop nothing.

@@ -1,37 +1,43 @@
-//! Temporary folders that outlive their process only until the next one is made.
+//! Temporary folders that outlive a killed process only until the next one is made.
 
 use std::{
-    fs::File,
-    io,
+    fs::{DirBuilder, File},
     path::{Path, PathBuf},
 };
 
-/// A private folder, removed on drop. Its owner holds a lock on a file beside it, so a folder
-/// whose lock is free was left by a killed run, and whoever comes next removes it.
+use super::lock::Temporaries;
+use crate::error::{Context, Result};
+
+/// Each folder has a lock file beside it, which shows whether its maker is alive.
+const IN_OWN_FOLDER: Temporaries = Temporaries { prefix: "", suffix: ".lock" };
+const IN_SHARED_FOLDER: Temporaries = Temporaries { prefix: "lexops-", suffix: ".lock" };
+
+/// A folder that is removed on drop.
 pub(crate) struct Scratch {
     path: PathBuf,
     _lock: File,
 }
 
 impl Scratch {
-    pub(crate) fn new(parent: &Path) -> io::Result<Self> {
+    /// In a folder that belongs to lexops.
+    pub(crate) fn new(parent: &Path) -> Result<Self> {
         fs_err::create_dir_all(parent)?;
-        // Held until our own lock is, so that no sweep takes a new folder for a dead one.
-        let turn = fs_err::File::create(parent.join(".turn"))?.into_file();
-        turn.lock()?;
-        for entry in fs_err::read_dir(parent)? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "lock")
-                && File::open(&path).is_ok_and(|lock| lock.try_lock().is_ok())
-            {
-                remove(&path.with_extension(""));
-            }
-        }
-        let path = parent.join(hex::encode(crate::clock::random_bytes(8)));
-        let lock = fs_err::File::create(path.with_extension("lock"))?.into_file();
-        lock.lock()?;
-        fs_err::create_dir(&path)?;
-        Ok(Self { path, _lock: lock })
+        Self::create(parent, &IN_OWN_FOLDER, &DirBuilder::new())
+    }
+
+    /// In the system's temporary folder, where other users may not look into it.
+    pub(crate) fn temporary() -> Result<Self> {
+        let private = &mut DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(private, 0o700);
+        Self::create(&std::path::absolute(std::env::temp_dir())?, &IN_SHARED_FOLDER, private)
+    }
+
+    fn create(parent: &Path, locks: &Temporaries, folder: &DirBuilder) -> Result<Self> {
+        locks.sweep(parent, |lock| remove(&lock.with_extension("")));
+        let (lock, path) = locks.create(parent, &File::options()).about(parent.display())?;
+        let scratch = Self { path: path.with_extension(""), _lock: lock };
+        folder.create(&scratch.path).about(parent.display()).map(|()| scratch)
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -61,16 +67,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_dead_runs_folder_is_removed_and_a_live_ones_is_kept() {
+    fn only_a_dead_runs_folder_is_removed() {
         let parent = tempfile::tempdir().unwrap();
         let live = Scratch::new(parent.path()).unwrap();
-        let dead = parent.path().join("dead");
-        std::fs::create_dir(&dead).unwrap();
-        std::fs::write(dead.with_extension("lock"), "").unwrap();
+        let [dead, foreign] = ["0123456789abcdef", "notes"].map(|name| {
+            let folder = parent.path().join(name);
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.with_extension("lock"), "").unwrap();
+            folder
+        });
 
         let path = Scratch::new(parent.path()).unwrap().path().to_owned();
 
-        assert!(live.path().is_dir());
+        assert!(live.path().is_dir() && foreign.is_dir());
         assert!(!dead.exists());
         assert!(!path.exists());
     }

@@ -76,9 +76,7 @@ impl Sink {
     }
 
     /// Goes on after what the file holds, which is hashed first.
-    pub(crate) fn append(path: &Path) -> Result<Self, SinkError> {
-        let mut file =
-            fs_err::OpenOptions::new().read(true).append(true).create(true).open(path)?;
+    pub(crate) fn append(mut file: fs_err::File) -> Result<Self, SinkError> {
         let sink = Self::discard();
         sink.fill(&mut file)?;
         sink.0.lock().unwrap().output.target = Target::File(file);

@@ -3,6 +3,7 @@
 mod github;
 mod keys;
 mod lanes;
+mod private;
 
 use std::fmt;
 
@@ -12,7 +13,8 @@ use crate::{
     config::{FILE_NAME, Project},
     documents::Repository,
     error::{Error, Result},
-    services::{git, hooks::Hooks},
+    services::{blobs::BlobStore, git, hooks::Hooks},
+    status::PointerStatus,
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -79,6 +81,9 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
         checks.push(Check::of("git", git::version().await));
     }
     checks.extend(hooks(project));
+    if project.signs() {
+        checks.push(private::check(project).await);
+    }
     if !project.has_embedded_host() {
         checks.push(github::attestation_root(project));
         checks.push(github::token(project, fleet));
@@ -92,11 +97,7 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
 
     checks.extend(keys::signing(project).await);
     if let Some(blobs) = &project.blobs {
-        let listed = blobs.list("current/").await;
-        let detail = |pointers: Vec<_>| {
-            format!("{} answers; pointers: {}", blobs.location(), pointers.len())
-        };
-        checks.push(Check::of("blobs", listed.map(detail)));
+        checks.extend(pointers(project, &**blobs).await);
     }
     checks.extend(github::repositories(project, fleet).await);
     if let Some(fleet) = fleet {
@@ -125,6 +126,36 @@ fn configuration(project: &Project) -> Result<String> {
         }
         None => path.display().to_string(),
     })
+}
+
+/// That the store answers, and that each pointer in it names a release which verifies.
+async fn pointers(project: &Project, blobs: &dyn BlobStore) -> Vec<Check> {
+    let mut pointers = match PointerStatus::read_all(blobs).await {
+        Ok(pointers) => pointers,
+        Err(error) => return vec![Check::error("blobs", Verdict::Fail, &error)],
+    };
+    PointerStatus::verify_all(project, &mut pointers).await;
+    let check = |pointer: &PointerStatus| {
+        let named = pointer.tag.as_ref().map_or("no release".to_owned(), ToString::to_string);
+        let said = format!("{} names {named}", pointer.name);
+        match (&pointer.problem, pointer.verified) {
+            (None, _) => Check::pass("current", format!("{said}, and verifies")),
+            (Some(error), Some(_)) => Check {
+                code: Some(error.code()),
+                ..Check::fail(
+                    "current",
+                    format!("{said}, and does not verify: {error}"),
+                    &pointer.remedy(),
+                )
+            },
+            (Some(error), None) => Check {
+                detail: format!("{said}, which could not be checked: {error}"),
+                ..Check::error("current", Verdict::Warn, error)
+            },
+        }
+    };
+    let answers = format!("{} answers; pointers: {}", blobs.location(), pointers.len());
+    [Check::pass("blobs", answers)].into_iter().chain(pointers.iter().map(check)).collect()
 }
 
 async fn app(project: &Project) -> Result<String> {

@@ -164,6 +164,14 @@ impl<'de> Deserialize<'de> for Base64 {
     }
 }
 
+/// Whether these bytes say that they are a claim, in a version that this lexops does not know.
+pub(crate) fn is_of_later_version(bytes: &[u8]) -> bool {
+    let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    let version =
+        value["schema"].as_str().and_then(|it| it.strip_prefix("lexops-publication-run/"));
+    version.is_some_and(|version| version != "1")
+}
+
 /// What a claim blob may hold.
 #[derive(Clone, Debug)]
 pub(crate) enum StoredClaim {

@@ -48,12 +48,16 @@ pub(crate) struct Place {
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
     pub(crate) channel: PublisherId,
-    /// False when it was published with no blob store, and so could not know what it follows.
+    /// False when it follows no pointer: it is `behind`, or was published with no blob store.
     pub(crate) has_pointer: bool,
     /// The release that the channel named before.
     pub(crate) previous_release: Option<Tag>,
     /// The digest of the pointer that named it, or of one that a person chose to replace.
     pub(crate) previous_pointer: Option<Sha256>,
+    /// For a backport: the higher version that the channel had, and kept.
+    pub(crate) behind: Option<Tag>,
+    /// The head of a checkout that had changes, or was not at the tag, under `--allow-dirty`.
+    pub(crate) dirty_checkout: Option<Commit>,
 }
 
 /// Who ran the publication, by its own account.
@@ -80,7 +84,9 @@ impl Builder {
 impl Place {
     pub(crate) fn sources(&self) -> Sources {
         sources([
+            ("behind", self.behind.as_ref().map(Tag::to_string)),
             ("channel", Some(self.channel.to_string())),
+            ("dirty_checkout", self.dirty_checkout.as_ref().map(Commit::to_string)),
             ("pointer", (!self.has_pointer).then(|| "none".to_owned())),
             ("previous_pointer_sha256", self.previous_pointer.as_ref().map(Sha256::to_string)),
             ("previous_release", self.previous_release.as_ref().map(Tag::to_string)),
@@ -100,6 +106,8 @@ impl Place {
             previous_pointer: optional("previous_pointer_sha256")
                 .map(|digest| digest.parse())
                 .transpose()?,
+            behind: optional("behind").map(|tag| tag.parse()).transpose()?,
+            dirty_checkout: optional("dirty_checkout").map(|head| head.parse()).transpose()?,
         })
     }
 
@@ -109,10 +117,14 @@ impl Place {
         let subjects = payload
             .iter()
             .map(|(name, file)| json!({ "name": name, "digest": { "sha256": file.sha256 } }));
-        let source = json!({
+        let commit = self.dirty_checkout.as_ref().unwrap_or(commit);
+        let mut source = json!({
             "uri": format!("pkg:github/{repository}@{commit}"),
             "digest": { "gitCommit": commit },
         });
+        if self.dirty_checkout.is_some() {
+            source["annotations"] = json!({ "dirty": true });
+        }
         let mut run =
             json!({ "builder": { "id": by.workflow.as_deref().unwrap_or(Builder::LOCAL) } });
         if let Some(url) = &by.run {

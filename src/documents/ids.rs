@@ -1,6 +1,6 @@
 //! Names and digests that are checked once, when they are made.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, cmp::Ordering, fmt, hash::Hash, str::FromStr};
 
 use aws_lc_rs::digest;
 use jiff::Timestamp;
@@ -46,8 +46,14 @@ macro_rules! written_as_text {
 /// A string that has passed `$check`.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $expected:literal, $pattern:literal, $check:expr) => {
+        checked_text!(
+            $(#[$doc])* #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+            compared by hand $name, $expected, $pattern, $check
+        );
+    };
+    ($(#[$doc:meta])* compared by hand $name:ident, $expected:literal, $pattern:literal, $check:expr) => {
         $(#[$doc])*
-        #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone)]
         pub struct $name(String);
 
         impl $name {
@@ -93,9 +99,9 @@ fn is_lower_hex(text: &str, length: usize) -> bool {
 checked_text!(
     /// The full id of a git commit, tree or tag object.
     Commit,
-    "a full git id (40 lower-case hexadecimal digits)",
-    "^[0-9a-f]{40}$",
-    |text| is_lower_hex(text, 40)
+    "a full git id (40 lower-case hexadecimal digits, or 64 under SHA-256)",
+    "^[0-9a-f]{40}([0-9a-f]{24})?$",
+    |text| is_lower_hex(text, 40) || is_lower_hex(text, 64)
 );
 
 checked_text!(
@@ -111,8 +117,8 @@ checked_text!(
 );
 
 checked_text!(
-    /// `OWNER/REPO`.
-    Repository,
+    /// `OWNER/REPO`. It keeps its spelling, and compares without case, as on GitHub.
+    compared by hand Repository,
     "a repository in the form OWNER/REPO",
     "^[A-Za-z0-9_][A-Za-z0-9_-]*/[A-Za-z0-9_.-]+$",
     |text| {
@@ -131,8 +137,39 @@ impl Commit {
         Self("0".repeat(40))
     }
 
+    /// Whether it is from a repository that names objects by SHA-256, and not by SHA-1.
+    pub(crate) fn is_sha256(&self) -> bool {
+        self.0.len() == 64
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         *self == Self::null()
+    }
+}
+
+impl PartialEq for Repository {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.eq_ignore_ascii_case(&other.0)
+    }
+}
+
+impl Eq for Repository {}
+
+impl PartialOrd for Repository {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Repository {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.to_ascii_lowercase().cmp(&other.0.to_ascii_lowercase())
+    }
+}
+
+impl Hash for Repository {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.to_ascii_lowercase().hash(state);
     }
 }
 

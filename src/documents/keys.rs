@@ -11,8 +11,8 @@ use base64::{
     engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT},
 };
 use p256::{
-    ecdsa::{self, signature::hazmat::PrehashSigner},
-    pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding},
+    ecdsa,
+    pkcs8::{DecodePublicKey, EncodePublicKey, LineEnding},
 };
 
 use super::{DocumentError, Sha256, text};
@@ -20,7 +20,7 @@ use crate::error::Result;
 
 /// The public half of a signing key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PublicKey(ecdsa::VerifyingKey);
+pub struct PublicKey(pub(super) ecdsa::VerifyingKey);
 
 impl PublicKey {
     /// Reads a `PUBLIC KEY` block.
@@ -63,7 +63,7 @@ impl PublicKey {
 
 /// An ECDSA P-256 signature.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature(ecdsa::Signature);
+pub struct Signature(pub(super) ecdsa::Signature);
 
 impl Signature {
     /// The largest accepted signature file, in bytes.
@@ -110,43 +110,5 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&STANDARD.encode(self.0.to_bytes()))
-    }
-}
-
-/// A signing key. It has no `Debug`, so that it cannot be logged.
-#[derive(Clone)]
-pub(crate) struct PrivateKey(p256::SecretKey);
-
-impl PrivateKey {
-    pub(crate) const LIMIT: u64 = 16 << 10;
-
-    /// Nothing when these 32 bytes are not a valid scalar, which is so for one draw in four billion.
-    pub(crate) fn from_scalar(bytes: &[u8]) -> Option<Self> {
-        p256::SecretKey::from_slice(bytes).ok().map(Self)
-    }
-
-    /// Reads PKCS#8 or SEC1. The key is the last block, since `openssl ecparam` puts the curve first.
-    pub(crate) fn from_pem(bytes: &[u8]) -> Result<Self> {
-        let text = text::decode(bytes)?;
-        let key = text
-            .rfind("-----BEGIN")
-            .and_then(|start| p256::SecretKey::from_pem(text[start..].trim()).ok());
-        Ok(Self(
-            key.ok_or(DocumentError::NotKeyMaterial("an unencrypted P-256 private key in PEM"))?,
-        ))
-    }
-
-    pub(crate) fn to_pem(&self) -> impl AsRef<[u8]> + use<> {
-        self.0.to_pkcs8_pem(LineEnding::LF).expect("a valid key encodes")
-    }
-
-    pub(crate) fn public_key(&self) -> PublicKey {
-        PublicKey(self.0.public_key().into())
-    }
-
-    /// Deterministic, as RFC 6979 describes.
-    pub(crate) fn sign(&self, digest: &Sha256) -> Signature {
-        let signature = ecdsa::SigningKey::from(&self.0).sign_prehash(digest.as_bytes());
-        Signature(signature.expect("the digest has the curve's length"))
     }
 }

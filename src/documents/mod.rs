@@ -48,6 +48,7 @@ mod model;
 pub(crate) mod night;
 pub(crate) mod origins;
 mod pointer;
+mod private_key;
 #[cfg(test)]
 mod properties;
 mod receipt;
@@ -55,6 +56,7 @@ mod registry;
 pub(crate) mod text;
 mod ticket;
 mod trust_roots;
+pub(crate) mod version;
 
 pub use benchmark::BenchmarkReport;
 pub(crate) use catalog::Catalog;
@@ -67,11 +69,11 @@ pub use ids::{
 };
 pub(crate) use ids::{Hasher, ResourceId, RevisionName};
 pub use json::Document;
-pub(crate) use keys::PrivateKey;
 pub use keys::{PublicKey, Signature};
 pub use manifest::{Manifest, ManifestFile};
 pub(crate) use model::ModelManifest;
 pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
+pub(crate) use private_key::PrivateKey;
 pub use receipt::{PreviousPointer, PublicAsset, Receipt, ReceiptSchema, StagedBlob, StagedPair};
 pub use registry::{Publisher, Registry};
 pub use ticket::{Ticket, TicketEntry};

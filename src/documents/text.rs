@@ -26,3 +26,21 @@ pub(crate) fn word(variant: &impl serde::Serialize) -> String {
 pub(crate) fn counted(count: i64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// A command as it could be pasted into a POSIX shell or PowerShell.
+pub(crate) fn command_line(
+    arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
+) -> String {
+    let quote = |argument: String| match argument
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./:=+".contains(c))
+    {
+        true if !argument.is_empty() => argument,
+        _ => format!("'{}'", argument.replace('\'', if cfg!(windows) { "''" } else { r"'\''" })),
+    };
+    arguments
+        .into_iter()
+        .map(|argument| quote(argument.as_ref().display().to_string()))
+        .collect::<Vec<_>>()
+        .join(" ")
+}

@@ -142,6 +142,20 @@ impl Document for Ticket {
             )
             .into());
         }
+        let ids = self.entries.iter().flat_map(|it| {
+            [
+                &it.corpus_commit,
+                &it.ingester_code_commit,
+                &it.deriver_code_commit,
+                &it.deriver_tree_id,
+            ]
+        });
+        if let Some(id) =
+            ids.chain([&self.build_code_commit, &self.articles_commit]).find(|id| id.is_sha256())
+        {
+            let problem = "has 64 digits, and a ticket takes only git's SHA-1 ids, of 40";
+            return Err(DocumentError::invalid(id, problem).into());
+        }
         for entry in &self.entries {
             entry
                 .source_configuration_kind

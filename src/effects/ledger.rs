@@ -207,10 +207,12 @@ impl Ledger {
         self.database.read(|db| self.live(db, claim))
     }
 
+    /// A claim that has expired may be taken by another worker, which replaces its token. Until
+    /// then it stands, so that a run which was only paused goes on.
     fn live(&self, db: &Connection, claim: &EffectClaim) -> Result<Entry> {
         let entry = find(db, &claim.operation_id)?;
         let is_ours = entry.claim_token_sha256 == Some(Sha256::of(claim.token.expose().as_bytes()));
-        if entry.state == State::Claimed && is_ours && !self.has_expired(&entry) {
+        if entry.state == State::Claimed && is_ours {
             return Ok(entry);
         }
         Err(EffectError::NotLive(claim.operation_id.clone()).into())

@@ -21,8 +21,6 @@ use crate::{
     ticket::Fleet,
 };
 
-const POLL: Duration = Duration::from_millis(200);
-
 pub(super) struct Holding {
     register: Register,
     retry: Retry,
@@ -53,7 +51,7 @@ impl Nightly<'_> {
         &self,
         work: impl AsyncFnOnce(&Holding) -> Result<T>,
     ) -> Result<T> {
-        let (_seat_lock, seat) = self.take_seat().await?;
+        let (_seat_lock, seat) = self.take_seat()?;
         let holding = Arc::new(self.take_turn(seat).await?);
         let leaving = holding.clone();
         let on_signal =
@@ -68,8 +66,9 @@ impl Nightly<'_> {
         result
     }
 
-    /// The operating system frees this lock when a run dies, so its successor need not wait.
-    async fn take_seat(&self) -> Result<(File, Sha256)> {
+    /// Names this folder to a later run in it, which then need not wait for a dead run's turn to
+    /// lapse. The operating system frees the lock when a run dies.
+    fn take_seat(&self) -> Result<(File, Sha256)> {
         fs_err::create_dir_all(crate::disk::parent(&self.seat_file))?;
         let file = fs_err::OpenOptions::new()
             .read(true)
@@ -77,14 +76,12 @@ impl Nightly<'_> {
             .create(true)
             .open(&self.seat_file)?;
         let mut file = file.into_file();
-        for round in 0.. {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-                Err(TryLockError::WouldBlock) if round == 0 => {
-                    self.step("waiting for the run in this folder to end")
-                }
-                Err(TryLockError::WouldBlock) => self.retry().clock.sleep(POLL).await,
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            // Its holder may be suspended, so this run waits for the turn, which lapses.
+            Err(TryLockError::WouldBlock) => {
+                return Ok((file, Sha256::of(self.retry().clock.random_hex(16).as_bytes())));
             }
         }
         let mut name = Vec::new();

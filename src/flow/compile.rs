@@ -78,7 +78,7 @@ fn program_of(
 impl Flows {
     /// Gives what was compiled, and the files that changed.
     pub(crate) fn compile(&self, only: Option<&Path>) -> Result<(Vec<Compiled>, Vec<String>)> {
-        let _lock = disk::lock(&self.root.join(state::FOLDER).join("compile.lock"))?;
+        let _lock = disk::Lock::take(&self.root.join(state::FOLDER).join("compile.lock"))?;
         let plan = self.plan(only)?;
         let mut changed = plan.write_projections()?;
         changed.extend(plan.write_artifacts()?);

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    disk,
+    disk::{self, Lock},
     documents::json::pretty,
     error::{Context, Error, Result, listed, same, same_or_absent, usage},
     progress::Reporter,
@@ -193,13 +193,15 @@ fn same_origin(id: &str, stored: &Origin, found: &Origin) -> Result<(), crate::e
 }
 
 /// It polls, so that a signal is still heard.
-async fn wait_for_lock(folder: PathBuf, clock: &dyn Clock) -> Result<std::fs::File> {
-    loop {
-        match disk::try_lock(&folder.join("state.lock"))? {
+async fn wait_for_lock(folder: PathBuf, clock: &dyn Clock) -> Result<Lock> {
+    let (path, end) = (folder.join("state.lock"), clock.after(Lock::PATIENCE));
+    while clock.now() < end {
+        match Lock::try_take(&path)? {
             Some(lock) => return Ok(lock),
             None => clock.sleep(Duration::from_millis(20)).await,
         }
     }
+    Err(disk::LockBusy(path).into())
 }
 
 impl Run<'_> {
@@ -268,7 +270,7 @@ impl Run<'_> {
 
     /// Decides, performs, verifies and commits, until the run is done or suspended.
     pub(crate) async fn drive(&self, reporter: &dyn Reporter) -> Result<(Decision, State)> {
-        let _driving = disk::try_lock(&self.folder.join("run.lock"))?
+        let _driving = Lock::try_take(&self.folder.join("run.lock"))?
             .ok_or(FlowError::Busy(self.id.clone()))?;
         for taken in 0..=MAX_STEPS {
             // The step is decided and marked as started under one lock, so nothing changes between.
@@ -385,7 +387,7 @@ impl Run<'_> {
 
     /// Starts over with no facets, work or grants. Nothing outside is undone.
     pub(crate) async fn reset(&self) -> Result<()> {
-        let _driving = disk::try_lock(&self.folder.join("run.lock"))?
+        let _driving = Lock::try_take(&self.folder.join("run.lock"))?
             .ok_or(FlowError::Busy(self.id.clone()))?;
         let reset = async |state: &mut State| {
             self.interrupt(state);

@@ -1,8 +1,10 @@
 //! Each release signs the digest of the pointer that it replaces. This follows those links.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use crate::documents::{Sha256, Tag};
+use crate::documents::{Sha256, Tag, Time};
 
 /// One verified release.
 pub(super) struct Link<'a> {
@@ -10,6 +12,7 @@ pub(super) struct Link<'a> {
     /// The digest of its own pointer, rebuilt from its signed documents.
     pub(super) pointer: Sha256,
     pub(super) predecessor: Option<Sha256>,
+    pub(super) signed_at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -46,6 +49,8 @@ pub(super) struct Chain<'a> {
     pub(super) links: Vec<Link<'a>>,
     /// A pointer from before the first link, which is taken on trust.
     pub(super) start: Option<Sha256>,
+    /// Whether versions in the tags decide which release is current, as they do in a channel.
+    pub(super) has_versions: bool,
 }
 
 impl Chain<'_> {
@@ -54,8 +59,45 @@ impl Chain<'_> {
         self.links.iter().position(|link| Some(link.pointer) == pointer)
     }
 
-    fn successors(&self, pointer: Option<Sha256>) -> Vec<&Tag> {
-        self.links.iter().filter(|link| link.predecessor == pointer).map(|link| link.tag).collect()
+    /// The indexes of the links that replace this pointer.
+    fn successors(&self, pointer: Option<Sha256>) -> Vec<usize> {
+        (0..self.links.len()).filter(|&at| self.links[at].predecessor == pointer).collect()
+    }
+
+    fn outranks(&self, one: usize, other: usize) -> bool {
+        self.has_versions && self.links[one].tag.outranks(self.links[other].tag)
+    }
+
+    /// Whether two releases that replace one pointer can have raced, or been finished late, with
+    /// their versions to say which is current. They cannot if the channel had moved on to `other`,
+    /// and beyond it, before `one` was made: then somebody put the pointer back.
+    fn can_have_raced(&self, one: usize, other: usize) -> bool {
+        let is_before =
+            |next: usize| one < next && self.links[next].signed_at <= self.links[one].signed_at;
+        let has_moved_on =
+            self.successors(Some(self.links[other].pointer)).into_iter().any(is_before);
+        // Where an earlier lexops lowered a channel, putting the pointer back is the remedy.
+        let has_lowered =
+            self.find(self.links[other].predecessor).is_some_and(|at| self.outranks(at, other));
+        (self.outranks(one, other) || self.outranks(other, one)) && (has_lowered || !has_moved_on)
+    }
+
+    fn is_fork(&self, rivals: &[usize]) -> bool {
+        rivals.iter().any(|&one| {
+            rivals.iter().any(|&other| one != other && !self.can_have_raced(one, other))
+        })
+    }
+
+    /// A release that the pointer should have moved on to from this one: a successor that is no
+    /// lower, or else a higher version that does not lead up to it.
+    fn passed_over(&self, named: usize) -> Option<usize> {
+        let earlier =
+            std::iter::successors(Some(named), |&at| self.find(self.links[at].predecessor));
+        let earlier = BTreeSet::from_iter(earlier.take(self.links.len()));
+        let mut successors = self.successors(Some(self.links[named].pointer)).into_iter();
+        successors.find(|&at| !self.outranks(named, at)).or_else(|| {
+            (0..self.links.len()).find(|at| self.outranks(*at, named) && !earlier.contains(at))
+        })
     }
 
     pub(super) fn gaps_and_forks(&self) -> Vec<Problem> {
@@ -78,7 +120,8 @@ impl Chain<'_> {
                 problems.push(Problem::new(Kind::Gap, [*tag], message));
             }
             let rivals = self.successors(*predecessor);
-            if rivals.len() > 1 && rivals[0] == *tag {
+            if rivals[0] == at && self.is_fork(&rivals) {
+                let rivals = Vec::from_iter(rivals.into_iter().map(|at| self.links[at].tag));
                 let what = match (follows, predecessor) {
                     (Some(tag), _) => format!("follows {tag}"),
                     (None, Some(digest)) => format!("replaces the pointer {digest:.12}"),
@@ -98,9 +141,9 @@ impl Chain<'_> {
             let message = format!("the pointer {digest:.12} is that of no verified release");
             return Some(Problem::new(Kind::Gap, [], message));
         }
-        // After a fork either side may be current, so only a release's own successor counts.
+
         let later = match named {
-            Some(_) => *self.successors(pointer).first()?,
+            Some(at) => self.links[self.passed_over(at)?].tag,
             None => self.links.first()?.tag,
         };
         let named = named.map(|at| self.links[at].tag);
@@ -133,8 +176,9 @@ mod tests {
             tag,
             pointer: digest(pair[0]).unwrap(),
             predecessor: digest(pair[1]),
+            signed_at: None,
         });
-        let chain = Chain { links: links.collect(), start: digest('s') };
+        let chain = Chain { links: links.collect(), start: digest('s'), has_versions: true };
         let found = chain.gaps_and_forks().into_iter().chain(chain.check_pointer(digest(pointer)));
         Vec::from_iter(found.map(|it| format!("{:?}{:?}", it.kind, it.tags))).join(" ")
     }
@@ -154,6 +198,14 @@ mod tests {
             ("cb ba a-", 'a', "Rollback[b, a]"),
             ("ba as", 's', "Rollback[b]"),
             ("ba a-", '-', "Rollback[b]"),
+            // Digits are versions.
+            ("43 31 21 1-", '4', ""),
+            ("21 31 1-", '2', "Rollback[3, 2]"),
+            ("a1 21 1-", '2', "Fork[a, 2]"),
+            ("41 32 21 1-", '4', "Fork[4, 2]"),
+            ("65 32 25 5-", '6', ""),
+            ("12 2-", '1', ""),
+            ("12 2-", '2', ""),
         ] {
             assert_eq!(problems(links, pointer), expected, "{links} at {pointer}");
         }

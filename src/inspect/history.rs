@@ -1,6 +1,6 @@
 //! The releases of one publisher or channel, each read from its own signed documents.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -61,6 +61,9 @@ pub(crate) struct History {
     pub(crate) problems: Vec<Problem>,
     /// What there was no means to check.
     pub(crate) unchecked: Vec<String>,
+    /// The other channels or publishers that have releases in the repository.
+    #[serde(skip)]
+    pub(crate) others: BTreeSet<PublisherId>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +80,8 @@ pub(crate) struct Entry {
     pub(crate) current: Option<bool>,
     /// The release whose pointer this one was sealed to replace.
     pub(crate) follows: Option<Tag>,
+    /// For a backport, which left the channel alone: the higher version that the channel had.
+    pub(crate) behind: Option<Tag>,
     pub(crate) url: String,
 }
 
@@ -97,10 +102,12 @@ pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -
         tag: &release.bundle.tag,
         pointer: pointer_digest(release),
         predecessor: release.bundle.predecessor,
+        signed_at: release.bundle.pointer.published_at().ok(),
     });
     let oldest = chained.last().filter(|it| Some(&it.bundle.tag) == request.since.as_ref());
     let start = oldest.map_or(request.legacy_pointer, |it| it.bundle.predecessor);
-    let chain = Chain { links: links.collect(), start };
+    let has_versions = matches!(request.series, Series::Channel(_));
+    let chain = Chain { links: links.collect(), start, has_versions };
 
     history.problems = chain.gaps_and_forks();
     let steps = chained.iter().filter_map(|later| {
@@ -117,7 +124,8 @@ pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -
         }
         Served::Unknown => None,
     };
-    history.note_limits(request, attested.len() - chained.len(), chained.is_empty());
+    let unchained = attested.iter().filter(|it| !has_pointer(it) && it.bundle.behind().is_none());
+    history.note_limits(request, unchained.count(), chained.is_empty());
 
     for release in &attested {
         let (bundle, pointer_sha256) = (&release.bundle, pointer_digest(release));
@@ -130,6 +138,7 @@ pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -
             semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
             current: current.map(|current| current == pointer_sha256),
             follows: chain.find(bundle.predecessor).map(|at| chain.links[at].tag.clone()),
+            behind: bundle.behind().cloned(),
             url: release.release.url.clone(),
             pointer_sha256,
         });
@@ -155,6 +164,7 @@ impl History {
         let mut releases = read_back.reader.host.releases(repository).await?;
         releases.retain(|release| {
             let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
+            self.others.extend(publisher.clone());
             !release.draft
                 && match series {
                     Series::Publisher(id) => publisher.as_ref() == Some(id),
@@ -180,7 +190,7 @@ impl History {
                 Ok(release) if release.bundle.pointer.owner() == series.owner() => {
                     attested.push(release)
                 }
-                Ok(_) => {}
+                Ok(other) => _ = self.others.insert(other.bundle.pointer.owner().clone()),
                 Err(error) if is_channel && error.code() == "NOT_A_RELEASE" => {
                     self.unchecked.push(format!("{tag}, which has no signed manifest"));
                 }

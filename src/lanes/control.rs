@@ -1,10 +1,14 @@
 //! The controller: one decision from an overview. It acts in neither mode.
 
-use std::{fmt, io::Write, path::Path};
+use std::{
+    fmt,
+    io::{BufRead, BufReader, Write},
+    path::Path,
+};
 
 use clap::ValueEnum;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Audit, LaneId, Overview, PullView, Work};
 use crate::{
@@ -123,6 +127,12 @@ impl Decision {
             ("repository", json!(repository)),
         ] {
             event[key] = value;
+        }
+        if file.is_file() {
+            disk::require_replaceable(file, "a log of JSON lines", |path| {
+                let first = std::fs::File::open(path).map(|it| BufReader::new(it).lines().next());
+                matches!(first, Ok(Some(Ok(line))) if line.parse::<Value>().is_ok_and(|it| it.is_object()))
+            })?;
         }
         fs_err::create_dir_all(disk::parent(file))?;
         let mut file = fs_err::OpenOptions::new().append(true).create(true).open(file)?;

@@ -1,7 +1,6 @@
 //! One orchestrator at a time owns a working copy.
 
 use std::{
-    fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -63,8 +62,8 @@ pub(super) struct Lease {
     pub(super) holder_id: String,
 }
 
-fn lock(path: &Path) -> Result<File> {
-    disk::lock(&path.with_extension("lock"))
+fn lock(path: &Path) -> Result<disk::Lock> {
+    disk::Lock::take(&path.with_extension("lock"))
 }
 
 impl Lease {

@@ -32,7 +32,7 @@ use crate::{
         releases::{Asset, Release},
     },
     ticket::Fleet,
-    transaction::{Kind, Opened, Subject, Transaction},
+    transaction::{Kind, Opened, Preview, Subject, Transaction, same_notes},
 };
 
 pub(crate) struct Datasets<'a> {
@@ -53,11 +53,11 @@ pub(crate) struct DatasetRequest {
 
 pub(crate) enum DatasetOutcome {
     Public(PublicDataset),
-    /// A dry run, and the gates that passed.
+    /// A dry run.
     WouldPublish {
         repository: Repository,
         tag: Tag,
-        passed: Vec<Gate>,
+        preview: Preview,
     },
 }
 
@@ -98,11 +98,15 @@ impl Datasets<'_> {
         let (transaction, kind) =
             (&self.transaction, self.plan(request).await.gate(Gate::Sources)?);
         let release = match transaction.public(&kind.subject).await? {
+            // A run may have died before it could take back what the host did not lock.
+            Some(release) if !release.immutable && !options.dry_run && kind.has_made(&release) => {
+                transaction.ensure_public(&kind, &options.overrides).await?
+            }
             Some(release) => release,
             None if options.dry_run => {
-                let passed = transaction.rehearse(&kind, &options.overrides).await?;
+                let preview = transaction.rehearse(&kind, &options.overrides).await?;
                 let Subject { repository, tag, .. } = kind.subject;
-                return Ok(DatasetOutcome::WouldPublish { repository, tag, passed });
+                return Ok(DatasetOutcome::WouldPublish { repository, tag, preview });
             }
             None => transaction.ensure_public(&kind, &options.overrides).await?,
         };
@@ -178,6 +182,11 @@ impl Datasets<'_> {
 }
 
 impl DatasetRelease<'_> {
+    /// Lex's former scripts wrote other notes.
+    fn has_made(&self, release: &Release) -> bool {
+        same_notes(&self.listing.notes, &release.notes).is_ok()
+    }
+
     /// Exports the committed bytes, converts them, and proves that both forms agree.
     async fn build(&self) -> Result<&Built> {
         let Datasets { transaction, fleet, work } = self.datasets;
@@ -297,8 +306,8 @@ impl Kind for DatasetRelease<'_> {
         Ok(vec![Gate::Sources])
     }
 
-    async fn rehearse(&self) -> Result<Vec<Gate>> {
-        self.build().await.map(|_| vec![Gate::Staging])
+    async fn rehearse(&self) -> Result<Preview> {
+        Ok(Preview::new([Gate::Staging], self.target(), &self.build().await?.assets))
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {

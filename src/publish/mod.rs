@@ -16,10 +16,11 @@ use serde::Serialize;
 pub(crate) use signing::{Notary, Signing, Trust, TrustSource};
 
 use crate::{
-    documents::{Commit, Repository, Sha256, Tag},
-    error::{Diagnosis, Diagnostic, Gate, Result, Status, conflict, refused, usage},
+    documents::{Commit, PublisherId, Repository, Sha256, Tag},
+    error::{Diagnosis, Diagnostic, Result, Status, conflict, refused, usage},
     transaction::{
-        Advanced, Lineage, Mandate, Overrides, Rehearsal, SignedKind, Transaction, VerifiedRelease,
+        Advanced, Lineage, Mandate, Overrides, Preview, SignedKind, Subject, Transaction,
+        VerifiedRelease,
     },
 };
 
@@ -33,14 +34,7 @@ pub(crate) enum PublishError {
     NotAfter { name: String, current: String, role: &'static str, theirs: Commit, ours: Commit },
     #[error("the benchmark hook exited with {exit} and wrote no report")]
     NoReport { exit: i32 },
-    #[error("{0} holds no file to publish")]
-    NothingToPublish(String),
-    #[error("{0} is a folder, and a release has only files")]
-    NestedFolder(String),
-    #[error(
-        "{0} has the name of a file that lexops adds to the release, or of another file in another case"
-    )]
-    NameTaken(String),
+
     #[error("the notes {0}")]
     Notes(&'static str),
     #[error("{tag} is public without {missing}, and a public release never changes")]
@@ -63,9 +57,7 @@ impl Diagnostic for PublishError {
             Self::KeyState(_) => refused("KEY_UNFIT").hint("change the key's settings in its vault, or pin another version in lexops.toml"),
             Self::NotAfter { .. } => refused("POINTER_AHEAD").hint("a pointer never moves back; `lexops ticket list` shows what can still be published"),
             Self::NoReport { .. } => refused("REPORT_MISSING").hint("the hook must write its report to the path that {report} stands for"),
-            Self::NothingToPublish(_) => refused("FOLDER_EMPTY"),
-            Self::NestedFolder(_) => refused("PATH_UNSAFE").hint("pack it into an archive, or move it elsewhere"),
-            Self::NameTaken(_) => refused("NAME_TAKEN").hint("rename or remove that file"),
+
             Self::Notes(_) => refused("NOTES_INVALID"),
             Self::Incomplete { .. } => conflict("RELEASE_INCOMPLETE").hint("if it is not immutable, delete it and run this again; otherwise publish the next articles commit"),
             Self::AdmissionLive { .. } => Diagnosis::new(Status::Waiting, "ADMISSION_LIVE").hint("whoever read it could call the candidate; run the same command again nearer that time"),
@@ -88,11 +80,13 @@ pub(crate) struct Options {
 
 pub(crate) enum Outcome {
     Published(Published),
-    /// A dry run, and the gates that passed.
+    /// A dry run of a release that is public already.
+    AlreadyPublic(Published, Preview),
+    /// A dry run of one that is not.
     WouldPublish {
         repository: Repository,
         tag: Tag,
-        passed: Vec<Gate>,
+        preview: Preview,
     },
 }
 
@@ -106,6 +100,13 @@ pub(crate) struct Published {
     pub(crate) assets: Vec<String>,
     /// Null in a dry run, and when there is no blob store.
     pub(crate) pointer: Option<Advanced>,
+    /// The channel, or the publisher of an index.
+    pub(crate) channel: PublisherId,
+    pub(crate) prerelease: bool,
+    /// The head of a checkout that `--allow-dirty` let pass.
+    pub(crate) dirty_checkout: Option<Commit>,
+    /// The tag of what GitHub shows as the latest release. Null but for files on GitHub.
+    pub(crate) latest: Option<String>,
     /// Null for anything but an index.
     pub(crate) semantic_activation: Option<bool>,
     pub(crate) gate_failures: Vec<String>,
@@ -123,6 +124,10 @@ impl Published {
             url: verified.release.url.clone(),
             assets: verified.contents.assets.keys().map(ToString::to_string).collect(),
             pointer,
+            channel: bundle.pointer.owner().clone(),
+            prerelease: verified.release.prerelease,
+            dirty_checkout: bundle.files().ok().and_then(|it| it.place.dirty_checkout.clone()),
+            latest: None,
             semantic_activation: index.map(|index| index.receipt.semantic_activation),
             gate_failures: index
                 .map(|index| index.report.gate_failures.clone())
@@ -138,16 +143,15 @@ async fn run(
     options: &Options,
 ) -> Result<Outcome> {
     if options.dry_run {
-        let subject = kind.subject();
-        return Ok(match transaction.dry_run(kind, &options.overrides).await? {
-            Rehearsal::AlreadyPublic(verified) => {
-                Outcome::Published(Published::new(&verified, None))
+        let Subject { repository, tag, .. } = kind.subject().clone();
+        return Ok(match transaction.rehearse_public(kind, lineage).await? {
+            Some((verified, preview)) => {
+                Outcome::AlreadyPublic(Published::new(&verified, None), preview)
             }
-            Rehearsal::Passed(passed) => Outcome::WouldPublish {
-                repository: subject.repository.clone(),
-                tag: subject.tag.clone(),
-                passed,
-            },
+            None => {
+                let preview = transaction.rehearse(kind, &options.overrides).await?;
+                Outcome::WouldPublish { repository, tag, preview }
+            }
         });
     }
     let publish = async {

@@ -41,6 +41,12 @@ pub(crate) async fn named_release(
     same("release_repository", repository, named)?;
     let attested =
         read_back.attest(repository, read_back.reader.expect(repository, tag).await?).await?;
+    if let Some(higher) = attested.bundle.behind() {
+        let found = format!("{tag}, a backport that was published behind {higher}");
+        return Err(
+            Mismatch::new("what it names", "a release that moved the channel", found).into()
+        );
+    }
     let rebuilt = &attested.bundle.pointer;
     same("the name", &Pointer::blob_name(rebuilt.owner()), &current.name)?;
     let (expected, found) = (serde_json::json!(rebuilt), serde_json::json!(pointer));

@@ -8,6 +8,7 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+use super::store::ExpectedStore;
 use crate::{
     disk::{self, Access},
     error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
@@ -26,6 +27,10 @@ impl Diagnostic for rusqlite::Error {
             // Our statements fit our tables, so an unknown name, or a value of another type, is damage too.
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)
             | None => unavailable("DATABASE_DAMAGED").hint(DAMAGE_HINT),
+            Some(ErrorCode::DatabaseBusy) => unavailable("DATABASE_FAILED").hint(
+                "another run has held it for 30 s, and may be suspended; resume or end that \
+                 run, then run this again",
+            ),
             _ => unavailable("DATABASE_FAILED"),
         }
     }
@@ -51,17 +56,33 @@ pub(crate) struct Database {
     /// Script `n` takes the format from version `n` to `n + 1`. Released scripts never change.
     migrations: &'static [&'static str],
     access: Access,
+    /// For a store: what its project knows of it.
+    expected: Option<ExpectedStore>,
     connection: Arc<Mutex<Option<Connection>>>,
 }
 
 impl Database {
     pub(crate) fn new(path: PathBuf, migrations: &'static [&'static str], access: Access) -> Self {
-        Self { path, migrations, access, connection: Arc::default() }
+        Self { path, migrations, access, expected: None, connection: Arc::default() }
+    }
+
+    pub(crate) fn expecting(self, expected: Option<ExpectedStore>) -> Self {
+        Self { expected, ..self }
+    }
+
+    /// Whether the file exists. A store that is missing, or is another one, is an error.
+    fn exists(&self) -> Result<bool> {
+        match &self.expected {
+            Some(expected) if self.connection.lock().unwrap().is_none() => {
+                expected.find(&self.path)
+            }
+            _ => Ok(self.path.try_exists()?),
+        }
     }
 
     /// Reads one snapshot. While `work` runs, no writer can commit.
     pub(crate) fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        if !self.path.try_exists()? {
+        if !self.exists()? {
             let mut empty = Connection::open_in_memory()?;
             self.migrate(&mut empty)?;
             return work(&empty.transaction()?);
@@ -71,9 +92,10 @@ impl Database {
 
     /// One `BEGIN IMMEDIATE` transaction, which an error rolls back.
     pub(crate) fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        if !self.path.try_exists()? {
+        if !self.exists()? {
             disk::create(&self.path, b"", self.access)?;
         }
+        self.expected.iter().try_for_each(ExpectedStore::note_start)?;
         self.transact(TransactionBehavior::Immediate, work)
     }
 

@@ -9,7 +9,6 @@ use std::{
     time::Duration,
 };
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::{
@@ -17,7 +16,7 @@ use tokio::{
     process::Command,
 };
 
-use super::secret;
+use super::{process_tree::ProcessTree, secret};
 use crate::error::{Diagnosis, Diagnostic, Result, listed, refused, usage};
 
 /// How much of the end of a hook's output is kept.
@@ -196,7 +195,7 @@ impl Hooks {
             source,
         })?;
         let tail = Tail::default();
-        let (stdout, stderr) = (tree.0.stdout().take(), tree.0.stderr().take());
+        let (stdout, stderr) = (tree.program.stdout().take(), tree.program.stderr().take());
         let wait = async {
             let status = tree.wait(Duration::from_secs(hook.timeout_seconds)).await;
             drop(tree);
@@ -252,31 +251,6 @@ impl Hooks {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         ProcessTree::spawn(command)
-    }
-}
-
-/// Kills a program and all its descendants on drop, which is also what a signal or a lost claim causes.
-pub(crate) struct ProcessTree(Box<dyn ChildWrapper>);
-
-impl ProcessTree {
-    pub(crate) fn spawn(command: Command) -> std::io::Result<Self> {
-        let mut command = CommandWrap::from(command);
-        #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
-        #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
-        command.spawn().map(Self)
-    }
-
-    /// Nothing when it runs out of time. What the program left running is not waited for.
-    pub(crate) async fn wait(&mut self, limit: Duration) -> std::io::Result<Option<ExitStatus>> {
-        tokio::time::timeout(limit, self.0.inner_mut().wait()).await.ok().transpose()
-    }
-}
-
-impl Drop for ProcessTree {
-    fn drop(&mut self) {
-        let _ = self.0.start_kill();
     }
 }
 

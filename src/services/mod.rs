@@ -13,12 +13,14 @@ pub(crate) mod github;
 pub(crate) mod hooks;
 pub(crate) mod http;
 pub(crate) mod issues;
+pub(crate) mod process_tree;
 pub(crate) mod processes;
 pub(crate) mod releases;
 pub(crate) mod retry;
 pub(crate) mod retrying;
 pub(crate) mod secret;
 pub(crate) mod signer;
+pub(crate) mod store;
 
 use std::time::Duration;
 

@@ -123,6 +123,14 @@ impl<T: ReleaseHost> ReleaseHost for Retrying<T> {
         self.retry.run(|| self.inner.public_release(repository, tag)).await
     }
 
+    async fn latest(&self, repository: &Repository) -> Result<Option<Release>> {
+        self.retry.run(|| self.inner.latest(repository)).await
+    }
+
+    async fn make_latest(&self, repository: &Repository, id: u64) -> Result<()> {
+        self.inner.make_latest(repository, id).await
+    }
+
     async fn create_draft(
         &self,
         repository: &Repository,
@@ -140,6 +148,16 @@ impl<T: ReleaseHost> ReleaseHost for Retrying<T> {
         listing: &Listing,
     ) -> Result<Publication> {
         self.inner.publish(repository, id, tag, listing).await
+    }
+
+    async fn unpublish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Conditional<()>> {
+        self.inner.unpublish(repository, id, tag, listing).await
     }
 
     async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fmt, path::Path, sync::Mutex};
 
+use crate::documents::PrivateKey;
+
 /// The variables that may hold a credential. No child process inherits them.
 pub(crate) const VARIABLES: &[&str] = &[
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
@@ -57,6 +59,17 @@ pub(crate) fn conceal(text: &str) {
     if text.len() >= SHORTEST {
         KNOWN.lock().unwrap().insert(text.to_owned());
     }
+}
+
+/// Whether text that was meant to be a path or a name holds a private key, which an error about
+/// it would print.
+pub(crate) fn holds_private_key(text: &str) -> bool {
+    text.contains(PrivateKey::PEM_MARK)
+        || text.split(['"', '\'', '=', ' ']).any(|word| {
+            // A key of P-256 takes at least 68 digits, and the split has dropped their padding.
+            let padding = "=".repeat(word.len().wrapping_neg() % 4);
+            word.len() >= 64 && PrivateKey::from_pem_body(&[word, &padding].concat()).is_some()
+        })
 }
 
 /// For whatever a service said, before it is kept or shown.

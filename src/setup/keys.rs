@@ -1,15 +1,20 @@
 //! Making, rotating and revoking signing keys.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 
 use crate::{
-    config::{KeyHome, Project},
-    disk,
-    documents::{PublicKey, Sha256, Time, TrustRoots, json},
+    config::{ConfigError, KeyHome, Project},
+    disk::{self, Lock},
+    documents::{PublicKey, PublisherId, Repository, Sha256, Time, TrustRoots, json},
     error::{Diagnosis, Diagnostic, Result, listed, refused, usage},
+    inspect,
     services::signer,
+    status::PointerStatus,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -74,12 +79,21 @@ pub(crate) fn generate(path: &Path) -> Result<(PublicKey, bool)> {
 
 /// Where a project keeps the key of this id, out of git's sight.
 pub(crate) fn key_path(project: &Project, key_id: &str) -> Result<PathBuf> {
-    super::ignore_private_folders(&project.root)?;
-    Ok(stored_key(project, key_id))
+    let path = stored_key(project, key_id);
+    fs_err::create_dir_all(disk::parent(&path))?;
+    super::private::protect_folders(&project.root).map(|()| path)
 }
 
 fn stored_key(project: &Project, key_id: &str) -> PathBuf {
     project.root.join(".lexops/keys").join(format!("{key_id}.pem"))
+}
+
+/// Whoever changes the trust roots holds this from before reading them, or the configuration, so
+/// that no run undoes another's change.
+pub(crate) fn lock(roots: &Path) -> Result<Lock> {
+    let roots = fs_err::canonicalize(roots)?;
+    let name = roots.file_name().unwrap_or_default().display();
+    Lock::take(&roots.with_file_name(format!(".{name}.lock")))
 }
 
 /// The file to change: `given`, or else the configured one.
@@ -117,7 +131,7 @@ pub(crate) fn is_id_character(c: char) -> bool {
 }
 
 /// Writes the key, then the trust roots, then the configuration. Until the last of these the old
-/// key signs, and the same command finishes the rest.
+/// key signs, and the same command finishes the rest. `project` was read under the [`lock`].
 pub(crate) async fn rotate(
     project: &Project,
     roots_path: PathBuf,
@@ -146,6 +160,9 @@ pub(crate) async fn rotate(
         }
     };
     project.switch_key(&key_id, fingerprint, &home)?;
+    if let KeyHome::File(path) = &home {
+        super::private::ignore_key(&project.root.join(path)).await?;
+    }
     Ok(Rotated {
         previous_key_id: (key_id != current).then_some(current),
         fingerprint_sha256: fingerprint,
@@ -190,13 +207,59 @@ async fn obtain(
     ))
 }
 
-/// Gives the time of the revocation, which a repeat leaves as it is.
-pub(crate) fn revoke(path: &Path, key_id: &str, reason: Option<&str>, now: Time) -> Result<Time> {
+/// Gives the time of the revocation, which a repeat leaves as it is, and every id of the key.
+pub(crate) fn revoke(
+    path: &Path,
+    key_id: &str,
+    reason: Option<&str>,
+    now: Time,
+) -> Result<(Time, Vec<String>)> {
+    let _lock = lock(path)?;
     let mut roots: TrustRoots = disk::read_document(path)?;
     let root = roots.find(key_id).ok_or_else(|| unknown(&roots, key_id))?;
     let (fingerprint, at) = (root.fingerprint_sha256, roots.revoked_at(root).unwrap_or(now));
     roots.revoke(fingerprint, at, reason);
-    write_roots(path, &roots).map(|()| at)
+    let twins = roots.roots().iter().filter(|root| root.fingerprint_sha256 == fingerprint);
+    write_roots(path, &roots).map(|()| (at, twins.map(|root| root.key_id.clone()).collect()))
+}
+
+/// A release that a revocation stops from verifying.
+#[derive(Serialize)]
+pub(crate) struct Casualty {
+    pub(crate) repository: Repository,
+    pub(crate) tag: String,
+    /// The channels and publishers whose pointers name it.
+    pub(crate) current_of: Vec<PublisherId>,
+}
+
+/// What these keys have signed, in every repository that the project is known to publish in.
+pub(crate) async fn casualties(project: &Project, key_ids: &[String]) -> Result<Vec<Casualty>> {
+    let pointers = match project.blobs.as_deref() {
+        Some(blobs) => PointerStatus::read_all(blobs).await?,
+        None => Vec::new(),
+    };
+    let named = Vec::from_iter(
+        pointers.iter().filter_map(|it| Some((&it.owner, it.pointer.as_ref()?.release()?))),
+    );
+    let mut repositories = BTreeSet::from_iter(project.repository(None));
+    repositories.extend(named.iter().map(|(_, (repository, _))| (*repository).clone()));
+    if let Some(fleet) = project.optional_fleet()? {
+        repositories
+            .extend(fleet.settings.registry.publishers.iter().map(|it| it.corpus_repo.clone()));
+        repositories.extend(project.evaluation().map(|_| fleet.settings.ops.clone()));
+    }
+    if repositories.is_empty() {
+        return Err(ConfigError::Missing("`repository`").into());
+    }
+    let mut casualties = Vec::new();
+    for repository in repositories {
+        for tag in inspect::signed_by(project.transaction().reader(), &repository, key_ids).await? {
+            let owners = named.iter().filter(|(_, it)| *it.0 == repository && it.1.as_str() == tag);
+            let current_of = owners.map(|(owner, _)| (*owner).clone()).collect();
+            casualties.push(Casualty { repository: repository.clone(), tag, current_of });
+        }
+    }
+    Ok(casualties)
 }
 
 pub(crate) fn unknown(roots: &TrustRoots, key_id: &str) -> crate::Error {

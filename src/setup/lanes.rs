@@ -2,6 +2,7 @@
 
 use std::{fmt::Write, path::Path};
 
+use super::private::{IGNORE_FILE, ignore_folders};
 use crate::{
     config::{FILE_NAME, Project},
     disk::{self, Access},
@@ -50,14 +51,13 @@ pub(crate) fn write_configuration(
     starter: Option<&str>,
     is_dry: bool,
 ) -> Result<Vec<String>> {
-    let files = [(super::IGNORE_FILE, super::IGNORED)]
-        .into_iter()
-        .chain(starter.map(|text| (FILE_NAME, text)));
-    create_missing(
-        &project.root,
-        files.map(|(name, text)| (name.to_owned(), text.to_owned())),
-        is_dry,
-    )
+    let is_new = match is_dry {
+        true => !project.root.join(IGNORE_FILE).try_exists()?,
+        false => ignore_folders(&project.root)?,
+    };
+    let starter = starter.map(|text| (FILE_NAME.to_owned(), text.to_owned()));
+    let created = create_missing(&project.root, starter.into_iter(), is_dry)?;
+    Ok(is_new.then(|| IGNORE_FILE.to_owned()).into_iter().chain(created).collect())
 }
 
 fn create_missing(

@@ -4,22 +4,21 @@ pub(crate) mod example;
 pub(crate) mod flows;
 pub(crate) mod keys;
 pub(crate) mod lanes;
+pub(crate) mod private;
 pub(crate) mod schemas;
 pub(crate) mod workflows;
 
 use std::path::Path;
 
 use crate::{
-    config::{DEFAULT_KEY, DEFAULT_TRUST_ROOTS, FILE_NAME},
+    config::{DEFAULT_KEY, DEFAULT_TRUST_ROOTS, FILE_NAME, Project},
     disk::{self, Access},
     documents::{Repository, TrustRoots, json},
     error::{Diagnosis, Diagnostic, Result, usage},
-    services::signer,
+    services::{signer, store::StoreHome},
 };
 
 pub(crate) const FIRST_KEY_ID: &str = "release-1";
-const IGNORE_FILE: &str = ".lexops/.gitignore";
-const IGNORED: &str = "/keys/\n/state/\n/store/\n";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SetupError {
@@ -73,9 +72,21 @@ pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static
     )
 }
 
-/// Says whether that had yet to be done.
-fn ignore_private_folders(root: &Path) -> Result<bool> {
-    disk::create(&root.join(IGNORE_FILE), IGNORED.as_bytes(), Access::Anyone)
+/// Has `lexops.toml` name the embedded store in this folder, and says whether that was still to do.
+/// A store that is missing stays so, unless a `new` one is wanted.
+pub(crate) fn name_store(project: &Project, new: bool) -> Result<bool> {
+    let home = project.store_home();
+    let is_unnamed = project.store_id().is_none() && !home.is_in_new_clone();
+    if project.embedded_folders().is_empty() || !(new || is_unnamed) {
+        return Ok(false);
+    }
+    let id = home.establish()?;
+    home.forget_starts()?;
+    let is_named = project.store_id() == Some(&id);
+    if !is_named {
+        project.set_store_id(&id)?;
+    }
+    Ok(!is_named)
 }
 
 /// The configuration is written last, so that a run which was cut short can be repeated.
@@ -90,7 +101,7 @@ fn write_project(root: &Path, template: &str) -> Result<Vec<&'static str>> {
         return Err(foreign().into());
     }
     let mut note = |name, is_new: bool| created.extend(is_new.then_some(name));
-    note(IGNORE_FILE, ignore_private_folders(root)?);
+    note(private::IGNORE_FILE, private::ignore_folders(root)?);
     note(DEFAULT_KEY, signer::create_key_file(&key_path)?);
     let key = signer::read_key_file(&key_path)?.public_key();
     note(
@@ -108,7 +119,11 @@ fn write_project(root: &Path, template: &str) -> Result<Vec<&'static str>> {
         .iter()
         .find(|root| root.fingerprint_sha256 == key.fingerprint())
         .ok_or_else(foreign)?;
+    let home = StoreHome { root: root.to_owned() };
+    let store_id = template.contains("@store_id@").then(|| home.establish()).transpose()?;
+    private::protect_folders(root)?;
     let config = template
+        .replace("@store_id@", &store_id.unwrap_or_default())
         .replace("@fingerprint@", &key.fingerprint().to_string())
         .replace("\"@key_id@\"", &toml::Value::from(ours.key_id.as_str()).to_string());
     note(FILE_NAME, disk::create(&root.join(FILE_NAME), config.as_bytes(), Access::Anyone)?);

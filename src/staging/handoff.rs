@@ -49,6 +49,7 @@ impl Handoffs {
     }
 
     pub(crate) fn record(&self, publisher: &PublisherId, latest: Handoff) -> Result<()> {
+        let _lock = disk::Lock::take(&self.path(publisher).with_extension("lock"))?;
         let mut staged = self.read(publisher)?;
         staged.retain(|earlier| earlier.ticket_id != latest.ticket_id);
         staged.insert(0, latest);

@@ -1,6 +1,9 @@
 //! What is going on, read from the remote, and the command that takes each thing further.
 
+mod pointers;
 mod publications;
+
+pub(crate) use pointers::PointerStatus;
 
 use publications::publish_command;
 pub(crate) use publications::{Publication, unfinished};
@@ -8,20 +11,17 @@ use serde::Serialize;
 
 use crate::{
     config::{Acting, Project},
-    documents::{
-        Pointer, Publisher, PublisherId, Repository, Sha256, Tag, Time, index_layout::IndexId,
-    },
+    documents::{Publisher, PublisherId, Repository, Sha256, Tag, Time, index_layout::IndexId},
     error::Result,
     fleet::{
         history::{self, History, LastNight, Track},
         public_indexes,
     },
     lanes::{LeaseView, Overview},
-    services::blobs::BlobStore,
     setup::workflows,
     staging,
     ticket::{Listed, Standing},
-    transaction::{CurrentPointer, Subject},
+    transaction::Subject,
 };
 
 #[derive(Default, Serialize)]
@@ -57,52 +57,31 @@ pub(crate) struct Blocked {
     pub(crate) reason: String,
 }
 
-/// What a pointer says. `history` and G5 authenticate it; this does not.
-#[derive(Serialize)]
-pub(crate) struct PointerStatus {
-    pub(crate) owner: PublisherId,
-    pub(crate) name: String,
-    pub(crate) sha256: Sha256,
-    pub(crate) tag: Option<Tag>,
-    /// Null when it cannot be parsed.
-    pub(crate) pointer: Option<Pointer>,
-    pub(crate) problem: Option<String>,
-}
-
-impl PointerStatus {
-    pub(crate) async fn read(blobs: &dyn BlobStore, owner: &PublisherId) -> Result<Option<Self>> {
-        Ok(CurrentPointer::read(blobs, owner).await?.map(|current| {
-            let parsed = current.parse();
-            let tag = parsed.as_ref().ok().and_then(Pointer::release).map(|(_, tag)| tag.clone());
-            let problem = parsed.as_ref().err().map(ToString::to_string);
-            Self {
-                owner: owner.clone(),
-                name: current.name,
-                sha256: current.sha256,
-                tag,
-                pointer: parsed.ok(),
-                problem,
-            }
-        }))
-    }
-
-    pub(crate) async fn read_all(blobs: &dyn BlobStore) -> Result<Vec<Self>> {
-        let mut pointers = Vec::new();
-        for blob in blobs.list("current/").await? {
-            if let Some(Ok(owner)) = blob
-                .name
-                .strip_prefix("current/")
-                .and_then(|name| name.strip_suffix(".json"))
-                .map(str::parse)
-            {
-                pointers.extend(Self::read(blobs, &owner).await?);
+impl Status {
+    /// Verifies each publisher's pointer too. The board has their histories instead.
+    pub(crate) async fn verify_publishers(&mut self, project: &Project) {
+        let pointers = self.publishers.iter_mut().filter_map(|it| it.pointer.as_mut());
+        PointerStatus::verify_all(project, pointers).await;
+        for PublisherStatus { pointer, publications, next, .. } in &mut self.publishers {
+            if let Some((pointer, publication)) = pointer.as_ref().zip(publications.first_mut()) {
+                publication.overrule(pointer);
+                next.clone_from(&publication.next);
             }
         }
-        Ok(pointers)
     }
 }
 
+/// Only the channels' pointers are verified.
 pub(crate) async fn status(project: &Project) -> Result<Status> {
+    let mut status = read(project).await?;
+    PointerStatus::verify_all(project, &mut status.channels).await;
+    for publication in &mut status.publications {
+        status.channels.iter().for_each(|pointer| publication.overrule(pointer));
+    }
+    Ok(status)
+}
+
+async fn read(project: &Project) -> Result<Status> {
     let mut status = Status::default();
     if let Some(blobs) = project.blobs.as_deref() {
         status.channels = PointerStatus::read_all(blobs).await?;

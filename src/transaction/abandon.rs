@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Subject, Transaction, TransactionError, claim::Slot};
+use super::{StoredState, Subject, Transaction, TransactionError, claim::Slot};
 use crate::{
     documents::{
         Document, Pointer,
@@ -55,15 +55,15 @@ impl Transaction<'_> {
         let mut failures = 0;
         while let Some((etag, stored)) = slot.read_raw().await? {
             let mut claim = match stored {
-                Ok(StoredClaim::Current(claim)) => *claim,
-                Ok(StoredClaim::Legacy { run_id }) => {
+                StoredState::Readable(StoredClaim::Current(claim)) => *claim,
+                StoredState::Readable(StoredClaim::Legacy { run_id }) => {
                     return Err(
                         TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()
                     );
                 }
                 // No run can hold a damaged claim, so none can go on to a patch.
-                Err(error) if error.code() == "DOCUMENT_INVALID" => self.new_claim(subject),
-                Err(error) => return Err(error),
+                StoredState::Damaged(_) => self.new_claim(subject),
+                StoredState::TooNew(error) => return Err(error),
             };
             if claim.state == State::Abandoned {
                 return Ok(Some(claim));

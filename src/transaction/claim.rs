@@ -11,14 +11,14 @@ use tokio::sync::Mutex;
 use super::{Overrides, Subject, Transaction, TransactionError};
 use crate::{
     documents::{
-        Document, ETag,
-        claim::{self, Claim, Holder, State, Stop, StoredClaim},
+        Document, ETag, Repository,
+        claim::{self, Claim, Holder, Sealed, State, Stop, StoredClaim},
         json,
     },
     error::{Context, Error, Result, Status},
     services::{
         Conditional,
-        blobs::{BlobStore, Condition},
+        blobs::{Blob, BlobStore, Condition},
         retry::Retry,
     },
 };
@@ -27,19 +27,53 @@ const ID_BYTES: usize = 16;
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 
-/// The claims under `publication-runs/<folder>/`, each with the tag that its blob's name gives.
-pub(crate) async fn read_claims(
-    blobs: &dyn BlobStore,
-    folder: &str,
-) -> Result<Vec<(String, Result<StoredClaim>)>> {
+/// What a claim's blob holds.
+pub(crate) enum StoredState {
+    Readable(StoredClaim),
+    /// No run can be holding it, so `abandon` may replace it.
+    Damaged(Error),
+    /// A later lexops wrote it, and may be holding it.
+    TooNew(Error),
+}
+
+impl StoredState {
+    async fn read(blobs: &dyn BlobStore, name: &str) -> Result<Option<(ETag, Self)>> {
+        let blob = match blobs.read(name, StoredClaim::LIMIT).await {
+            // It is too large to be a claim.
+            Err(error) if error.is_refusal() => {
+                return Ok(blobs.head(name).await?.map(|blob| (blob.etag, Self::Damaged(error))));
+            }
+            blob => blob?,
+        };
+        Ok(blob.map(|Blob { bytes, etag }| match StoredClaim::parse(&bytes).about(name) {
+            Ok(claim) => (etag, Self::Readable(claim)),
+            Err(error) if claim::is_of_later_version(&bytes) => {
+                (etag, Self::TooNew(error.with_hint("a later lexops wrote it, so upgrade lexops")))
+            }
+            Err(error) => (etag, Self::Damaged(error)),
+        }))
+    }
+}
+
+/// A claim, with the release that its blob's name gives.
+pub(crate) struct FoundClaim {
+    /// Nothing for an index, whose tag says where it lives.
+    pub(crate) repository: Option<Repository>,
+    pub(crate) tag: String,
+    pub(crate) state: StoredState,
+}
+
+/// The claims under `publication-runs/<folder>/`.
+pub(crate) async fn read_claims(blobs: &dyn BlobStore, folder: &str) -> Result<Vec<FoundClaim>> {
     let names =
         blobs.list(&format!("{}{folder}/", claim::PREFIX)).await?.into_iter().map(|blob| blob.name);
     let read = async |name: String| {
-        let blob = blobs.read(&name, StoredClaim::LIMIT).await?;
-        Ok::<_, Error>(
-            Subject::tag_of_claim(&name)
-                .zip(blob.map(|blob| StoredClaim::parse(&blob.bytes).about(&name))),
-        )
+        let found = Subject::of_claim(&name).zip(StoredState::read(blobs, &name).await?);
+        Ok::<_, Error>(found.map(|((repository, tag), (_, state))| FoundClaim {
+            repository,
+            tag,
+            state,
+        }))
     };
     let claims: Vec<_> = stream::iter(names).map(read).buffered(8).try_collect().await?;
     Ok(claims.into_iter().flatten().collect())
@@ -54,16 +88,19 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// The claim's version, and the claim if it can be understood.
-    pub(super) async fn read_raw(&self) -> Result<Option<(ETag, Result<StoredClaim>)>> {
-        let name = &self.subject.claim_blob;
-        let blob = self.blobs.read(name, StoredClaim::LIMIT).await?;
-        Ok(blob.map(|blob| (blob.etag, StoredClaim::parse(&blob.bytes).about(name))))
+    pub(super) async fn read_raw(&self) -> Result<Option<(ETag, StoredState)>> {
+        StoredState::read(&*self.blobs, &self.subject.claim_blob).await
     }
 
     pub(super) async fn read(&self) -> Result<Option<(ETag, StoredClaim)>> {
-        let Some((etag, claim)) = self.read_raw().await? else { return Ok(None) };
-        Ok(Some((etag, claim.or_hint(super::error::abandon_hint(&self.subject.tag))?)))
+        match self.read_raw().await? {
+            None => Ok(None),
+            Some((etag, StoredState::Readable(claim))) => Ok(Some((etag, claim))),
+            Some((_, StoredState::Damaged(error))) => {
+                Err(error.with_hint(super::error::abandon_hint(&self.subject)))
+            }
+            Some((_, StoredState::TooNew(error))) => Err(error),
+        }
     }
 
     /// Nothing means that the caller must read again: it lost the swap, or lost the reply.
@@ -84,7 +121,9 @@ impl Slot {
     /// Changes the claim, whoever holds it, for as long as `change` says that there is more to do.
     pub(super) async fn amend(&self, change: impl Fn(&mut Claim) -> bool) -> Result<()> {
         let mut failures = 0;
-        while let Some((etag, Ok(StoredClaim::Current(mut claim)))) = self.read_raw().await? {
+        while let Some((etag, StoredState::Readable(StoredClaim::Current(mut claim)))) =
+            self.read_raw().await?
+        {
             if !change(&mut claim) || self.swap(Some(&etag), &claim, &mut failures).await?.is_some()
             {
                 break;
@@ -199,6 +238,12 @@ impl Transaction<'_> {
             Some((_, StoredClaim::Current(claim))) => Some(*claim),
             _ => None,
         })
+    }
+
+    /// What an unfinished attempt has sealed.
+    pub(super) async fn live_seal(&self, subject: &Subject) -> Result<Option<Sealed>> {
+        let claim = self.current_claim(subject).await?;
+        Ok(claim.filter(|claim| claim.state != State::Abandoned).and_then(|claim| claim.sealed))
     }
 
     /// Leaves a refusal or a conflict in an unfinished claim that nobody holds, for `status`.

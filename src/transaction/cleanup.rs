@@ -22,9 +22,9 @@ impl Transaction<'_> {
         let receipt = &bundle.index()?.receipt;
         let reached = match CurrentPointer::read(blobs, &receipt.publisher).await? {
             Some(current) => self.reached(bundle, &current, lineage).await.gate(Gate::Lineage)?,
-            None => None,
+            None => false,
         };
-        if reached.is_none() {
+        if !reached {
             return Err(TransactionError::PointerBehind {
                 tag: bundle.tag.clone(),
                 name: Pointer::blob_name(&receipt.publisher),

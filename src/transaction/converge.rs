@@ -11,7 +11,7 @@ use crate::{
     documents::{
         Commit, Repository, Tag,
         canonical::Canonical,
-        claim::{Listing, Sealed, State},
+        claim::{Contents, Listing, Sealed, State},
     },
     effects::{Effect, Made},
     error::{Context, Gate, Mismatch, Result, conflict, listed, same},
@@ -20,7 +20,6 @@ use crate::{
         releases::{Asset, MAX_ASSETS, Publication, Release},
     },
     staging::check_size,
-    verify::bundle::Bundle,
 };
 
 /// A sealed release that this run holds.
@@ -51,12 +50,12 @@ impl Transaction<'_> {
         if let Some(release) = self.already_public(subject, claim.draft_id).await? {
             return Ok(release);
         }
-        let (sealed, bundle) = match (claim.state, claim.sealed) {
+        let (sealed, Opened { listing, bundle }) = match (claim.state, claim.sealed) {
             (State::Done, _) => {
                 return Err(TransactionError::ReleaseDeleted(subject.tag.clone()).into());
             }
             (State::Claimed, _) | (_, None) => self.seal(kind, holding).await?,
-            (_, Some(sealed)) => adopt(kind, sealed).await?,
+            (_, Some(sealed)) => adopt(kind, &sealed).await.map(|opened| (sealed, opened))?,
         };
         // Once the patch may have been sent, the only way is forward.
         let bundle = bundle.filter(|_| claim.state != State::Publishing);
@@ -75,14 +74,14 @@ impl Transaction<'_> {
             kind.clear().await?;
         }
         let g10 = async {
-            let checked = attempt.check_draft(draft).await.or_hint(abandon_hint(&subject.tag))?;
+            let checked = attempt.check_draft(draft).await.or_hint(abandon_hint(subject))?;
             self.check_host(subject, &attempt.sealed.listing.target, overrides).await?;
             require_predecessor().await.map(|()| checked)
         };
         let checked = g10.await.gate(Gate::Draft)?;
         match goal {
             Goal::Draft => Ok(checked),
-            Goal::Public => attempt.patch(draft).await,
+            Goal::Public => attempt.patch(draft, listing.latest).await,
         }
     }
 
@@ -105,7 +104,7 @@ impl Transaction<'_> {
         &self,
         kind: &dyn Kind,
         holding: &Holding,
-    ) -> Result<(Sealed, Option<Bundle>)> {
+    ) -> Result<(Sealed, Opened)> {
         let contents = kind.assemble(holding.holder_id()).await?;
         let g9 = async {
             if contents.assets.len() > MAX_ASSETS {
@@ -122,8 +121,8 @@ impl Transaction<'_> {
                 .try_for_each(|(name, measure)| check_size(name, measure.size))?;
             kind.open(&contents).await
         };
-        let Opened { listing, bundle } = g9.await.gate(Gate::Bundle)?;
-        let sealed = Sealed { listing, contents };
+        let opened = g9.await.gate(Gate::Bundle)?;
+        let sealed = Sealed { listing: opened.listing.clone(), contents };
 
         let seal = Seal { holding, sealed: &sealed };
         if holding.is_shared() {
@@ -134,34 +133,36 @@ impl Transaction<'_> {
             };
             self.job(kind.subject()).ensure(&format!("seal/{seal_id}"), &seal, &input).await?;
         } else {
-            // With no claim, runs agree on a marker by deriving it from the bytes.
-            let seal_id = Canonical::of(&sealed.contents.assets)?.digest().to_string();
+            let seal_id = derived_seal_id(&sealed.contents)?;
             holding.update(|claim| claim.seal_id.clone_from(&seal_id)).await?;
             seal.store().await?;
         }
-        Ok((sealed, bundle))
+        Ok((sealed, opened))
     }
 }
 
+/// With no claim, runs agree on a marker by deriving it from the bytes.
+pub(super) fn derived_seal_id(contents: &Contents) -> Result<String> {
+    Ok(Canonical::of(&contents.assets)?.digest().to_string())
+}
+
 /// Rule 2: the claim is not trusted. Its bundle must pass G9, and be what this run was asked for.
-async fn adopt(kind: &dyn Kind, sealed: Sealed) -> Result<(Sealed, Option<Bundle>)> {
-    let tag = &kind.subject().tag;
+pub(super) async fn adopt(kind: &dyn Kind, sealed: &Sealed) -> Result<Opened> {
+    let subject = kind.subject();
     let open = async {
-        let (Opened { listing: ours, bundle }, theirs) =
-            (kind.open(&sealed.contents).await?, &sealed.listing);
-        same("the target", &ours.target, &theirs.target)?;
-        same_listing(&ours, &theirs.title, &theirs.notes, theirs.prerelease)?;
-        same("being the latest", &ours.latest, &theirs.latest)?;
-        Ok::<_, crate::Error>(bundle)
+        let (ours, theirs) = (kind.open(&sealed.contents).await?, &sealed.listing);
+        same("the target", &ours.listing.target, &theirs.target)?;
+        same_listing(&ours.listing, &theirs.title, &theirs.notes, theirs.prerelease)?;
+        Ok::<_, crate::Error>(ours)
     };
     match open.await {
-        Ok(bundle) => Ok((sealed, bundle)),
+        Ok(opened) => Ok(opened),
         Err(error) if error.gate() == Some(Gate::Bundle) => {
-            Err(error).about("the bundle in the claim").or_hint(abandon_hint(tag))
+            Err(error).about("the bundle in the claim").or_hint(abandon_hint(subject))
         }
         Err(error) if error.is_refusal() => {
-            Err(error.recast(conflict("SEALED_DIFFERENTLY").hint(abandon_hint(tag))))
-                .about(format!("{tag} is already sealed with other contents"))
+            Err(error.recast(conflict("SEALED_DIFFERENTLY").hint(abandon_hint(subject))))
+                .about(format!("{subject} is already sealed with other contents"))
         }
         Err(error) => Err(error),
     }
@@ -175,12 +176,16 @@ fn same_listing(
 ) -> Result<(), Mismatch> {
     same("the title", expected.title.as_str(), title)?;
     same("being a prerelease", &expected.prerelease, &prerelease)?;
-    // A host may change line endings, and trim the end.
-    if expected.notes.trim().lines().eq(notes.trim().lines()) {
+    same_notes(&expected.notes, notes)
+}
+
+/// A host may change line endings, and trim the end.
+pub(crate) fn same_notes(expected: &str, notes: &str) -> Result<(), Mismatch> {
+    if expected.trim().lines().eq(notes.trim().lines()) {
         return Ok(());
     }
     let excerpt = |notes: &str| format!("{:?}", format!("{notes:.400}"));
-    Err(Mismatch::new("the text of the notes", excerpt(&expected.notes), excerpt(notes)))
+    Err(Mismatch::new("the text of the notes", excerpt(expected), excerpt(notes)))
 }
 
 impl Attempt<'_> {
@@ -205,7 +210,7 @@ impl Attempt<'_> {
             tag: tag.clone(),
             commit: self.sealed.listing.target.clone(),
         };
-        let effect = CreateTag(self.transaction);
+        let effect = CreateTag(self.transaction, self.subject);
         if effect.lookup(&input).await?.is_none() {
             self.ensure("tag", &effect, &input).await?;
         }
@@ -215,7 +220,7 @@ impl Attempt<'_> {
     /// The part of G10 that is about the draft itself.
     pub(super) async fn check_draft(&self, id: u64) -> Result<Release> {
         let (host, Subject { repository, tag, .. }) = (self.transaction.host, self.subject);
-        let gone = || TransactionError::DraftGone { tag: tag.clone(), id };
+        let gone = || TransactionError::DraftGone { subject: self.subject.clone(), id };
         let draft = host.release(repository, id).await?.ok_or_else(gone)?;
         if !draft.draft {
             // An earlier run's patch has arrived late, so it is for G11 to decide.
@@ -254,7 +259,8 @@ impl Attempt<'_> {
         Ok(draft)
     }
 
-    async fn patch(&self, id: u64) -> Result<Release> {
+    /// `wants_latest` is this run's own view, since the claim's may be outdated or forged.
+    async fn patch(&self, id: u64, wants_latest: bool) -> Result<Release> {
         let Self { transaction, subject, holding, .. } = self;
         holding.update(|claim| claim.state = State::Publishing).await?;
         let input = PublishInput {
@@ -263,7 +269,7 @@ impl Attempt<'_> {
             tag: subject.tag.clone(),
             id,
         };
-        let effect = Publish(self);
+        let effect = Publish { attempt: self, wants_latest };
         self.ensure("publish", &effect, &input).await?;
         let what = format!("the public release {}", subject.tag);
         Ok(transaction
@@ -315,7 +321,7 @@ impl Effect for Seal<'_> {
     }
 }
 
-struct CreateTag<'a>(&'a Transaction<'a>);
+struct CreateTag<'a>(&'a Transaction<'a>, &'a Subject);
 
 #[derive(Serialize, Deserialize)]
 struct TagInput {
@@ -341,8 +347,10 @@ impl Effect for CreateTag<'_> {
             &found.commit,
         ) {
             Ok(()) => Ok(Some(Made {})),
-            Err(moved) => Err(crate::Error::from(moved)
-                .recast(conflict("TAG_TAKEN").hint(abandon_hint(&input.tag)))),
+            Err(moved) => {
+                Err(crate::Error::from(moved)
+                    .recast(conflict("TAG_TAKEN").hint(abandon_hint(self.1))))
+            }
         }
     }
 
@@ -364,7 +372,10 @@ impl Effect for CreateTag<'_> {
     }
 }
 
-struct Publish<'a>(&'a Attempt<'a>);
+struct Publish<'a> {
+    attempt: &'a Attempt<'a>,
+    wants_latest: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 struct PublishInput {
@@ -377,7 +388,7 @@ struct PublishInput {
 impl Publish<'_> {
     async fn public(&self, input: &PublishInput) -> Result<Option<Release>> {
         Ok(self
-            .0
+            .attempt
             .transaction
             .host
             .release(&input.repository, input.id)
@@ -397,9 +408,10 @@ impl Effect for Publish<'_> {
     }
 
     async fn perform(&self, input: &PublishInput) -> Result<Made> {
-        let Attempt { transaction, holding, sealed, .. } = self.0;
-        let tag = input.tag.clone();
-        match transaction.host.publish(&input.repository, input.id, &tag, &sealed.listing).await? {
+        let Attempt { transaction, kind, subject, holding, sealed } = self.attempt;
+        let latest = self.wants_latest && kind.may_be_latest().await?;
+        let (tag, listing) = (input.tag.clone(), Listing { latest, ..sealed.listing.clone() });
+        match transaction.host.publish(&input.repository, input.id, &tag, &listing).await? {
             Publication::Accepted => Ok(Made {}),
             Publication::Rejected(reason) => {
                 Ok(self.lookup(input).await?.ok_or(TransactionError::Rejected { tag, reason })?)
@@ -407,7 +419,7 @@ impl Effect for Publish<'_> {
             Publication::TagSpent => {
                 // This is what lets `abandon` leave the state `publishing` (rule 7).
                 holding.update(|claim| claim.tag_spent = true).await?;
-                Err(TransactionError::TagSpent(tag).into())
+                Err(TransactionError::TagSpent((*subject).clone()).into())
             }
         }
     }

@@ -30,7 +30,7 @@ impl Attempt<'_> {
             }
             transaction.require_push_access(subject).await?;
             if claim.state == State::Publishing {
-                return Err(TransactionError::DraftGone { tag: subject.tag.clone(), id }.into());
+                return Err(TransactionError::DraftGone { subject: (*subject).clone(), id }.into());
             }
             // Someone deleted it. A new seal id gives the next draft a new marker, so that no
             // earlier holder can take it for a stray of this one.
@@ -79,11 +79,7 @@ impl Attempt<'_> {
 
     /// The listing while the release is a draft. Publishing drops the marker.
     pub(super) async fn marked_listing(&self) -> Result<Listing> {
-        let listing = &self.sealed.listing;
-        Ok(Listing {
-            notes: format!("{}\n\n{}", listing.notes.trim_end(), self.marker().await?),
-            ..listing.clone()
-        })
+        Ok(with_marker(&self.sealed.listing, &self.marker().await?))
     }
 
     pub(super) async fn delete_stray_drafts(&self, pinned: u64) -> Result<()> {
@@ -110,6 +106,10 @@ impl Attempt<'_> {
 }
 
 const DRAFT: &str = "draft";
+
+pub(super) fn with_marker(listing: &Listing, marker: &str) -> Listing {
+    Listing { notes: format!("{}\n\n{marker}", listing.notes.trim_end()), ..listing.clone() }
+}
 
 fn is_marked(draft: &Release) -> bool {
     draft.notes.contains(OperationId::MARKER_START)

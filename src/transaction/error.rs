@@ -1,3 +1,4 @@
+use super::Subject;
 use crate::{
     documents::{Repository, Sha256, Tag},
     error::{Diagnosis, Diagnostic, conflict, refused, unavailable, usage},
@@ -7,6 +8,8 @@ use crate::{
 pub(crate) enum TransactionError {
     #[error("{0} does not have immutable releases enabled")]
     Mutable(Repository),
+    #[error("{} did not lock {}, so it was made a draft again", .0.repository, .0.tag)]
+    NotLocked(Subject),
     #[error("there is no blob store, so there are no claims, pointers or staging")]
     NoStore,
     #[error("this run lost its claim on {0}: another took over, or the publication was abandoned")]
@@ -16,25 +19,33 @@ pub(crate) enum TransactionError {
     )]
     LegacyClaim { tag: Tag, run_id: String },
     #[error("{name} holds {found}, and the release was sealed to replace {expected}")]
-    PointerMoved { tag: Tag, name: String, expected: String, found: String, is_public: bool },
+    PointerMoved {
+        subject: Subject,
+        name: String,
+        expected: String,
+        found: String,
+        is_public: bool,
+    },
     #[error("{name} names {current}, which is later than {tag}; a pointer never moves back")]
     Superseded { tag: Tag, name: String, current: String },
     #[error("{name} has not reached {tag}")]
     PointerBehind { tag: Tag, name: String },
-    #[error("the draft {id} of {tag} is gone")]
-    DraftGone { tag: Tag, id: u64 },
+    #[error("the draft {id} of {subject} is gone")]
+    DraftGone { subject: Subject, id: u64 },
     #[error("{repository} has no draft and no release with the tag {tag}")]
     NotStaged { repository: Repository, tag: Tag },
     #[error("{tag} can have only one draft, and has {found}")]
     OtherDrafts { tag: Tag, found: String },
-    #[error("the draft of {tag} holds another {name}: expected sha256 {expected}, found {found}")]
-    AssetTaken { tag: Tag, name: String, expected: Sha256, found: Sha256 },
+    #[error(
+        "the draft of {subject} holds another {name}: expected sha256 {expected}, found {found}"
+    )]
+    AssetTaken { subject: Subject, name: String, expected: Sha256, found: Sha256 },
     #[error("the host would not publish {tag}: {reason}")]
     Rejected { tag: Tag, reason: String },
     #[error(
         "the tag {0} was once used by an immutable release, so it can never be published again"
     )]
-    TagSpent(Tag),
+    TagSpent(Subject),
     #[error("{0} was published and has since been deleted")]
     ReleaseDeleted(Tag),
     #[error("{repository} has no public release {tag}")]
@@ -53,8 +64,9 @@ pub(crate) enum TransactionError {
     StagingReplaced(String),
 }
 
-pub(super) fn abandon_hint(tag: &Tag) -> String {
-    format!("give this attempt up with `lexops abandon --tag {tag}`, then publish again")
+pub(super) fn abandon_hint(subject: &Subject) -> String {
+    let selector = subject.selector();
+    format!("give this attempt up with `lexops abandon --tag {selector}`, then publish again")
 }
 
 impl Diagnostic for TransactionError {
@@ -62,6 +74,9 @@ impl Diagnostic for TransactionError {
         match self {
             Self::Mutable(_) => refused("RELEASES_MUTABLE")
                 .hint("enable release immutability in the repository's settings"),
+            Self::NotLocked(_) => refused("RELEASES_MUTABLE").hint(
+                "enable release immutability in the repository's settings, then run the same command again",
+            ),
             Self::NoStore => usage("NO_BLOB_STORE").hint("set `blobs.kind` in lexops.toml"),
             Self::ClaimLost(_) => conflict("CLAIM_LOST").hint(
                 "`lexops status` shows where it stands; running the same command again is safe",
@@ -69,34 +84,34 @@ impl Diagnostic for TransactionError {
             Self::LegacyClaim { run_id, .. } => conflict("LEGACY_CLAIM").hint(format!(
                 "make sure that run has ended, then publish with --take-over {run_id:.40}"
             )),
-            Self::PointerMoved { tag, is_public: false, .. } => {
-                conflict("POINTER_MOVED").hint(abandon_hint(tag))
+            Self::PointerMoved { subject, is_public: false, .. } => {
+                conflict("POINTER_MOVED").hint(abandon_hint(subject))
             }
-            Self::PointerMoved { tag, is_public: true, .. } => conflict("POINTER_MOVED").hint(
-                format!("the release is public; point at it with `lexops pointer advance {tag}`"),
+            Self::PointerMoved { subject, is_public: true, .. } => conflict("POINTER_MOVED").hint(
+                format!("the release is public; point at it with `lexops pointer advance {}`", subject.selector()),
             ),
             Self::Superseded { .. } => refused("POINTER_AHEAD"),
             Self::PointerBehind { tag, .. } => {
                 refused("POINTER_BEHIND").hint(format!("lexops pointer advance {tag}"))
             }
-            Self::DraftGone { tag, .. } => conflict("DRAFT_GONE").hint(abandon_hint(tag)),
+            Self::DraftGone { subject, .. } => conflict("DRAFT_GONE").hint(abandon_hint(subject)),
             Self::NotStaged { .. } => {
                 refused("DRAFT_MISSING").hint("`lexops stage evaluation` makes the draft")
             }
             Self::OtherDrafts { .. } => {
                 conflict("DRAFT_AMBIGUOUS").hint("delete each one that is not wanted, at its host")
             }
-            Self::AssetTaken { tag, .. } => conflict("ASSET_TAKEN").hint(abandon_hint(tag)),
+            Self::AssetTaken { subject, .. } => conflict("ASSET_TAKEN").hint(abandon_hint(subject)),
             Self::Rejected { .. } => conflict("PUBLICATION_REJECTED")
                 .hint("mend the cause, then run the same command again"),
-            Self::TagSpent(tag) => conflict("TAG_SPENT").hint(format!(
-                "run `lexops abandon --tag {tag}`, then publish under a new tag or ticket"
+            Self::TagSpent(subject) => conflict("TAG_SPENT").hint(format!(
+                "run `lexops abandon --tag {}`, then publish under a new tag or ticket", subject.selector()
             )),
             Self::ReleaseDeleted(_) => {
                 conflict("TAG_SPENT").hint("its tag is spent; publish under a new tag or ticket")
             }
             Self::NotPublic { .. } => {
-                refused("RELEASE_MISSING").hint("`lexops status` shows what is published")
+                refused("RELEASE_MISSING").hint("check the tag and the repository; a draft is not public")
             }
             Self::NotVisible(_) => unavailable("NOT_VISIBLE"),
             Self::TooLate { .. } => conflict("TOO_LATE_TO_ABANDON")

@@ -164,16 +164,25 @@ impl Reader<'_> {
         locked.contents.assets[name].require(&sink.measure()).about(name)
     }
 
-    /// The flag may come a moment after the patch.
     async fn await_lock(&self, repository: &Repository, release: Release) -> Result<Release> {
+        let locked = self.locked_within(&self.retry.briefly(), repository, &release).await?;
+        Ok(locked.ok_or_else(|| Mismatch::new("being immutable", true, false))?)
+    }
+
+    /// The release, once the host says that it is immutable. That may come a moment after the patch.
+    pub(super) async fn locked_within(
+        &self,
+        patience: &Retry,
+        repository: &Repository,
+        release: &Release,
+    ) -> Result<Option<Release>> {
         if release.immutable {
-            return Ok(release);
+            return Ok(Some(release.clone()));
         }
         let read = || async {
             Ok(self.host.release(repository, release.id).await?.filter(|release| release.immutable))
         };
-        let locked = self.retry.briefly().until_visible("the release's lock", read).await?;
-        Ok(locked.ok_or_else(|| Mismatch::new("being immutable", true, false))?)
+        patience.until_visible("the release's lock", read).await
     }
 
     /// Tags on one commit share their attestations, so ours is the one that names our tag.

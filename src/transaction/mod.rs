@@ -9,7 +9,7 @@
 //! |  claim.rs |      converge.rs             | read_back.rs | pointer.rs
 //! ```
 //!
-//! The gates (G1 to G11) and rules (1 to 11) that comments cite are in `docs/publication.md`.
+//! The gates (G1 to G11) and rules (1 to 12) that comments cite are in `docs/publication.md`.
 
 mod abandon;
 mod claim;
@@ -19,27 +19,31 @@ mod drafts;
 mod error;
 mod locked;
 mod pointer;
+mod preview;
 mod read_back;
 mod staged;
+mod subject;
+mod unlocked;
 mod uploads;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub(crate) use abandon::Abandoned;
 use async_trait::async_trait;
-pub(crate) use claim::read_claims;
+pub(crate) use claim::{FoundClaim, StoredState, read_claims};
 use converge::Goal;
+pub(crate) use converge::same_notes;
 pub(crate) use error::TransactionError;
 pub(crate) use locked::{LockedRelease, Reader};
 pub(crate) use pointer::{Advanced, CurrentPointer, Lineage, Mandate, Relation};
+pub(crate) use preview::{Movement, Preview};
 pub(crate) use read_back::{AttestedRelease, ReadBack, VerifiedRelease};
+pub(crate) use subject::Subject;
 
 use crate::{
     documents::{
-        AssetName, Commit, Measure, Repository, Tag,
-        claim::{self as claims, Contents, Listing},
-        dataset_layout,
-        index_layout::IndexId,
+        AssetName, Commit, Measure,
+        claim::{Contents, Listing},
     },
     effects::{Effects, Job},
     error::{Context, Error, Gate, Result, conflict, same},
@@ -50,10 +54,7 @@ use crate::{
         retry::Retry,
     },
     shutdown::Shutdown,
-    verify::{
-        Keys,
-        bundle::{Bundle, Detail},
-    },
+    verify::{Keys, bundle::Bundle},
 };
 
 /// One kind of release: its own gates, and where its bytes come from.
@@ -67,8 +68,8 @@ pub(crate) trait Kind: Sync {
     /// The cheap gates, which every run that might write must pass. Gives those that it checked.
     async fn admit(&self) -> Result<Vec<Gate>>;
 
-    /// The other gates that precede signing, for a dry run. Gives those that it checked.
-    async fn rehearse(&self) -> Result<Vec<Gate>>;
+    /// The other gates that precede signing, for a dry run.
+    async fn rehearse(&self) -> Result<Preview>;
 
     /// Runs those gates and signs. This happens at most once for a seal.
     async fn assemble(&self, holder_id: &str) -> Result<Contents>;
@@ -88,6 +89,12 @@ pub(crate) trait Kind: Sync {
     async fn clear(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Asked just before a release whose listing says `latest` is made public, which may be long
+    /// after it was sealed.
+    async fn may_be_latest(&self) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 /// A kind whose assets a signed manifest lists, and which a pointer can name.
@@ -98,6 +105,11 @@ pub(crate) trait SignedKind: Kind {
 
     /// Requires that a bundle is the one that this run was asked to publish.
     async fn compare(&self, bundle: &Bundle) -> Result<()>;
+
+    /// The same for what the host shows of a public release, which is not signed.
+    fn compare_listing(&self, _public: &Release) -> Result<()> {
+        Ok(())
+    }
 
     fn listing(&self, bundle: &Bundle) -> Result<Listing>;
 }
@@ -114,97 +126,6 @@ impl Opened {
         let bundle = Bundle::check(contents, kind.keys()).gate(Gate::Bundle)?;
         kind.compare(&bundle).await?;
         Ok(Self { listing: kind.listing(&bundle)?, bundle: Some(bundle) })
-    }
-}
-
-/// Which release a transaction is about.
-#[derive(Clone, Debug)]
-pub(crate) struct Subject {
-    pub(crate) repository: Repository,
-    pub(crate) tag: Tag,
-    claim_blob: String,
-    /// Without one, every run must arrive at the same bytes by itself.
-    has_claim: bool,
-    workflow_id: String,
-    /// Readers of an index resolve its tag in one step, so it may not be annotated.
-    needs_lightweight_tag: bool,
-    /// Its draft holds files that exist nowhere else, so giving an attempt up leaves it.
-    is_staged_as_draft: bool,
-}
-
-impl Subject {
-    /// Where the claims of releases of files lie. No publisher's id starts with an underscore.
-    pub(crate) const FILES_FOLDER: &str = "_files";
-    pub(crate) const EVALUATIONS_FOLDER: &str = "_evaluations";
-
-    pub(crate) fn index(repository: &Repository, id: &IndexId) -> Self {
-        Self {
-            repository: repository.clone(),
-            tag: id.tag(),
-            claim_blob: id.claim_blob(),
-            has_claim: true,
-            workflow_id: format!("publish/{}/{}", id.publisher, id.ticket),
-            needs_lightweight_tag: true,
-            is_staged_as_draft: false,
-        }
-    }
-
-    pub(crate) fn files(repository: &Repository, tag: &Tag) -> Self {
-        Self {
-            repository: repository.clone(),
-            tag: tag.clone(),
-            claim_blob: format!("{}{}/{repository}/{tag}.json", claims::PREFIX, Self::FILES_FOLDER),
-            has_claim: true,
-            workflow_id: format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_")),
-            needs_lightweight_tag: false,
-            is_staged_as_draft: false,
-        }
-    }
-
-    pub(crate) fn dataset(repository: &Repository, articles: &Commit) -> Self {
-        let subject = Self::files(repository, &dataset_layout::tag(articles));
-        Self { workflow_id: format!("publish/dataset/{articles}"), has_claim: false, ..subject }
-    }
-
-    pub(crate) fn evaluation(repository: &Repository, tag: &Tag) -> Self {
-        let folder = Self::EVALUATIONS_FOLDER;
-        Self {
-            claim_blob: format!("{}{folder}/{repository}/{tag}.json", claims::PREFIX),
-            workflow_id: format!("publish/evaluation/{tag}"),
-            needs_lightweight_tag: true,
-            is_staged_as_draft: true,
-            ..Self::files(repository, tag)
-        }
-    }
-
-    /// Even a claim that cannot be parsed says by its name which release it is about.
-    fn tag_of_claim(blob: &str) -> Option<String> {
-        let (folder, rest) =
-            blob.strip_prefix(claims::PREFIX)?.strip_suffix(".json")?.split_once('/')?;
-        match folder {
-            Self::FILES_FOLDER | Self::EVALUATIONS_FOLDER => {
-                rest.splitn(3, '/').nth(2).map(str::to_owned)
-            }
-            publisher => Some(
-                IndexId { publisher: publisher.parse().ok()?, ticket: rest.parse().ok()? }
-                    .tag()
-                    .to_string(),
-            ),
-        }
-    }
-
-    fn named(repository: &Repository, tag: &Tag) -> Self {
-        match IndexId::from_tag(tag.as_str()) {
-            Some(id) => Self::index(repository, &id),
-            None => Self::files(repository, tag),
-        }
-    }
-
-    fn of(bundle: &Bundle) -> Self {
-        match &bundle.detail {
-            Detail::Index(index) => Self::index(&bundle.repository, &index.receipt.id()),
-            Detail::Files(_) => Self::files(&bundle.repository, &bundle.tag),
-        }
     }
 }
 
@@ -235,12 +156,6 @@ pub(crate) struct Transaction<'a> {
     pub(crate) settings: TransactionSettings,
 }
 
-/// What a dry run found.
-pub(crate) enum Rehearsal {
-    Passed(Vec<Gate>),
-    AlreadyPublic(Box<VerifiedRelease>),
-}
-
 impl Transaction<'_> {
     /// Takes a release from wherever it stands to public and verified.
     pub(crate) async fn publish(
@@ -251,32 +166,6 @@ impl Transaction<'_> {
         let verified = self.verify_ours(kind, self.ensure_public(kind, overrides).await?).await?;
         self.delete_leftover_drafts(kind.subject(), verified.release.id).await?;
         Ok(verified)
-    }
-
-    /// Runs the gates that precede signing, and changes nothing.
-    pub(crate) async fn dry_run(
-        &self,
-        kind: &dyn SignedKind,
-        overrides: &Overrides,
-    ) -> Result<Rehearsal> {
-        Ok(match self.public(kind.subject()).await? {
-            Some(release) => {
-                Rehearsal::AlreadyPublic(Box::new(self.verify_ours(kind, release).await?))
-            }
-            None => Rehearsal::Passed(self.rehearse(kind, overrides).await?),
-        })
-    }
-
-    /// The dry run of a release that is not public. Gives the gates that passed.
-    pub(crate) async fn rehearse(
-        &self,
-        kind: &dyn Kind,
-        overrides: &Overrides,
-    ) -> Result<Vec<Gate>> {
-        self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
-        let mut passed = [vec![Gate::Host], kind.admit().await?, kind.rehearse().await?].concat();
-        passed.sort();
-        Ok(passed)
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {
@@ -297,16 +186,21 @@ impl Transaction<'_> {
         kind: &dyn Kind,
         overrides: &Overrides,
     ) -> Result<Release> {
-        if let Some(release) = self.public(kind.subject()).await? {
+        let subject = kind.subject();
+        if let Some(release) = self.public(subject).await?
+            && let Some(release) = self.keep_if_locked(kind, release).await?
+        {
             return Ok(release);
         }
-        match self.make_public(kind, overrides).await {
-            Ok(release) => Ok(release),
+        let release = match self.make_public(kind, overrides).await {
+            Ok(release) => release,
             // Whatever stopped this run, another may have finished the work meanwhile.
             Err(error) => {
-                self.finished_elsewhere(kind.subject(), &error).await.ok().flatten().ok_or(error)
+                self.finished_elsewhere(subject, &error).await.ok().flatten().ok_or(error)?
             }
-        }
+        };
+        let kept = self.keep_if_locked(kind, release).await?;
+        kept.ok_or_else(|| TransactionError::NotLocked(subject.clone())).gate(Gate::Public)
     }
 
     async fn finished_elsewhere(
@@ -367,7 +261,7 @@ impl Transaction<'_> {
             verified => verified.or_hint(format!(
                 "if the fault is in the release, it cannot be mended: delete it at its host, run \
                  `lexops abandon --tag {}`, and publish under a new tag or ticket",
-                subject.tag
+                subject.selector()
             )),
         }?;
         match kind
@@ -376,7 +270,7 @@ impl Transaction<'_> {
             .about(format!("{} is already public with other contents", subject.tag))
         {
             Err(error) if error.is_refusal() => Err(error.recast(taken())),
-            compared => compared.map(|()| verified),
+            compared => compared.and(kind.compare_listing(&verified.release)).map(|()| verified),
         }
     }
 
@@ -403,11 +297,11 @@ impl Transaction<'_> {
             .or_hint("lexops never moves a tag; delete it if it is a mistake")
     }
 
-    fn job(&self, subject: &Subject) -> Job<'_> {
+    pub(crate) fn job(&self, subject: &Subject) -> Job<'_> {
         self.effects.job(subject.workflow_id.clone())
     }
 
-    fn store(&self) -> Result<&dyn BlobStore, TransactionError> {
-        self.blobs.as_deref().ok_or(TransactionError::NoStore)
+    fn store(&self) -> Result<&dyn BlobStore> {
+        Ok(self.blobs.as_deref().ok_or(TransactionError::NoStore)?)
     }
 }

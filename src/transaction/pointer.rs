@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Subject, Transaction, TransactionError, VerifiedRelease};
 use crate::{
-    documents::{Document, ETag, Pointer, PublisherId, Sha256, claim::State},
+    documents::{Document, ETag, Pointer, PublisherId, Sha256, Tag, claim::State},
     effects::{Effect, Made},
     error::{Context, Gate, Result, Status, conflict},
     services::{
@@ -40,16 +40,22 @@ impl CurrentPointer {
         Pointer::parse(&self.bytes)
     }
 
-    /// The tag that it names, or failing that its digest.
+    /// The tag that it says that it names.
+    pub(crate) fn tag(&self) -> Option<Tag> {
+        Some(self.parse().ok()?.release()?.1.clone())
+    }
+
+    /// That tag, or failing that its digest.
     pub(crate) fn describe(&self) -> String {
-        let tag = self.parse().ok().and_then(|pointer| Some(pointer.release()?.1.to_string()));
-        tag.unwrap_or_else(|| format!("the pointer {}", self.sha256))
+        self.tag().map_or_else(|| format!("the pointer {}", self.sha256), |tag| tag.to_string())
     }
 }
 
 /// Where the release that a pointer names stands, seen from ours.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Relation {
+    /// Ours replaces it, whichever pointer ours was sealed to replace.
+    LowerVersion,
     Earlier,
     Later,
     /// Neither follows the other.
@@ -66,7 +72,7 @@ pub(crate) trait Lineage: Sync {
 /// Which pointers may be replaced.
 #[derive(Clone, Copy)]
 pub(crate) enum Mandate {
-    /// Only the one that the release was sealed to replace.
+    /// Only the one that the release was sealed to replace, or one that names a lower version.
     Predecessor,
     /// Any that passes G5, and one that a person names by its digest.
     Operator { replace: Option<Sha256> },
@@ -78,6 +84,16 @@ pub(crate) enum Advanced {
     Moved,
     AlreadyCurrent,
     Superseded { by: String },
+}
+
+/// What a pointer that passes G5 means for a release.
+enum Standing {
+    /// It is at the release, or past it.
+    Reached(Advanced),
+    /// The release may replace it.
+    Outranked,
+    /// Only a person's `pointer advance` may replace it.
+    Diverged,
 }
 
 impl Transaction<'_> {
@@ -141,8 +157,8 @@ impl Transaction<'_> {
         }
     }
 
-    /// Nothing when the pointer is to be swapped.
-    async fn decide(
+    /// Says why the pointer stays, or nothing when it is to be swapped.
+    pub(super) async fn decide(
         &self,
         bundle: &Bundle,
         current: Option<&CurrentPointer>,
@@ -150,28 +166,37 @@ impl Transaction<'_> {
         mandate: Mandate,
     ) -> Result<Option<Advanced>> {
         let digest = current.map(|current| current.sha256);
-        if digest == bundle.predecessor {
-            return Ok(None);
-        }
-        let reached = match current {
-            Some(current) => self.reached(bundle, current, lineage).await.gate(Gate::Lineage),
-            None => Ok(None),
+        let standing = match (bundle.behind(), current) {
+            (Some(higher), _) => {
+                let by = current.map_or_else(|| higher.to_string(), CurrentPointer::describe);
+                Ok(Standing::Reached(Advanced::Superseded { by }))
+            }
+            _ if digest == bundle.predecessor && bundle.outranked_by().is_none() => {
+                return Ok(None);
+            }
+            (None, Some(current)) => {
+                self.standing(bundle, current, lineage).await.gate(Gate::Lineage)
+            }
+            (None, None) => Ok(Standing::Diverged),
         };
-        match (reached, mandate) {
+        match (standing, mandate) {
             (Err(error), _) if error.status() != Status::Refused => Err(error),
-            (Ok(Some(Advanced::Superseded { by })), Mandate::Operator { .. }) => {
+            (Ok(Standing::Reached(Advanced::Superseded { by })), Mandate::Operator { .. }) => {
+                // Nothing is left to do for this release, so `status` must not go on asking for it.
+                self.mark_done(&Subject::of(bundle)).await?;
                 let name = Pointer::blob_name(bundle.pointer.owner());
                 Err(TransactionError::Superseded { tag: bundle.tag.clone(), name, current: by })
                     .gate(Gate::Lineage)
             }
-            (Ok(Some(settled)), _) => Ok(Some(settled)),
+            (Ok(Standing::Reached(settled)), _) => Ok(Some(settled)),
+            (Ok(Standing::Outranked), _) => Ok(None),
             (_, Mandate::Predecessor) => Err(moved(bundle, current, true).into()),
             (Err(error), Mandate::Operator { replace })
                 if replace == digest && error.code() == Self::UNAUTHENTIC =>
             {
                 Ok(None)
             }
-            (reached, Mandate::Operator { .. }) => reached,
+            (standing, Mandate::Operator { .. }) => standing.map(|_| None),
         }
     }
 
@@ -184,7 +209,7 @@ impl Transaction<'_> {
         let Some(current) = current else { return Ok(false) };
         match self.reached(bundle, &current, lineage).await {
             Err(error) if error.is_refusal() => Ok(false),
-            reached => reached.map(|reached| reached.is_some()),
+            reached => reached,
         }
     }
 
@@ -194,23 +219,33 @@ impl Transaction<'_> {
         bundle: &Bundle,
         current: &CurrentPointer,
         lineage: &dyn Lineage,
-    ) -> Result<Option<Advanced>> {
+    ) -> Result<bool> {
+        Ok(matches!(self.standing(bundle, current, lineage).await?, Standing::Reached(_)))
+    }
+
+    async fn standing(
+        &self,
+        bundle: &Bundle,
+        current: &CurrentPointer,
+        lineage: &dyn Lineage,
+    ) -> Result<Standing> {
         let settled = |at: &CurrentPointer| match at.bytes == bundle.pointer.to_bytes() {
             true => Advanced::AlreadyCurrent,
             false => Advanced::Superseded { by: at.describe() },
         };
         if settled(current) == Advanced::AlreadyCurrent {
-            return Ok(Some(Advanced::AlreadyCurrent));
+            return Ok(Standing::Reached(Advanced::AlreadyCurrent));
         }
         Ok(match lineage.relate(current, bundle).await? {
-            Relation::Later => Some(settled(current)),
+            Relation::Later => Standing::Reached(settled(current)),
             // If the pointer has named ours before, naming it again would be a step back. It may
             // have come to name ours only since it was read.
             Relation::Sibling if self.is_done(&Subject::of(bundle)).await? => {
                 let latest = CurrentPointer::read(self.store()?, bundle.pointer.owner()).await?;
-                Some(settled(latest.as_ref().unwrap_or(current)))
+                Standing::Reached(settled(latest.as_ref().unwrap_or(current)))
             }
-            Relation::Earlier | Relation::Sibling => None,
+            Relation::LowerVersion => Standing::Outranked,
+            Relation::Earlier | Relation::Sibling => Standing::Diverged,
         })
     }
 
@@ -218,11 +253,16 @@ impl Transaction<'_> {
         Ok(self.current_claim(subject).await?.is_some_and(|claim| claim.state == State::Done))
     }
 
-    /// Rule 6: a release is not made public once the pointer that it follows is gone.
+    /// Rule 6: a release is not made public once the pointer that it follows is gone, unless their
+    /// versions say which of it and the new current release belongs in the channel.
     pub(super) async fn require_predecessor(&self, bundle: &Bundle) -> Result<()> {
         let Some(blobs) = self.blobs.as_deref() else { return Ok(()) };
         let current = CurrentPointer::read(blobs, bundle.pointer.owner()).await?;
-        if current.as_ref().map(|current| current.sha256) == bundle.predecessor {
+        let is_ranked = |tag: Tag| bundle.files().is_ok() && bundle.tag.rank(&tag).is_some();
+        if current.as_ref().map(|current| current.sha256) == bundle.predecessor
+            || bundle.behind().is_some()
+            || current.as_ref().and_then(CurrentPointer::tag).is_some_and(is_ranked)
+        {
             return Ok(());
         }
         Err(moved(bundle, current.as_ref(), false).into())
@@ -231,7 +271,7 @@ impl Transaction<'_> {
 
 fn moved(bundle: &Bundle, current: Option<&CurrentPointer>, is_public: bool) -> TransactionError {
     TransactionError::PointerMoved {
-        tag: bundle.tag.clone(),
+        subject: Subject::of(bundle),
         name: Pointer::blob_name(bundle.pointer.owner()),
         expected: bundle
             .predecessor

@@ -121,9 +121,7 @@ fn check_place(
     bundle: &Bundle,
     LockedRelease { repository, tag, tagged, .. }: &LockedRelease,
 ) -> Result<(), Mismatch> {
-    if !bundle.repository.as_str().eq_ignore_ascii_case(repository.as_str()) {
-        return Err(Mismatch::new("the signed repository", repository, &bundle.repository));
-    }
+    same("the signed repository", repository, &bundle.repository)?;
     same("the signed tag", tag, &bundle.tag)?;
     let found =
         if Subject::of(bundle).needs_lightweight_tag { &tagged.object } else { &tagged.commit };

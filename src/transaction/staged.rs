@@ -24,7 +24,7 @@ impl Transaction<'_> {
             let id = attempt.pin_draft().await?;
             attempt.delete_stray_drafts(id).await?;
             attempt.upload_missing(id).await?;
-            let gone = || TransactionError::DraftGone { tag: subject.tag.clone(), id };
+            let gone = || TransactionError::DraftGone { subject: subject.clone(), id };
             Ok(self.host.release(&subject.repository, id).await?.ok_or_else(gone)?)
         })
         .await
@@ -55,8 +55,7 @@ impl Transaction<'_> {
 
     /// The commit that an unfinished attempt is going to tag.
     pub(crate) async fn sealed_target(&self, subject: &Subject) -> Result<Option<Commit>> {
-        let sealed = self.current_claim(subject).await?.and_then(|claim| claim.sealed);
-        Ok(sealed.map(|sealed| sealed.listing.target))
+        Ok(self.live_seal(subject).await?.map(|sealed| sealed.listing.target))
     }
 }
 

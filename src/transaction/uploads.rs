@@ -68,7 +68,7 @@ impl Attempt<'_> {
     async fn assets(&self, draft: u64) -> Result<Vec<Asset>> {
         let assets = self.transaction.host.assets(&self.subject.repository, draft).await?;
         Ok(assets.ok_or_else(|| TransactionError::DraftGone {
-            tag: self.subject.tag.clone(),
+            subject: self.subject.clone(),
             id: draft,
         })?)
     }
@@ -131,7 +131,7 @@ impl Effect for UploadAsset<'_> {
         match self.attempt.measure(asset).await? {
             found if found == input.measure => Ok(Some(Made {})),
             found => Err(TransactionError::AssetTaken {
-                tag: self.attempt.subject.tag.clone(),
+                subject: self.attempt.subject.clone(),
                 name: asset.name.clone(),
                 expected: input.measure.sha256,
                 found: found.sha256,

@@ -8,6 +8,7 @@ use crate::{
         AssetName, Commit, Document, Manifest, Measure, Pointer, PublisherId, Repository, Sha256,
         Tag,
         claim::Contents,
+        evaluation_layout::Series,
         files_layout::FilesNames,
         index_layout::{IndexNames, SignedNames, Sources},
     },
@@ -36,6 +37,15 @@ impl Layout {
             .find_map(IndexNames::publisher_of)
             .map(Self::Index)
             .ok_or(VerifyError::NotARelease)
+    }
+
+    /// Which of a release's assets must be read whole, be it of a layout or evaluation evidence.
+    pub(crate) fn documents_among(names: &[AssetName]) -> Result<Vec<AssetName>, VerifyError> {
+        match Series::detect(names.iter().map(AssetName::as_str)) {
+            // All of evidence is read whole, so far too many files are not.
+            Some(_) => Ok(names.iter().take(2 * Series::ASSETS).cloned().collect()),
+            None => Ok(Self::detect(names)?.documents()),
+        }
     }
 
     /// The assets that must be read whole. Of the others, a size and a digest are enough.
@@ -100,6 +110,18 @@ impl Bundle {
             Detail::Files(files) => Ok(files),
             Detail::Index(_) => Err(self.not_a("a folder of files", "an index")),
         }
+    }
+
+    /// For a backport, which no pointer may name: the higher version that its channel had.
+    pub(crate) fn behind(&self) -> Option<&Tag> {
+        self.files().ok()?.place.behind.as_ref()
+    }
+
+    /// The same, or a higher version that the release was sealed to replace. Such a seal must not
+    /// lower the channel either.
+    pub(crate) fn outranked_by(&self) -> Option<&Tag> {
+        let previous = self.files().ok()?.place.previous_release.as_ref();
+        self.behind().or(previous.filter(|previous| previous.outranks(&self.tag)))
     }
 
     fn not_a(&self, expected: &str, found: &str) -> crate::Error {

@@ -1,11 +1,11 @@
 //! A release that lies in a folder, as `lexops fetch` or any download leaves it.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde::Serialize;
 
 use super::{
-    Keys, VerifyError, artifacts,
+    Expected, Keys, VerifyError, artifacts,
     attestation::{self, AttestationRoot, Attested, Authority, embedded},
     bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
     evidence::Evidence,
@@ -13,10 +13,10 @@ use super::{
 use crate::{
     disk,
     documents::{
-        AssetName, Commit, ManifestPath, Repository, Sha256, Tag, claim::Contents,
-        evaluation::ReviewRoots, evaluation_layout::Series,
+        AssetName, Commit, Document, Manifest, ManifestPath, Measure, Repository, Sha256, Tag,
+        claim::Contents, evaluation::ReviewRoots, evaluation_layout::Series,
     },
-    error::{Context, Gate, Result, same},
+    error::{Context, Error, Gate, Result, refused, same},
     progress::Reporter,
 };
 
@@ -62,25 +62,25 @@ pub struct Check {
 pub(crate) fn verify(
     folder: &Path,
     (keys, reviewers): (&Keys, Option<&ReviewRoots>),
+    expected: &Expected,
     root: &AttestationRoot,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let (contents, ignored) = read(folder, reporter).gate(Gate::Bundle)?;
+    let (contents, ignored) = read(folder).gate(Gate::Bundle)?;
     let attestation = read_evidence(folder, root)?;
-    // The attestation goes first, because it can say which of a manifest and its signature changed.
-    if let Some((attested, _)) = &attestation {
-        attested.require_assets(
-            contents.assets.iter().map(|(name, found)| (name.as_str(), found.sha256)),
-        )?;
-    }
     let attestation = attestation.as_ref();
+    // The attestation goes first, because it can say which of a manifest and its signature changed.
+    attestation.map_or(Ok(()), |(attested, _)| require_names_and_documents(attested, &contents))?;
     let mut report = match Series::detect(contents.assets.keys().map(AssetName::as_str)) {
         Some(series) => of_evidence(&series, &contents, (keys, reviewers), attestation)?,
         None => of_bundle(&contents, keys, attestation)?,
     };
-    if attestation.is_some() {
+    if let Some((attested, _)) = attestation {
+        attested.require_assets(digests(&contents))?;
         check_evidence_is_whole(folder)?;
     }
+    expected.require(&report)?;
+    hash_payload(folder, &contents, reporter).gate(Gate::Bundle)?;
     for name in ignored {
         let detail = format!("{name} is hidden, so it is no asset and was not read");
         report.check("hidden_file", false, detail);
@@ -114,6 +114,13 @@ fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Resu
                 "SHA256SUMS and the signed provenance list the same files; it names {builder}"
             );
             report.check("provenance", true, detail);
+            if let Some(head) = &files.place.dirty_checkout {
+                let detail = format!(
+                    "that the tagged commit made these files; the publisher says that they came \
+                     from a dirty checkout at {head:.12}"
+                );
+                report.check("checkout", false, detail);
+            }
         }
     }
     if let Some((attested, _)) = attestation {
@@ -209,7 +216,10 @@ impl Report {
 }
 
 /// The folder's assets, and the hidden files, such as `.DS_Store`, that no release can hold.
-fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>)> {
+///
+/// Only the documents are read. Each other file is given its true size and the digest that a
+/// manifest claims for it, so that all which is cheap to check comes before [`hash_payload`].
+fn read(folder: &Path) -> Result<(Contents, Vec<String>)> {
     let mut entries = Vec::new();
     for entry in fs_err::read_dir(folder)? {
         entries.push(entry?.file_name().to_string_lossy().into_owned());
@@ -219,11 +229,7 @@ fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>
     let (ignored, visible): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|name| name.starts_with('.'));
     let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
-    let documents = match Series::detect(names.iter().map(AssetName::as_str)) {
-        // All of evidence is read whole, so a folder of far too many files is not.
-        Some(_) => names.iter().take(2 * Series::ASSETS).cloned().collect(),
-        None => Layout::detect(&names).about(folder.display())?.documents(),
-    };
+    let documents = Layout::documents_among(&names).about(folder.display())?;
     if let Some(foreign) = visible.into_iter().find(|name| name.parse::<AssetName>().is_err()) {
         return Err(VerifyError::Unlisted(foreign).into());
     }
@@ -236,9 +242,40 @@ fn read(folder: &Path, reporter: &dyn Reporter) -> Result<(Contents, Vec<String>
         let bytes = disk::read_from(file, &name, DOCUMENT_LIMIT)?;
         contents.add_document(name, bytes);
     }
-    let paths: Vec<ManifestPath> = others.iter().map(Into::into).collect();
-    contents.assets.extend(others.into_iter().zip(artifacts::measure(folder, &paths, reporter)?));
+    let manifests = contents.documents.values().filter_map(|bytes| Manifest::parse(&bytes.0).ok());
+    let listed = manifests.flat_map(|manifest| manifest.files);
+    let claims = BTreeMap::from_iter(listed.map(|file| (file.path, file.sha256)));
+    for name in others {
+        let path = ManifestPath::from(&name);
+        let size = fs_err::metadata(artifacts::locate(folder, &path)?)?.len();
+        // G9 refuses a file that no manifest lists, whatever its digest.
+        let sha256 = claims.get(&path).copied().unwrap_or_else(|| Sha256::of(b""));
+        contents.assets.insert(name, Measure { size, sha256 });
+    }
     Ok((contents, ignored))
+}
+
+/// Requires that the files which [`read`] took on trust have the digests that were signed.
+fn hash_payload(folder: &Path, contents: &Contents, reporter: &dyn Reporter) -> Result<()> {
+    let payload = || contents.assets.iter().filter(|(name, _)| contents.document(name).is_none());
+    let paths = Vec::from_iter(payload().map(|(name, _)| ManifestPath::from(name)));
+    let mut found = payload().zip(artifacts::measure(folder, &paths, reporter)?);
+    found.try_for_each(|((name, signed), found)| signed.require(&found).about(name))
+}
+
+fn digests(contents: &Contents) -> impl Iterator<Item = (&str, Sha256)> {
+    contents.assets.iter().map(|(name, measure)| (name.as_str(), measure.sha256))
+}
+
+fn require_names_and_documents(attested: &Attested, contents: &Contents) -> Result<()> {
+    let mut found = Vec::new();
+    for (name, measure) in &contents.assets {
+        let unlisted =
+            || Error::from(VerifyError::Unlisted(name.to_string())).recast(refused("MISMATCH"));
+        let digest = *attested.assets.get(name.as_str()).ok_or_else(unlisted)?;
+        found.push((name.as_str(), contents.document(name).map_or(digest, |_| measure.sha256)));
+    }
+    Ok(attested.require_assets(found)?)
 }
 
 /// A folder with no evidence at all was downloaded some other way. One with part of it is damaged.
@@ -256,6 +293,18 @@ fn read_evidence(folder: &Path, root: &AttestationRoot) -> Result<Option<(Attest
 
 fn read_inside(folder: &Path, path: &str) -> Result<Vec<u8>> {
     disk::read(&artifacts::locate(folder, &path.parse()?)?, attestation::LIMIT)
+}
+
+/// The digests of what the last fetch put in a folder, by its evidence. Nothing vouches for them.
+pub(crate) fn fetched_digests(folder: &Path) -> Option<BTreeMap<String, Sha256>> {
+    Some(attestation::claimed(&read_inside(folder, ATTESTATION).ok()?).ok()?.assets)
+}
+
+/// Requires that a folder's evidence is undamaged, and is about these assets.
+pub(crate) fn require_evidence_of(folder: &Path, contents: &Contents) -> Result<()> {
+    check_evidence_is_whole(folder)?;
+    let attested = attestation::claimed(&read_inside(folder, ATTESTATION)?).about(ATTESTATION)?;
+    attested.require_assets(digests(contents)).about(ATTESTATION)
 }
 
 pub(crate) fn write_evidence(folder: &Path, attestation: &[u8]) -> Result<()> {

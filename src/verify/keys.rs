@@ -2,7 +2,7 @@
 
 use super::VerifyError;
 use crate::{
-    documents::{Document, Manifest, PublicKey, Sha256, Signature, TrustRoots},
+    documents::{Document, Manifest, PublicKey, Sha256, Signature, TrustRoot, TrustRoots},
     error::{Context, Result, listed},
 };
 
@@ -37,12 +37,15 @@ impl Keys {
         self.roots.roots().iter().map(|root| root.key_id.as_str())
     }
 
+    /// The root with this id, whether or not it may sign.
+    pub(crate) fn root(&self, key_id: &str) -> Result<&TrustRoot, VerifyError> {
+        let unknown =
+            || VerifyError::UnknownKey { key_id: key_id.to_owned(), known: listed(self.ids()) };
+        self.roots.find(key_id).ok_or_else(unknown)
+    }
+
     pub(crate) fn public_key(&self, key_id: &str) -> Result<PublicKey> {
-        let roots = self.roots.roots();
-        let Some(root) = self.roots.find(key_id) else {
-            let known = listed(roots.iter().map(|root| &root.key_id));
-            return Err(VerifyError::UnknownKey { key_id: key_id.to_owned(), known }.into());
-        };
+        let root = self.root(key_id)?;
         if let Some(at) = self.roots.revoked_at(root) {
             return Err(VerifyError::RevokedKey { key_id: key_id.to_owned(), at }.into());
         }

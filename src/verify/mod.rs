@@ -13,6 +13,7 @@ pub(crate) mod artifacts;
 pub(crate) mod attestation;
 pub(crate) mod bundle;
 pub(crate) mod evidence;
+mod expected;
 pub(crate) mod files_bundle;
 pub(crate) mod folder;
 pub(crate) mod index_bundle;
@@ -22,6 +23,7 @@ mod review;
 use std::path::Path;
 
 pub use attestation::AttestationRoot;
+pub(crate) use expected::Expected;
 pub use folder::{Check, Report};
 pub use keys::Keys;
 
@@ -38,7 +40,7 @@ pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
 
 /// As [`release`], with a root for GitHub's attestation other than the built-in one.
 pub fn release_under(folder: &Path, keys: &Keys, root: &AttestationRoot) -> Result<Report> {
-    folder::verify(folder, (keys, None), root, &Silent)
+    folder::verify(folder, (keys, None), &Expected::default(), root, &Silent)
 }
 
 /// Verifies a signed manifest, and each file that it lists under `root`.

@@ -384,9 +384,14 @@ fn g11_public() {
     example.fails(&format!("pointer advance {}", example.tag()), 1, "MISMATCH");
     example.write(asset, genuine);
 
+    example.host_sql("UPDATE releases SET immutable = 0");
+    example
+        .fails(&format!("pointer advance {}", example.tag()), 1, "MISMATCH")
+        .says("being immutable differs");
+    example.host_sql("UPDATE releases SET immutable = 1");
+
     let f40 = "f".repeat(40);
     for (table, change, words) in [
-        ("releases", "UPDATE releases SET immutable = 0".to_owned(), "being immutable differs"),
         ("releases", "UPDATE releases SET prerelease = 1".to_owned(), "being a prerelease differs"),
         ("releases", "UPDATE releases SET target = 'main'".to_owned(), "the target differs"),
         ("releases", "UPDATE releases SET notes = 'Enjoy'".to_owned(), "Semantic activation: true"),
@@ -412,7 +417,7 @@ fn a_failed_benchmark_gate_publishes_as_quarantined() {
         Published index-alpha-<1>
           in        example/corpus-alpha, with 12 assets
           at        <root>/.lexops/store/releases/example/corpus-alpha/1
-          pointer   moved to this release
+          pointer   alpha moved to this release
           It is quarantined, with semantic search off, because its benchmark failed:
             - the keyword search for `dragon licence` did not rank `Dragons` first
             - the vector search for `dragon licence` did not rank `Dragons` first
@@ -436,6 +441,14 @@ fn a_dry_run_checks_what_precedes_signing_and_changes_nothing() {
     let before = (example.remote_state(), example.ok("effects list"));
     example.run(&format!("{PUBLISH} --dry-run")).exits(0).prints(expect![[r#"
         Would publish index-alpha-<1> in example/corpus-alpha
+          commit    <2>
+          file      index-alpha.db, 65536 bytes, sha256 <3>
+          file      index-alpha.vectors, 1760 bytes, sha256 <4>
+          file      model-manifest.json, 264 bytes, sha256 <5>
+          file      stop-words.txt, 35 bytes, sha256 <6>
+          channel   alpha
+          before    nothing
+          after     index-alpha-<1>
           G1 host       passed
           G2 key        passed
           G3 ticket     passed

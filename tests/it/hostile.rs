@@ -112,9 +112,9 @@ fn fetch_writes_through_no_link_that_it_finds_in_its_folder() {
     let tool = Tool::new();
     tool.ok(Tool::PUBLISH);
     tool.sh("mkdir outside fetched; printf secret > outside/file; ln -s ../outside/file fetched/tool.tar.gz");
-    tool.ok("fetch v1.0.0 --out fetched");
+    tool.ok("fetch v1.0.0 --out fetched --force");
     tool.ok(VERIFY);
-    for name in [".evidence", ".partial"] {
+    for name in [".evidence", ".lexops-fetch"] {
         tool.sh(&format!("rm -rf fetched/.evidence; ln -s ../outside fetched/{name}"));
         tool.fails("fetch v1.0.0 --out fetched", 1, "PATH_UNSAFE");
     }

@@ -54,11 +54,7 @@ fn releases_under_a_rotated_key_verify_and_those_under_a_revoked_one_do_not() {
 #[test]
 fn after_a_leak_the_steps_of_the_docs_lead_to_a_new_release() {
     let sandbox = released();
-    sandbox
-        .run("key revoke release-1")
-        .exits(0)
-        .says("Lex ignores a revocation")
-        .says("key rotate");
+    sandbox.run("key revoke release-1").exits(0).says("v1 in local/project").says("key rotate");
     sandbox.fails("publish files dist --tag v2", 1, "KEY_REVOKED");
     sandbox.ok("key rotate");
     let refused = sandbox.fails("publish files dist --tag v2", 1, "POINTER_UNAUTHENTIC").json();

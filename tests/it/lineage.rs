@@ -124,7 +124,7 @@ fn rule_6_a_pointer_that_moved_later_publishes_and_names_pointer_advance() {
 fn rule_8_only_the_named_pointer_may_be_replaced() {
     let example = Example::staged();
     example.put_blob("current/alpha.json", "junk");
-    example.run("pointer show").exits(0).says("nothing readable").says(&sha256("junk"));
+    example.run("pointer show").exits(1).says("nothing readable").says(&sha256("junk"));
     example.fails(PUBLISH, 1, "POINTER_UNAUTHENTIC");
     example.fails(
         &format!("{PUBLISH} --replace-pointer {}", sha256("other")),

@@ -23,6 +23,7 @@ fn verify_needs_no_configuration_and_says_what_it_could_not_check() {
     example.sh("rm -r lexops.toml .lexops repos; touch fetched/.DS_Store");
     example.run(VERIFY).exits(0).prints(expect![[r#"
         Verified index-alpha-<1> of example/corpus-alpha
+          keys from   <root>/trust-roots.json
           proved      signed by the trusted key `release-1` (<2>)
           proved      all 12 files are the signed ones, and none is missing
           proved      the manifests, report and receipt agree on ticket <1>
@@ -172,7 +173,7 @@ fn fetch_names_no_file_until_all_are_verified_and_mends_its_own_folder() {
     let example = fetched();
     let fetch = |folder: &str| format!("fetch {} --out {folder}", example.tag());
     example.write("fetched/index-alpha.db", "cut");
-    example.ok(&fetch("fetched"));
+    example.ok(&fetch("fetched --force"));
     example.ok(VERIFY);
     example.fails(&fetch("build"), 2, "FOLDER_IN_USE");
     example.write("mine/index-alpha.db", "my own build");

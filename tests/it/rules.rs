@@ -235,7 +235,7 @@ fn rule_6_other_pins_are_a_conflict_until_the_attempt_is_abandoned() {
     example.run("abandon --publisher alpha").exits(0).prints(expect![[r#"
         Abandoned index-alpha-<1>
           The draft 1 was deleted.
-          The tag stays in example/corpus-alpha; the next attempt will use it.
+          The tag stays in example/corpus-alpha, so the next attempt must come from its commit.
     "#]]);
     let staged = example.ok(&replace);
     example.ok(PUBLISH);

@@ -19,6 +19,13 @@ const STYLE: &str = include_str!("../../../manifests/board/board.css");
 const SCRIPT: &str = include_str!("../../../manifests/board/board.js");
 
 impl Board<'_> {
+    /// Whether a file is such a page.
+    pub(crate) fn is_export(path: &std::path::Path) -> bool {
+        let page = crate::disk::read(path, 64 << 20).unwrap_or_default();
+        page.starts_with(DOCTYPE.0.as_bytes())
+            && String::from_utf8_lossy(&page).contains(" · lexops</title>")
+    }
+
     /// A `live` page asks for itself again every minute.
     pub(crate) fn page(&self, snapshot: &Snapshot, is_live: bool) -> String {
         // A browser hashes them with LF, whatever a checkout has made of these files.

@@ -52,13 +52,13 @@ impl Board<'_> {
         html! {
             @if all.is_empty() { (nothing("No publication is under way.")) }
             ul.items {
-                @for (publisher, Publication { tag, state, holder, stopped, next }) in all {
+                @for (publisher, Publication { tag, state, holder, stopped, next, .. }) in all {
                     li {
                         @if let Some(publisher) = publisher { b { (publisher) } " " }
                         code title=(tag) { (short(tag)) } " " (badge("info", state)) " "
                         @if let Some(holder) = holder { span.quiet { "held by " (format!("{holder:.100}")) } } @else { (badge("warn", "stopped")) }
                         @if let Some(stop) = stopped { p { (self.shown(&format!("{:.500}", stop.message))) } }
-                        @if let Some(next) = next { p { (command(next)) } }
+                        @if let Some(next) = next { p { (command(&self.shown(next))) } }
                     }
                 }
             }
@@ -75,7 +75,11 @@ impl Board<'_> {
             @for channel in channels {
                 div.lineage {
                     h3 { (channel.owner) small { "channel" } }
-                    @if let Some(tag) = &channel.tag { ol { li.current { code { (tag) } (badge("good", "current")) } } } @else { (nothing("Its pointer names no release.")) }
+                    @if let Some(problem) = &channel.problem {
+                        p { (badge("bad", "not verified")) " " @if let Some(tag) = &channel.tag { code { (tag) } ": " } (self.shown(&problem.to_string())) }
+                    } @else if let Some(tag) = &channel.tag {
+                        ol { li.current { code { (tag) } (badge("good", "current")) } }
+                    } @else { (nothing("Its pointer names no release.")) }
                 }
             }
         }

@@ -37,14 +37,14 @@ impl Board<'_> {
                 @if !commands.is_empty() || decision.is_some() {
                     h2 { "Next" }
                     ul.next {
-                        @for next in first { li { (command(next)) } }
+                        @for next in first { li { (command(&self.shown(next))) } }
                         @if let Some(decision) = decision { li { (self.shown(&decision.next_action)) } }
                     }
                 }
                 @if !more.is_empty() {
                     details #more {
                         summary { "and " (more.len()) " more" }
-                        ul.next { @for next in more { li { (command(next)) } } }
+                        ul.next { @for next in more { li { (command(&self.shown(next))) } } }
                     }
                 }
             }
@@ -82,6 +82,7 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
         |id: &PublisherId| publishers().any(|it| it.id == *id && !it.publications.is_empty());
     let mut lineages = snapshot.lineages.iter().filter(|(id, _)| !is_publishing(id));
     let is_broken = lineages.any(|(_, it)| it.get().is_ok_and(|it| !it.history.is_intact()));
+    let is_invalid = status.iter().flat_map(|it| &it.channels).any(|it| it.verified == Some(false));
     let is_unread = (snapshot.nights.is_some() && nights.is_none())
         || (snapshot.status.is_some() && status.is_none())
         || snapshot.lineages.values().any(|it| it.get().is_err())
@@ -94,6 +95,7 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
     );
     let all = [
         (is_broken, "bad", "A history of releases is not intact"),
+        (is_invalid, "bad", "A channel's release does not verify"),
         (night == Some(Incomplete), "bad", "The last night ended early"),
         (failure.is_some(), "bad", failure.as_deref().unwrap_or_default()),
         (night == Some(Failed), "bad", "The last night failed"),

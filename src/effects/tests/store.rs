@@ -68,7 +68,7 @@ fn of_32_concurrent_claimers_one_wins() {
 }
 
 #[test]
-fn expired_and_superseded_claims_can_do_nothing() {
+fn an_expired_claim_stands_until_it_is_superseded_and_can_then_do_nothing() {
     let bench = Bench::new();
     let (intent, first) = bench.claimed("k");
     let refuses_all = |claim| {
@@ -81,7 +81,7 @@ fn expired_and_superseded_claims_can_do_nothing() {
     bench.clock.advance(TTL - Duration::from_nanos(1));
     assert!(bench.ledger.claim(intent.id(), TTL).unwrap().is_none());
     bench.clock.advance(Duration::from_nanos(1));
-    refuses_all(&first);
+    bench.ledger.owned(&first).unwrap();
 
     let second = bench.ledger.claim(intent.id(), TTL).unwrap().unwrap();
     refuses_all(&first);

@@ -205,7 +205,7 @@ fn a_request_that_may_have_been_sent_is_never_sent_again() {
 #[test]
 fn one_process_drives_a_run() {
     let repo = Repo::new(ESSAY);
-    let _held = crate::disk::lock(&repo.state_file().with_file_name("run.lock")).unwrap();
+    let _held = crate::disk::Lock::take(&repo.state_file().with_file_name("run.lock")).unwrap();
     assert_eq!([repo.drive(), repo.next()], ["RUN_BUSY", "WORK_REQUIRED"]);
 }
 

@@ -11,7 +11,8 @@ use crate::{
         lease::{HOLDER_VARIABLE, Lease},
     },
     services::{
-        hooks::{Hook, Hooks, ProcessTree},
+        hooks::{Hook, Hooks},
+        process_tree::ProcessTree,
         processes::Processes,
         secret,
     },

@@ -48,7 +48,7 @@ impl<'a> Evaluations<'a> {
 
     pub(super) async fn draft_assets(&self, subject: &Subject, id: u64) -> Result<Vec<Asset>> {
         let assets = self.deployer.transaction.host.assets(&subject.repository, id).await?;
-        Ok(assets.ok_or_else(|| TransactionError::DraftGone { tag: subject.tag.clone(), id })?)
+        Ok(assets.ok_or_else(|| TransactionError::DraftGone { subject: subject.clone(), id })?)
     }
 
     /// What an earlier attempt added may be there too.

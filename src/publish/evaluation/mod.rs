@@ -15,7 +15,7 @@ use crate::{
     documents::{Commit, Repository, RevisionName, Sha256, Tag},
     error::{Context, Error, Gate, Result, Status, same},
     services::{ServiceError, releases::Release},
-    transaction::{LockedRelease, Overrides, Subject},
+    transaction::{LockedRelease, Overrides, Preview, Subject},
     verify::Keys,
 };
 
@@ -48,7 +48,7 @@ pub(crate) struct EvaluationRequest {
 
 pub(crate) enum EvaluationOutcome {
     /// A dry run, and the gates that passed.
-    WouldPublish(Vec<Gate>),
+    WouldPublish(Preview),
     Prepared {
         url: String,
         manifest_sha256: Sha256,
@@ -88,11 +88,14 @@ impl Evaluations<'_> {
             }
             _ => transaction.find_staged(&subject).await?,
         };
-        if release.draft {
+        // A run may have died before it could take back what the host did not lock.
+        let may_take_back =
+            !options.dry_run && matches!(request.phase, None | Some(Phase::Publish));
+        if release.draft || (may_take_back && !release.immutable) {
             let kind = EvaluationRelease::plan(self, request, release.id).await?;
             if options.dry_run {
-                let passed = transaction.rehearse(&kind, &options.overrides).await?;
-                return Ok(EvaluationOutcome::WouldPublish(passed));
+                let preview = transaction.rehearse(&kind, &options.overrides).await?;
+                return Ok(EvaluationOutcome::WouldPublish(preview));
             }
             let result = match request.phase {
                 // The setting matters only to the patch, and a later job reads it for that.

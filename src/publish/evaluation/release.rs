@@ -15,7 +15,7 @@ use crate::{
     },
     error::{Context, Gate, Mismatch, Result, same},
     publish::{Notary, PublishError},
-    transaction::{Kind, Opened, Subject},
+    transaction::{Kind, Opened, Preview, Subject},
     verify::{
         VerifyError,
         evidence::{Evidence, SKEW},
@@ -184,9 +184,10 @@ impl Kind for EvaluationRelease<'_> {
         Ok(vec![Gate::Sources, Gate::Staging])
     }
 
-    async fn rehearse(&self) -> Result<Vec<Gate>> {
+    async fn rehearse(&self) -> Result<Preview> {
         self.evaluations.signing.check(&self.evaluations.keys).await?;
-        self.check_candidate().await.map(|()| vec![Gate::Key])
+        self.check_candidate().await?;
+        Ok(Preview::new([Gate::Key], self.target(), &self.staged.contents.assets))
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {

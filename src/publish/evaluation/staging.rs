@@ -15,7 +15,7 @@ use crate::{
     },
     error::{Context, Gate, Result},
     publish::PublishError,
-    transaction::{Kind, Opened, Subject},
+    transaction::{Kind, Opened, Preview, Subject},
     verify::VerifyError,
 };
 
@@ -91,8 +91,8 @@ impl Kind for Draft {
         Ok(vec![Gate::Sources, Gate::Staging])
     }
 
-    async fn rehearse(&self) -> Result<Vec<Gate>> {
-        Ok(Vec::new())
+    async fn rehearse(&self) -> Result<Preview> {
+        Ok(Preview::new([], self.target(), &self.contents.assets))
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {

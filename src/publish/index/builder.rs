@@ -83,7 +83,7 @@ impl Indexes<'_> {
             }
         }
         let folder = self.work.with_file_name("builds").join(id.publisher.as_str());
-        let _lock = disk::lock(&folder.with_extension("lock"))?;
+        let _lock = disk::Lock::take(&folder.with_extension("lock"))?;
         let (ended, selector) = (
             folder.join(format!("{}.built", id.ticket)),
             Selector::QueueCommit(order.queue_commit.clone()),

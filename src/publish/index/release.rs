@@ -22,7 +22,7 @@ use crate::{
     services::hooks::Values,
     staging::Pins,
     ticket::{Order, Selector},
-    transaction::{CurrentPointer, Kind, Opened, SignedKind, Subject},
+    transaction::{CurrentPointer, Kind, Opened, Preview, SignedKind, Subject},
     verify::{Keys, VerifyError, bundle::Bundle},
 };
 
@@ -184,8 +184,19 @@ impl Kind for IndexRelease<'_> {
         Ok(vec![Gate::Ticket, Gate::Sources])
     }
 
-    async fn rehearse(&self) -> Result<Vec<Gate>> {
-        self.clear().await.map(|_| vec![Gate::Key, Gate::Lineage, Gate::Staging, Gate::Stamp])
+    async fn rehearse(&self) -> Result<Preview> {
+        let Cleared { staging, companions, .. } = self.clear().await?;
+        let (publisher, names) = (&self.order.entry.collection, self.order.id().names());
+        let pair =
+            [names.index, names.vectors].into_iter().zip(staging.both().map(|it| it.measure()));
+        let files = pair.chain(companions.iter().cloned()).collect();
+        let before = CurrentPointer::read(&*self.indexes.blobs, publisher).await?;
+        let passed = [Gate::Key, Gate::Lineage, Gate::Staging, Gate::Stamp];
+        Ok(Preview::new(passed, self.target(), &files).moving(
+            publisher,
+            before.and_then(|pointer| pointer.tag()),
+            Some(self.subject.tag.clone()),
+        ))
     }
 
     async fn assemble(&self, holder_id: &str) -> Result<Contents> {

@@ -18,7 +18,10 @@ pub(super) const RELEASES: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Flavour {
     Index,
+    /// Files whose tags are rising versions.
     Files,
+    /// Files whose tags have no version, so that only their publication orders them.
+    Unversioned,
     /// Files with no blob store, as a dataset is published: no claim, and one run at a time.
     Unclaimed,
 }
@@ -32,8 +35,8 @@ pub(super) struct Build {
 
 pub(super) struct Fixture {
     pub(super) orders: [Order; RELEASES],
-    /// Of each release as an index, and as files.
-    subjects: [[Subject; 2]; RELEASES],
+    /// Of each release as an index, as files with a version, and as files with none.
+    subjects: [[Subject; 3]; RELEASES],
     files: Vec<File>,
     root: tempfile::TempDir,
 }
@@ -54,6 +57,7 @@ impl Fixture {
             [
                 Subject::index(repository, &orders[release].id()),
                 Subject::files(repository, &tag.parse().unwrap()),
+                Subject::files(repository, &["red", "green", "blue"][release].parse().unwrap()),
             ]
         });
         let mut fixture =
@@ -83,7 +87,12 @@ impl Fixture {
     }
 
     pub(super) fn subject(&self, flavour: Flavour, release: usize) -> &Subject {
-        &self.subjects[release][usize::from(flavour != Flavour::Index)]
+        let [index, versioned, unversioned] = &self.subjects[release];
+        match flavour {
+            Flavour::Index => index,
+            Flavour::Files | Flavour::Unclaimed => versioned,
+            Flavour::Unversioned => unversioned,
+        }
     }
 
     pub(super) fn folder(&self, build: Build) -> PathBuf {

@@ -159,6 +159,14 @@ impl ReleaseHost for Link {
         Ok(releases.into_iter().find(|release| !release.draft && release.tag == tag.as_str()))
     }
 
+    async fn latest(&self, _: &Repository) -> Result<Option<Release>> {
+        Ok(None)
+    }
+
+    async fn make_latest(&self, _: &Repository, _: u64) -> Result<()> {
+        Ok(())
+    }
+
     async fn create_draft(&self, _: &Repository, tag: &Tag, listing: &Listing) -> Result<Release> {
         let draft = release(0, tag, listing, true);
         self.ask(Verb::CreateDraft, tag, move |remote| {
@@ -178,6 +186,17 @@ impl ReleaseHost for Link {
     ) -> Result<Publication> {
         let (repository, public) = (repository.clone(), release(id, tag, listing, false));
         self.ask(Verb::Publish, id, |remote| remote.publish(repository, public)).await
+    }
+
+    // This host locks every release.
+    async fn unpublish(
+        &self,
+        _: &Repository,
+        _: u64,
+        _: &Tag,
+        _: &Listing,
+    ) -> Result<Conditional<()>> {
+        Ok(Conditional::Stale)
     }
 
     async fn delete_release(&self, _: &Repository, id: u64) -> Result<()> {

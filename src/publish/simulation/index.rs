@@ -26,7 +26,8 @@ use crate::{
     staging::StagingError,
     ticket::Order,
     transaction::{
-        CurrentPointer, Kind, Lineage, Opened, ReadBack, Relation, SignedKind, Subject, Transaction,
+        CurrentPointer, Kind, Lineage, Opened, Preview, ReadBack, Relation, SignedKind, Subject,
+        Transaction,
     },
     verify::{Keys, bundle::Bundle, index_bundle::ReportSubject},
 };
@@ -128,8 +129,9 @@ impl Kind for Index<'_> {
         Ok(Vec::new())
     }
 
-    async fn rehearse(&self) -> Result<Vec<Gate>> {
-        self.staged(self.build).await.map(|_| vec![Gate::Staging])
+    async fn rehearse(&self) -> Result<Preview> {
+        self.staged(self.build).await?;
+        Ok(Preview::new([Gate::Staging], self.target(), &self.fixture.pins(self.build).into()))
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {

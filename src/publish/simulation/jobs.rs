@@ -15,7 +15,7 @@ use crate::{
     progress::Silent,
     publish::{
         self, Options, Signing,
-        files::{self, FilesLineage, FilesRequest},
+        files::{self, FilesLineage, FilesRequest, Folder},
     },
     services::{
         blobs::BlobStore,
@@ -107,19 +107,21 @@ impl Process<'_> {
                 publish::run(&transaction, &index, lineage, &Options::default()).await.map(drop)
             }
             Job::Publish(build) => {
+                let files = self.fixture.pins(build).into();
                 let request = FilesRequest {
-                    builder: Default::default(),
-                    folder: self.fixture.folder(build),
+                    folder: Folder::measured(&self.fixture.folder(build), files),
                     repository: repository.clone(),
                     tag: tag.clone(),
-                    channel: "stable".parse()?,
-                    notes: String::new(),
-                    prerelease: false,
+                    channel: None,
+                    prerelease: None,
+                    notes: None,
                     checkout: None,
-                    may_lack_commit: true,
+                    allow_dirty: false,
+                    host_is_embedded: true,
+                    builder: Default::default(),
+                    reminder: None,
                 };
-                let (files, options) = (self.fixture.pins(build).into(), Options::default());
-                files::publish_measured(&transaction, &signing, &KEYS, &request, files, &options)
+                files::publish(&transaction, &signing, &KEYS, &request, &Options::default())
                     .await
                     .map(drop)
             }

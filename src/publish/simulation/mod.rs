@@ -50,7 +50,8 @@ fn simulate(fixture: &Fixture, seed: u64) -> World<'_> {
     let mut chance = fastrand::Rng::with_seed(seed);
     let flavour = match chance.u8(..10) {
         0..3 => Flavour::Index,
-        3..9 => Flavour::Files,
+        3..6 => Flavour::Files,
+        6..9 => Flavour::Unversioned,
         _ => Flavour::Unclaimed,
     };
     let mut world = World::new(fixture, flavour, chance);

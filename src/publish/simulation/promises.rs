@@ -63,9 +63,8 @@ impl Witness {
                     has_read_back(),
                     "promise 2: the pointer names {tag}, which has not passed G11"
                 );
-                let is_older = flavour == Flavour::Index && self.pointed.last() > Some(&release);
                 assert!(
-                    !is_older && !self.pointed.contains(&release),
+                    !self.is_past(flavour, release) && !self.pointed.contains(&release),
                     "promise 2: the pointer moved back to {tag}"
                 );
                 self.pointed.push(release);
@@ -82,17 +81,25 @@ impl Witness {
         }
     }
 
+    /// Whether the pointer names a release that comes after this one.
+    fn is_past(&self, flavour: Flavour, release: usize) -> bool {
+        let position = |release| match flavour {
+            // This host has no dates, so its releases are in the order of their ids.
+            Flavour::Unversioned => self.public[&release].0,
+            _ => release as u64,
+        };
+        self.pointed.last().is_some_and(|&last| position(last) > position(release))
+    }
+
     /// Whether what a run says of itself is true.
     pub(super) fn judge(&self, flavour: Flavour, job: Job, result: &Result<()>) {
         match (job, result) {
             (Job::Publish(build), Ok(())) => {
                 let public = self.public.get(&build.release).map(|&(_, build)| build);
                 assert_eq!(public, Some(build), "promise 1: a run succeeded with other pins");
-                let is_reached = match flavour {
-                    Flavour::Index => self.pointed.last() >= Some(&build.release),
-                    Flavour::Files => self.pointed.contains(&build.release),
-                    Flavour::Unclaimed => true,
-                };
+                let is_reached = flavour == Flavour::Unclaimed
+                    || self.pointed.contains(&build.release)
+                    || self.is_past(flavour, build.release);
                 assert!(is_reached, "a run succeeded, and the pointer has not reached its release");
             }
             // Nobody here cheats, so a refusal needs a reason: a race alone is exit 4 or 5.

@@ -150,7 +150,7 @@ impl World<'_> {
             };
             assert_eq!(claim.map_or(expected, |claim| claim.state), expected, "promise 3");
         }
-        if self.flavour == Flavour::Index {
+        if matches!(self.flavour, Flavour::Index | Flavour::Files) {
             assert_eq!(
                 self.witness.pointed.last(),
                 begun.iter().max(),

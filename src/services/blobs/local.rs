@@ -22,6 +22,7 @@ use crate::{
     services::{
         Conditional, EMBEDDED, ServiceError,
         database::{Database, parsed},
+        store::ExpectedStore,
     },
 };
 
@@ -38,9 +39,10 @@ pub(crate) struct LocalBlobs {
 }
 
 impl LocalBlobs {
-    pub(crate) fn new(root: PathBuf) -> Self {
+    pub(crate) fn new(root: PathBuf, expected: Option<ExpectedStore>) -> Self {
         Self {
-            catalog: Database::new(root.join("catalog.sqlite"), MIGRATIONS, Access::Anyone),
+            catalog: Database::new(root.join("catalog.sqlite"), MIGRATIONS, Access::Anyone)
+                .expecting(expected),
             root,
         }
     }
@@ -328,15 +330,17 @@ mod tests {
     #[tokio::test]
     async fn conforms() {
         let folder = tempfile::tempdir().unwrap();
-        super::super::conformance::run(&|| Box::new(LocalBlobs::new(folder.path().join("blobs"))))
-            .await;
+        super::super::conformance::run(&|| {
+            Box::new(LocalBlobs::new(folder.path().join("blobs"), None))
+        })
+        .await;
     }
 
     #[tokio::test]
     async fn reading_creates_nothing_and_a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().join("blobs");
-        assert_eq!(LocalBlobs::new(root.clone()).list("").await.unwrap(), []);
+        assert_eq!(LocalBlobs::new(root.clone(), None).list("").await.unwrap(), []);
         assert!(!root.exists());
 
         std::fs::create_dir(&root).unwrap();
@@ -344,6 +348,9 @@ mod tests {
             .unwrap()
             .pragma_update(None, "user_version", 99)
             .unwrap();
-        assert_eq!(LocalBlobs::new(root).list("").await.unwrap_err().code(), "FORMAT_TOO_NEW");
+        assert_eq!(
+            LocalBlobs::new(root, None).list("").await.unwrap_err().code(),
+            "FORMAT_TOO_NEW"
+        );
     }
 }

@@ -2,8 +2,8 @@
 
 use std::{collections::HashSet, fmt, path::PathBuf};
 
+use crate::disk::Scratch;
 use async_trait::async_trait;
-use tempfile::TempDir;
 
 use super::{GitCommand, Need, Pushable, Remote, Token, init_bare};
 use crate::{
@@ -41,7 +41,7 @@ pub(crate) struct Branch {
     /// Reading a file may have to fetch it.
     retry: Retry,
     git_dir: PathBuf,
-    _copy: Option<TempDir>,
+    _copy: Option<Scratch>,
     tip: Option<Commit>,
     /// Asking git about any other commit could fetch it, even from a fork.
     commits: HashSet<String>,
@@ -93,7 +93,7 @@ impl Branch {
                 (folder.clone(), None)
             }
             _ => {
-                let copy = tempfile::Builder::new().prefix("lexops-git-").tempdir()?;
+                let copy = Scratch::temporary()?;
                 (copy.path().to_owned(), Some(copy))
             }
         };

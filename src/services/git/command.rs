@@ -39,6 +39,22 @@ const DENIALS: [&str; 7] = [
     "returned error: 403",
 ];
 
+/// What git says when a repository or a setting on this machine must be mended first.
+const BROKEN_SETUPS: [&str; 7] = [
+    "bad config",
+    "invalid gitfile",
+    "mismatched algorithms",
+    "must be run in a work tree",
+    "not a git repository",
+    "unknown repository extension",
+    "unknown option",
+];
+
+/// The folder that git will not read because another user owns it. Git quotes it for a shell.
+fn distrusted_folder(said: &str) -> Option<&str> {
+    said.split_once("--add safe.directory ")?.1.lines().next()
+}
+
 /// A token, and the one host that may see it.
 #[derive(Clone)]
 pub(super) struct Token {
@@ -141,7 +157,11 @@ impl GitCommand {
             _ => {
                 let said = secret::redact(&String::from_utf8_lossy(&output.stderr));
                 let problem = format!("git said: {:.600}", said.trim());
-                Err(if DENIALS.iter().any(|denial| said.contains(denial)) {
+                Err(if let Some(folder) = distrusted_folder(&said) {
+                    GitError::ForeignOwner(folder.to_owned()).into()
+                } else if BROKEN_SETUPS.iter().any(|words| said.contains(words)) {
+                    GitError::Unusable { action: self.action, problem }.into()
+                } else if DENIALS.iter().any(|denial| said.contains(denial)) {
                     let hint = "check `git.url`, and that GH_TOKEN has access to the repository";
                     ServiceError::denied(self.action, problem, hint).into()
                 } else if said.contains("No space left on device") {

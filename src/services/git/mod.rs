@@ -1,6 +1,7 @@
 //! Source repositories, through the `git` program. Gates read objects and never a working copy.
 
 mod branch;
+mod checkout;
 mod clone;
 mod command;
 mod register;
@@ -13,6 +14,7 @@ use std::{
 
 use async_trait::async_trait;
 pub(crate) use branch::{Branch, TreeEntry};
+pub(crate) use checkout::Checkout;
 pub(crate) use clone::{Start, install_pre_push};
 use command::{GitCommand, Token};
 pub(crate) use register::Register;
@@ -20,7 +22,7 @@ pub(crate) use working_copy::{Changes, WorkingCopy};
 
 use super::{github::GitHub, http, retry::Retry};
 use crate::{
-    documents::{Commit, Repository, Tag, Time},
+    documents::{Commit, Repository},
     error::{Diagnosis, Diagnostic, Result, usage},
 };
 
@@ -39,6 +41,10 @@ pub(crate) enum GitError {
     Dirty(PathBuf),
     #[error("git would not run the pre-push hook of the lane's checkout, so no work was started")]
     NoHook,
+    #[error("git will not read {0}, because another user owns it")]
+    ForeignOwner(String),
+    #[error("{action} failed: {problem}")]
+    Unusable { action: String, problem: String },
 }
 
 impl Diagnostic for GitError {
@@ -53,6 +59,12 @@ impl Diagnostic for GitError {
             Self::NoHook => usage("PUSH_HOOK_UNUSABLE").hint(
                 "let no variable set `core.hooksPath`, and use a disk on which programs may run",
             ),
+            Self::ForeignOwner(folder) => usage("GIT_UNSAFE_DIRECTORY").hint(format!(
+                "if you trust that user, run `git config --global --add safe.directory {folder}`"
+            )),
+            Self::Unusable { .. } => {
+                usage("GIT_UNUSABLE").hint("mend that repository, or the settings of git")
+            }
             Self::Dirty(_) => usage("CHECKOUT_DIRTY")
                 .hint("remove the changes, or choose another folder with --out"),
         }
@@ -187,52 +199,4 @@ pub(crate) async fn init_bare(path: &Path, branch: &str) -> Result<()> {
         .run()
         .await
         .map(drop)
-}
-
-/// The checkout that a folder lies in.
-pub(crate) struct Checkout(PathBuf);
-
-impl Checkout {
-    /// Nothing when `folder` is in no checkout.
-    pub(crate) fn around(folder: &Path) -> Option<Self> {
-        folder
-            .ancestors()
-            .find(|folder| folder.join(".git").exists())
-            .map(|root| Self(root.to_owned()))
-    }
-
-    pub(crate) fn root(&self) -> &Path {
-        &self.0
-    }
-
-    /// Nothing before the first commit.
-    pub(crate) async fn head(&self) -> Result<Option<Commit>> {
-        self.git().resolve("HEAD^{commit}").await
-    }
-
-    /// The repository that `origin` names, if that is on the host of `web_origin`.
-    pub(crate) async fn origin(&self, web_origin: &str) -> Result<Option<Repository>> {
-        let url = self.git().args(["config", "remote.origin.url"]).run_unless(Some(1)).await?;
-        let url = String::from_utf8_lossy(&url.unwrap_or_default()).trim().to_owned();
-        // `git@host:owner/name` is short for an SSH URL.
-        let url =
-            if url.contains("://") { url } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
-        let [Ok(url), Ok(web)] = [&url[..], web_origin].map(url::Url::parse) else {
-            return Ok(None);
-        };
-        let name = url.path().trim_matches('/').trim_end_matches(".git");
-        Ok(name.parse().ok().filter(|_| url.host_str() == web.host_str()))
-    }
-
-    pub(crate) async fn tag(&self, tag: &Tag) -> Result<Option<Commit>> {
-        self.git().resolve(&format!("refs/tags/{tag}^{{commit}}")).await
-    }
-
-    pub(crate) async fn commit_time(&self, commit: &Commit) -> Result<Time> {
-        self.git().commit_time(commit).await
-    }
-
-    fn git(&self) -> GitCommand {
-        GitCommand::in_folder(&self.0).about(format!("reading the checkout {}", self.0.display()))
-    }
 }

@@ -1,6 +1,6 @@
 //! A ref that holds one document and no history, and is changed only by compare-and-swap.
 
-use tempfile::TempDir;
+use crate::disk::Scratch;
 
 use super::{Git, GitCommand, init_bare};
 use crate::{
@@ -14,7 +14,7 @@ pub(crate) struct Register {
     git: Git,
     repository: Repository,
     reference: String,
-    copy: TempDir,
+    copy: Scratch,
 }
 
 impl Git {
@@ -23,7 +23,7 @@ impl Git {
         repository: &Repository,
         reference: String,
     ) -> Result<Register> {
-        let copy = tempfile::Builder::new().prefix("lexops-git-").tempdir()?;
+        let copy = Scratch::temporary()?;
         init_bare(copy.path(), "unborn").await?;
         Ok(Register { git: self.clone(), repository: repository.clone(), reference, copy })
     }

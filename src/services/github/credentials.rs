@@ -65,7 +65,7 @@ impl Credentials {
         repository: &Repository,
     ) -> Result<Option<Secret>> {
         if let Some((own, token)) = &self.job
-            && own.as_str().eq_ignore_ascii_case(repository.as_str())
+            && own == repository
         {
             return Ok(Some(token.clone()));
         }

@@ -189,6 +189,12 @@ impl Suite<'_> {
         assert_eq!(tagged.commit, listing.target);
         assert_eq!(self.upload(&draft, upload("late", "x")).await, None);
         assert_eq!(host.delete_asset(repository, asset.id).await.unwrap(), Conditional::Stale);
+        assert_eq!(
+            host.unpublish(repository, draft.id, &name, &listing).await.unwrap(),
+            Conditional::Stale
+        );
+        host.make_latest(repository, draft.id).await.unwrap();
+        assert!(host.latest(repository).await.unwrap().is_none_or(|latest| latest.id == draft.id));
         assert!(matches!(
             host.publish(repository, rival.id, &name, &listing).await.unwrap(),
             Publication::Rejected(_)

@@ -23,6 +23,7 @@ use crate::{
         Conditional, EMBEDDED, ServiceError,
         database::{Database, parsed},
         signer,
+        store::ExpectedStore,
     },
     verify::attestation::{Attested, Authority, embedded},
 };
@@ -61,9 +62,10 @@ struct Shelf {
 }
 
 impl LocalReleases {
-    pub(crate) fn new(root: PathBuf) -> Self {
+    pub(crate) fn new(root: PathBuf, expected: Option<ExpectedStore>) -> Self {
         Self {
-            catalog: Database::new(root.join("catalog.sqlite"), MIGRATIONS, Access::Anyone),
+            catalog: Database::new(root.join("catalog.sqlite"), MIGRATIONS, Access::Anyone)
+                .expecting(expected),
             root,
         }
     }
@@ -77,8 +79,12 @@ impl LocalReleases {
         repository: &Repository,
         work: impl FnOnce(&Shelf) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let shelf = Shelf { store: self.clone(), repository: repository.clone() };
-        disk::blocking(move || work(&shelf)).await
+        let (store, repository) = (self.clone(), repository.clone());
+        disk::blocking(move || {
+            let repository = store.catalog.read(|db| spelling(db, repository))?;
+            work(&Shelf { store, repository })
+        })
+        .await
     }
 
     async fn read<T: Send + 'static>(
@@ -315,6 +321,14 @@ impl ReleaseHost for LocalReleases {
         self.read(repository, move |shelf, db| shelf.public_release(db, &tag)).await
     }
 
+    async fn latest(&self, _: &Repository) -> Result<Option<Release>> {
+        Ok(None)
+    }
+
+    async fn make_latest(&self, _: &Repository, _: u64) -> Result<()> {
+        Ok(())
+    }
+
     async fn create_draft(
         &self,
         repository: &Repository,
@@ -341,6 +355,22 @@ impl ReleaseHost for LocalReleases {
     ) -> Result<Publication> {
         let (tag, listing) = (tag.clone(), listing.clone());
         self.write(repository, move |shelf, db| shelf.publish(db, id, &tag, &listing)).await
+    }
+
+    async fn unpublish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        _: &Tag,
+        listing: &Listing,
+    ) -> Result<Conditional<()>> {
+        let notes = listing.notes.clone();
+        self.write(repository, move |shelf, db| {
+            let update = "UPDATE releases SET draft = 1, published_at = NULL, notes = ?
+                          WHERE repository = ? AND id = ? AND NOT immutable";
+            Ok((db.execute(update, params![notes, shelf.name(), id])? == 1).then_some(()).into())
+        })
+        .await
     }
 
     async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()> {
@@ -426,6 +456,16 @@ impl ReleaseHost for LocalReleases {
     }
 }
 
+/// The repository as the store already spells it, since its case does not make it another one.
+fn spelling(db: &Connection, repository: Repository) -> Result<Repository> {
+    let query =
+        "SELECT repository FROM (SELECT repository FROM tags UNION SELECT repository FROM releases)
+                 WHERE repository = ?1 COLLATE NOCASE ORDER BY repository <> ?1, repository";
+    let found =
+        db.prepare_cached(query)?.query_row([repository.as_str()], |row| parsed(row, "repository"));
+    Ok(found.optional()?.unwrap_or(repository))
+}
+
 fn assets(db: &Connection, release: u64) -> Result<Vec<Asset>> {
     let mut query = db.prepare("SELECT * FROM assets WHERE release_id = ? ORDER BY id")?;
     Ok(query.query_map([release], asset)?.collect::<Result<_, _>>()?)
@@ -448,7 +488,10 @@ mod tests {
     #[tokio::test]
     async fn conforms() {
         let folder = tempfile::tempdir().unwrap();
-        super::super::conformance::run(&super::LocalReleases::new(folder.path().join("releases")))
-            .await;
+        super::super::conformance::run(&super::LocalReleases::new(
+            folder.path().join("releases"),
+            None,
+        ))
+        .await;
     }
 }

@@ -59,6 +59,12 @@ pub(crate) trait ReleaseHost: Send + Sync {
     /// Never a draft.
     async fn public_release(&self, repository: &Repository, tag: &Tag) -> Result<Option<Release>>;
 
+    /// The release that the host offers to whoever asks for no tag. The embedded host has none.
+    async fn latest(&self, repository: &Repository) -> Result<Option<Release>>;
+
+    /// Makes a public release that one.
+    async fn make_latest(&self, repository: &Repository, id: u64) -> Result<()>;
+
     /// Each call makes another draft.
     async fn create_draft(
         &self,
@@ -75,6 +81,15 @@ pub(crate) trait ReleaseHost: Send + Sync {
         tag: &Tag,
         listing: &Listing,
     ) -> Result<Publication>;
+
+    /// Makes a public release a draft with this tag and listing. Stale when it is locked.
+    async fn unpublish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Conditional<()>>;
 
     /// Deletes a draft, or a public release just the same. An absent one is no error.
     async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()>;

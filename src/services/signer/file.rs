@@ -26,7 +26,10 @@ impl FileSigner {
             Self::Variable(name, pem) => PrivateKey::from_pem(pem.expose().as_bytes()).about(name),
         };
         let hint = "the signing key is a PEM file, or the text of one in LEXOPS_SIGNING_KEY";
-        key.map_err(|error| error.recast(usage("KEY_UNUSABLE").hint(hint)))
+        key.map_err(|error| {
+            let diagnosis = usage("KEY_UNUSABLE").hint(error.hint().unwrap_or(hint));
+            error.recast(diagnosis)
+        })
     }
 }
 

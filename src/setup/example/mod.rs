@@ -88,7 +88,7 @@ pub(crate) async fn create(
 
     for publisher in publishers {
         runtime.reporter.step(&format!("building the index of {publisher}"));
-        let folder = tempfile::tempdir()?;
+        let folder = crate::disk::Scratch::temporary()?;
         let order = fleet.order(&publisher, &Selector::Newest).await?;
         let names = order.id().names();
         project.indexes()?.checkout(order, folder.path()).await?;

@@ -82,6 +82,7 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     values.extend([
         ("tags", Yaml::list(&release.tags)?),
         ("runners", Yaml::list(runners)?),
+        ("downloads", Yaml::downloads("assets", runners.len())),
         ("build", Yaml::steps(&release.build)?),
         ("folder", Yaml::text(release.folder.as_str())?),
         ("environment", Yaml::text(&release.environment)?),

@@ -18,6 +18,22 @@ impl Yaml {
         Self(lines.into_iter().map(str::to_owned).collect())
     }
 
+    /// Steps that download the artifacts `NAME-0`, `NAME-1` and so on, each into a folder of its own.
+    /// Merged into one, two files of the same name could be mixed.
+    pub(super) fn downloads(name: &'static str, count: usize) -> Self {
+        const ACTION: &str =
+            "actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1";
+        let step = |number| {
+            [
+                format!("- uses: {ACTION}"),
+                "  with:".to_owned(),
+                format!("    name: {name}-{number}"),
+                format!("    path: ${{{{ runner.temp }}}}/{name}/{number}"),
+            ]
+        };
+        Self((0..count).flat_map(step).collect())
+    }
+
     pub(super) fn text(text: &str) -> Result<Self> {
         Ok(Self(vec![quoted(text)?]))
     }

@@ -1,9 +1,11 @@
 //! A host's signed statement that it locked a release with exactly these assets.
 
 pub(crate) mod embedded;
+mod handout;
 mod sigstore;
 mod statement;
 
+pub(crate) use handout::bundle_in;
 pub use sigstore::AttestationRoot;
 pub(crate) use sigstore::RootSource;
 pub(crate) use statement::Attested;
@@ -32,6 +34,14 @@ impl Authority {
             Self::Embedded(key) => embedded::open(attestation, key),
             Self::GitHub(root) => root.open(attestation),
         }
+    }
+}
+
+/// What an attestation says, with nothing to vouch for it.
+pub(crate) fn claimed(attestation: &[u8]) -> Result<Attested> {
+    match embedded::is_statement(attestation) {
+        true => embedded::open(attestation, &embedded::claimed_key(attestation)?),
+        false => Ok(sigstore::read(attestation)?.1),
     }
 }
 

@@ -80,8 +80,10 @@ impl Attested {
         for Subject { uri, name, digest } in statement.subject {
             let is_new = match (name, digest.get("sha256"), digest.get("sha1")) {
                 (Some(name), Some(sha256), _) => assets.insert(name, sha256.parse()?).is_none(),
-                (None, _, Some(sha1)) if uri.as_ref() == Some(&predicate.purl) => {
-                    tag_object.replace(sha1.parse()?).is_none()
+                (None, _, Some(id)) | (None, Some(id), None)
+                    if uri.as_ref() == Some(&predicate.purl) =>
+                {
+                    tag_object.replace(id.parse()?).is_none()
                 }
                 _ => false,
             };
@@ -104,10 +106,11 @@ impl Attested {
         let purl = format!("pkg:github/{}@{}", self.repository, self.tag);
         let digest =
             |algorithm: &str, value: String| BTreeMap::from([(algorithm.to_owned(), value)]);
+        let algorithm = if self.tag_object.is_sha256() { "sha256" } else { "sha1" };
         let tag = Subject {
             uri: Some(purl.clone()),
             name: None,
-            digest: digest("sha1", self.tag_object.to_string()),
+            digest: digest(algorithm, self.tag_object.to_string()),
         };
         let assets = self.assets.iter().map(|(name, sha256)| Subject {
             uri: None,
@@ -135,10 +138,7 @@ impl Attested {
         repository: &Repository,
         tag: &str,
     ) -> Result<(), Mismatch> {
-        // GitHub ignores case in a repository's name, and attests its own spelling.
-        if !self.repository.as_str().eq_ignore_ascii_case(repository.as_str()) {
-            return Err(Mismatch::new("the attested repository", repository, &self.repository));
-        }
+        same("the attested repository", repository, &self.repository)?;
         same("the attested tag", tag, &self.tag)
     }
 

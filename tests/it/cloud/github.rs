@@ -135,7 +135,7 @@ fn immutability_that_is_off_is_refused_in_either_spelling_and_cannot_be_assumed_
         assert!(tool.github.state().releases.is_empty());
 
         tool.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
-        tool.fails(&assuming, 1, "MISMATCH").says("G11").says("immutable");
+        tool.fails(&assuming, 1, "RELEASES_MUTABLE").says("G11");
         tool.github.state().repository("me/tool").mutable = false;
         tool.ok(&assuming.replace("v1.0.0", "v1.0.1"));
     }

@@ -32,7 +32,7 @@ fn kill_midway(tool: &Tool, reviewer: &Sandbox) -> String {
     reviewer.fails(FETCH, 4, "FOLDER_BUSY");
     child.kill().unwrap();
     reviewer.finish(child);
-    assert_eq!(reviewer.sh("ls -A out"), ".partial");
+    assert_eq!(reviewer.sh("ls -A out"), ".lexops-fetch");
     downloads.clear_log();
     pattern
 }
@@ -49,14 +49,14 @@ fn a_killed_fetch_goes_on_from_the_same_byte_and_a_finished_one_is_not_repeated(
         assert_eq!((rest.header("range"), rest.sent), (Some("bytes=100000-"), 200_000));
     }
     reviewer.ok(VERIFY);
-    assert!(!reviewer.path("out/.partial").exists());
+    assert!(!reviewer.path("out/.lexops-fetch").exists());
 }
 
 #[test]
 fn kept_bytes_that_have_gone_bad_are_fetched_again() {
     let (tool, reviewer) = published();
     kill_midway(&tool, &reviewer);
-    reviewer.sh("head -c 100000 /dev/zero >$(find out/.partial -size 100000c)");
+    reviewer.sh("head -c 100000 /dev/zero >$(find out/.lexops-fetch -size 100000c)");
     reviewer.ok(FETCH);
     assert_eq!(reviewer.read("out/tool.tar.gz"), tool.read("dist/tool.tar.gz"));
 }

@@ -130,6 +130,7 @@ fn a_server_that_ignores_the_range_still_gives_the_right_bytes() {
 fn a_silent_connection_is_dropped_and_tried_again() {
     let tool = Tool::new();
     tool.configure("network.stall_seconds", "1");
+    tool.sh("git commit -qam impatient");
     tool.github.api.fail("GET immutable-releases", 1, Fault::Hang);
     tool.github.uploads.fail("POST name=release.manifest.sig", 1, Fault::Hang);
     tool.github.downloads.fail("GET /assets/", 1, Fault::StallAfter(10));

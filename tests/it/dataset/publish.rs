@@ -58,6 +58,11 @@ fn a_dry_run_converts_and_changes_nothing() {
 
     example.run("publish dataset --dry-run").exits(0).prints(expect![[r#"
         Would publish dataset-<1> in example/articles
+          commit    <1>
+          file      alpha-provisions.jsonl.gz, 674 bytes, sha256 <2>
+          file      alpha-provisions.parquet, 3423 bytes, sha256 <3>
+          file      beta-provisions.jsonl.gz, 673 bytes, sha256 <4>
+          file      beta-provisions.parquet, 3417 bytes, sha256 <5>
           G1 host       passed
           G4 sources    passed
           G6 staging    passed

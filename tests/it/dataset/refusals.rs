@@ -120,7 +120,7 @@ fn a_value_that_its_column_could_not_hold_exactly() {
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 9223372036854775808
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 1.5
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the string "1"
-        error: in.jsonl: row 1: `score` must be a number that a float64 holds, and is the number 9007199254740993
+        error: in.jsonl: row 1: `score` must be a number that a float64 holds without rounding, and is the number 9007199254740993
         error: in.jsonl: row 1: it is not valid JSON at byte 14: number out of range
         error: in.jsonl: row 1: `ok` must be true or false, and is the number 1
         error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-02-30"

@@ -144,6 +144,7 @@ fn a_second_run_waits_in_the_same_folder_and_on_another_machine() {
     example.wrap_hook("catalog", r#"touch entered; until [ -e go ]; do sleep 0.05; done; "$@""#);
     example.configure("nightly.hooks.catalog.timeout_seconds", "120");
     other.configure("nightly.dataset", r#""never""#);
+    other.ok("init --new-store");
 
     let first = example.spawn(RUN);
     wait_until("the first run is deriving", || example.path("entered").exists());

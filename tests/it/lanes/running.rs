@@ -283,7 +283,9 @@ fn a_command_that_runs_out_of_time_is_killed_with_all_that_it_started() {
 #[test]
 fn one_of_two_orchestrators_gets_the_lease_and_it_lasts_while_their_work_does() {
     let team = dispatched();
-    team.script(r#"echo $$ >"$root/entered"; n=0; while [ ! -e "$root/go" ] && [ $((n+=1)) -lt 600 ]; do sleep 0.05; done"#);
+    // Its command dies with lexops, but not what has left the command's process group.
+    let work = r#"echo $$ >"$0/entered"; n=0; while [ ! -e "$0/go" ] && [ $((n+=1)) -lt 600 ]; do sleep 0.05; done"#;
+    team.script(&format!(r#"setsid sh -c '{work}' "$root" & wait"#));
     let mut racers = [(); 2].map(|()| team.spawn(&format!("{RUN} --json")));
     wait_until("one works, and the other has left", || {
         team.path("entered").exists()

@@ -90,8 +90,8 @@ fn the_readme_shows_what_its_commands_print() {
         &format!("mkdir -p tool/dist; cd tool; echo 1 >dist/tool.tar.gz\n{publish}"),
     )
     .stdout;
-    let without_keys =
-        |text: &str| regex::Regex::new("[0-9a-f]{16}").unwrap().replace_all(text, "").into_owned();
+    let varying = regex::Regex::new("[0-9a-f]{16}|/.*/tool/").unwrap();
+    let without_keys = |text: &str| varying.replace_all(text, "").into_owned();
     assert!(without_keys(&printed).ends_with(&without_keys(&shown)), "{printed}");
 }
 

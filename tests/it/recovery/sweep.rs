@@ -205,6 +205,7 @@ fn deploy_deactivate() {
 /// Keeps releases in a folder that outlasts each point, so that they are published only once. The
 /// other sweeps cover reading them from GitHub. Says whether they are still to be published.
 fn shelve(fleet: &CloudFleet) -> bool {
+    fleet.configure("store_id", "");
     fleet.configure("releases", r#"{ kind = "embedded", path = "shelf/releases" }"#);
     fleet.configure("blobs", r#"{ kind = "embedded", path = "shelf/blobs" }"#);
     sign_locally(fleet);

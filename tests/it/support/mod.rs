@@ -26,6 +26,11 @@ pub use team::{LANES, OPS, Team};
 /// The checkout.
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The program under test. Another build can stand in, to show that a test fails with it.
+pub fn lexops() -> String {
+    std::env::var("LEXOPS_UNDER_TEST").unwrap_or_else(|_| env!("CARGO_BIN_EXE_lexops").to_owned())
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(sha2::Sha256::digest(bytes))
 }
@@ -56,7 +61,7 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 
 pub struct Sandbox {
     root: PathBuf,
-    _folder: tempfile::TempDir,
+    _folder: Option<tempfile::TempDir>,
     /// Set for every command, on top of an otherwise empty environment.
     pub env: Vec<(String, String)>,
 }
@@ -74,7 +79,12 @@ impl Sandbox {
     fn within(folder: tempfile::TempDir) -> Self {
         let root = folder.path().canonicalize().unwrap().join("project");
         fs_err::create_dir(&root).unwrap();
-        Self { root, _folder: folder, env: Vec::new() }
+        Self { root, _folder: Some(folder), env: Vec::new() }
+    }
+
+    /// In a folder that the caller makes and removes.
+    pub fn at(root: PathBuf) -> Self {
+        Self { root, _folder: None, env: Vec::new() }
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -136,7 +146,7 @@ impl Sandbox {
 
     /// `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_lexops"));
+        let mut command = self.program(lexops());
         command.args(line.split_whitespace());
         command
     }
@@ -164,7 +174,7 @@ impl Sandbox {
     /// Runs a command under these flags of `ulimit`, such as `-d 1024 -t 1`.
     pub fn run_within(&self, limits: &str, line: &str) -> Ran {
         let script = format!("ulimit {limits}; exec \"$0\" {line}");
-        self.output(self.program("bash").args(["-ec", &script, env!("CARGO_BIN_EXE_lexops")]))
+        self.output(self.program("bash").args(["-ec", &script, &lexops()]))
     }
 
     /// Runs a command that must succeed, and gives its JSON.

@@ -76,11 +76,12 @@ impl Runner<'_> {
             let matrix = job["strategy"]["matrix"].as_object().and_then(|it| it.iter().next());
             let plain = json!([job["runs-on"]]);
             let (axis, values) = matrix.map_or(("runner", &plain), |(axis, values)| (axis, values));
-            for value in values.as_array().unwrap() {
+            for (index, value) in values.as_array().unwrap().iter().enumerate() {
                 let label = if axis == "runner" { value } else { &job["runs-on"] };
                 let mut machine =
                     self.machine(label.as_str().unwrap_or("self-hosted"), job, inputs);
                 machine.context["matrix"] = json!({ axis: value });
+                machine.context["strategy"] = json!({ "job-index": index.to_string() });
                 for (name, value) in workflow["env"].as_object().into_iter().flatten() {
                     let value = machine.expand(text(value));
                     machine.sandbox.set(name, value);
@@ -188,9 +189,13 @@ impl Machine {
                 self.bash("git clone -q $ORIGIN .; git checkout -q $GITHUB_SHA", step)
             }
             "actions/upload-artifact" => {
-                self.bash(&format!("cp $(find {} -type f) $ARTIFACTS", path()), step)
+                let to = format!("$ARTIFACTS/{}", self.expand(text(&step["with"]["name"])));
+                self.bash(&format!("mkdir -p {to}; cp $(find {} -type f) {to}", path()), step)
             }
-            "actions/download-artifact" => self.bash(&format!("cp -r $ARTIFACTS {}", path()), step),
+            "actions/download-artifact" => {
+                let (from, to) = (self.expand(text(&step["with"]["name"])), path());
+                self.bash(&format!("mkdir -p {to}; cp $ARTIFACTS/{from}/* {to}"), step)
+            }
             "actions/setup-dotnet" => Ok(String::new()),
             "./" => self.composite(&self.sandbox.path(""), "", &step["with"]),
             repository => {
@@ -233,6 +238,9 @@ impl Machine {
         let value = |found: &Captures| {
             self.context[&found[1]][&found[2]].as_str().unwrap_or_default().to_owned()
         };
-        Regex::new(r"\$\{\{ (\w+)\.(\w+) \}\}").unwrap().replace_all(template, value).into_owned()
+        Regex::new(r"\$\{\{ (\w+)\.([\w-]+) \}\}")
+            .unwrap()
+            .replace_all(template, value)
+            .into_owned()
     }
 }

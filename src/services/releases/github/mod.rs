@@ -164,6 +164,18 @@ impl ReleaseHost for GitHubReleases {
         Ok(found.map(Release::from).filter(|release| !release.draft))
     }
 
+    async fn latest(&self, repository: &Repository) -> Result<Option<Release>> {
+        let call = self.github.call(repository, "looking for the latest release");
+        Ok(call.get::<ReleaseJson>(&["releases", "latest"]).await?.map(Release::from))
+    }
+
+    async fn make_latest(&self, repository: &Repository, id: u64) -> Result<()> {
+        let call = self.github.call(repository, format_args!("making {id} the latest release"));
+        let body = json!({ "make_latest": "true" });
+        let reply = call.send_json(Method::PATCH, &["releases", &id.to_string()], body).await?;
+        if reply.is_success() { Ok(()) } else { Err(reply.failure()) }
+    }
+
     async fn create_draft(
         &self,
         repository: &Repository,
@@ -198,6 +210,23 @@ impl ReleaseHost for GitHubReleases {
                 Ok(Publication::Rejected("the draft is gone".to_owned()))
             }
             403 | 404 => Err(reply.failure_with(WRITE_HINT)),
+            _ => Err(reply.failure()),
+        }
+    }
+
+    async fn unpublish(
+        &self,
+        repository: &Repository,
+        id: u64,
+        tag: &Tag,
+        listing: &Listing,
+    ) -> Result<Conditional<()>> {
+        let call = self.github.call(repository, format_args!("making {tag} a draft again"));
+        let body = listing_json(tag, listing, true);
+        let reply = call.send_json(Method::PATCH, &["releases", &id.to_string()], body).await?;
+        match reply.status {
+            200 => Ok(Conditional::Done(())),
+            422 if reply.says("immutable") => Ok(Conditional::Stale),
             _ => Err(reply.failure()),
         }
     }

@@ -418,6 +418,9 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
         ["repos", owner, name, rest @ ..] => (format!("{owner}/{name}"), rest),
         _ => return not_found(),
     };
+    // GitHub ignores the case of a repository's name, and answers with its own spelling.
+    let known = state.repositories.keys().find(|known| known.eq_ignore_ascii_case(&repository));
+    let repository = known.cloned().unwrap_or(repository);
     if !caller.sees(state, &repository) {
         return not_found();
     }

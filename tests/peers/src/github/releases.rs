@@ -16,7 +16,7 @@ impl Call<'_> {
             ("POST", ["generate-notes"]) => server::json(200, json!({ "name": "", "body": "" })),
             ("GET", ["latest"]) => {
                 let latest = self.repository().latest;
-                self.show(|release| Some(release.id) == latest)
+                self.show(|release| Some(release.id) == latest && !release.draft)
             }
             ("GET", ["tags", tag @ ..]) => {
                 self.show(|release| !release.draft && release.tag == tag.join("/"))
@@ -134,6 +134,8 @@ impl Call<'_> {
                 self.repository().latest = Some(release.id);
             }
             self.publish(&mut release);
+        } else if make_latest == "true" && !release.draft && !release.prerelease {
+            self.repository().latest = Some(release.id);
         }
         self.state.releases.retain(|other| other.id != release.id);
         self.state.releases.push(release);

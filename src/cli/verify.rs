@@ -1,0 +1,106 @@
+//! `verify`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{CliError, Output, Session, trust::TrustArgs};
+use crate::{
+    config::Project,
+    disk,
+    documents::{Repository, Tag},
+    error::Result,
+    verify::{Expected, attestation::RootSource, folder},
+};
+
+pub(super) const NOT_CHECKED: &str = "not checked";
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// A folder that holds the assets of one release. No key or configuration is taken from it
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    #[command(flatten)]
+    trust: TrustArgs,
+    /// Refuse any other release
+    #[arg(long)]
+    tag: Option<Tag>,
+    /// Refuse a release of any other repository
+    #[arg(long, value_name = "OWNER/REPO")]
+    repo: Option<Repository>,
+    /// Refuse it unless it has GitHub's attestation that exactly these files are locked
+    #[arg(long)]
+    require_attestation: bool,
+    /// For evaluation evidence: the keys that may sign its review and its admission
+    #[arg(long, value_name = "FILE")]
+    review_roots: Option<PathBuf>,
+}
+
+impl Verify {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        session.distrust(&self.folder);
+        let root = self.attestation_root(session)?;
+        session.require_independent(root.file.as_deref())?;
+        session.require_independent(self.review_roots.as_deref())?;
+        let (root, keys) = (root.load()?, self.trust.keys(session).await?);
+        let reviewers = self.review_roots.as_deref().map(disk::read_document).transpose()?;
+        let expected = Expected {
+            tag: self.tag,
+            repository: self.repo,
+            attestation: self.require_attestation,
+        };
+        let report = session
+            .offline(move |reporter| {
+                folder::verify(
+                    &self.folder,
+                    (&keys, reviewers.as_ref()),
+                    &expected,
+                    &root,
+                    reporter,
+                )
+            })
+            .await?;
+
+        let line = |check: &folder::Check| {
+            checklist(if check.proved { "proved" } else { NOT_CHECKED }, &check.detail)
+        };
+        let home = report.repository.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+        let origin = self.trust.origin(session)?;
+        Ok(Output::new(&report)
+            .with("trust_roots", &origin)
+            .line(format_args!("Verified {}{home}", report.tag))
+            .line(checklist("keys from", &origin))
+            .lines(report.checks.iter().map(line))
+            .lines(
+                (report.semantic_activation == Some(false)).then_some(
+                    "It is quarantined: its benchmark failed, so semantic search is off.",
+                ),
+            ))
+    }
+
+    /// Whoever brings their own trust roots takes nothing from a lexops.toml that lies about.
+    fn attestation_root<'a>(&self, session: &'a Session) -> Result<&'a RootSource> {
+        if self.trust.file().is_some() {
+            return Ok(&session.runtime.attestation_root);
+        }
+        let project = (!self.trust.is_given()).then(|| session.project()).transpose();
+        let project = project.map_err(|error| match error.code() {
+            Project::MISSING => error.with_hint(
+                "name the publisher's keys with --trust-roots; none are taken from the folder being checked",
+            ),
+            _ => error,
+        })?;
+        match project.filter(|project| project.trust_file().is_some()) {
+            Some(project) => Ok(&project.attestation_root),
+            None => {
+                let problem = "verify opens no connection, so it needs the trust roots in a file; \
+                    `lexops key show --save FILE` makes one";
+                Err(CliError::Usage(problem.to_owned()).into())
+            }
+        }
+    }
+}
+
+pub(super) fn checklist(verdict: &str, detail: &str) -> String {
+    format!("  {verdict:<11} {detail}")
+}
