@@ -5,6 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+use crate::random::random_bytes;
+
 #[async_trait]
 pub(crate) trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
@@ -31,12 +33,6 @@ impl Clock for SystemClock {
     async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
     }
-}
-
-pub(crate) fn random_bytes(count: usize) -> Vec<u8> {
-    let mut bytes = vec![0; count];
-    getrandom::fill(&mut bytes).expect("the operating system has a random source");
-    bytes
 }
 
 #[cfg(test)]

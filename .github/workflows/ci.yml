@@ -13,19 +13,44 @@ concurrency:
 
 jobs:
   check:
-    name: Everything that a change must pass
+    name: ${{ matrix.part }} ${{ matrix.points }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { part: checks, points: "" }
+          - { part: tests, points: "" }
+          - { part: sweep, points: 1/4 }
+          - { part: sweep, points: 2/4 }
+          - { part: sweep, points: 3/4 }
+          - { part: sweep, points: 4/4 }
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 45
     permissions:
       contents: read # to check this repository out
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
+      - name: Install the Rust that Cargo.toml names
+        run: |
+          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+          rustup toolchain install "$version" --profile default --target x86_64-pc-windows-msvc
+          rustup default "$version"
+      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: |
+            ~/.cargo/registry
+            target
+          key: ${{ matrix.part }}-${{ hashFiles('Cargo.*', '.cargo/*', 'scripts/install-peers', 'tests/peers/requirements.txt') }}
       - name: Get the real documents that some tests read
+        if: vars.TEST_DATA_URL
         env:
           DATA: ${{ vars.TEST_DATA_URL }}
-        run: git clone --quiet --depth=1 -- "${DATA:?set the variable TEST_DATA_URL}" "$RUNNER_TEMP/data"
+        run: git clone --quiet --depth=1 -- "$DATA" "$RUNNER_TEMP/data"
       - name: Allow the mount namespace in which a test fills a disk
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: PATH=$PATH:$CONDA/condabin LEXOPS_TEST_DATA=$RUNNER_TEMP/data .ci/run
+      - env:
+          PART: ${{ matrix.part }}
+          LEXOPS_POINTS: ${{ matrix.points }}
+        run: PATH=$PATH:$CONDA/condabin LEXOPS_TEST_DATA=$RUNNER_TEMP/data .ci/run "$PART"

@@ -195,9 +195,10 @@ pub(super) fn summary(published: &Published, verb: &str) -> Output {
         Some(Advanced::AlreadyCurrent) => {
             output.fact("pointer", format_args!("{channel} already names this release"))
         }
-        Some(Advanced::Superseded { by }) => {
-            output.fact("pointer", format_args!("{channel} stays at {by}, which is later"))
-        }
+        Some(Advanced::Superseded { by }) => output.fact(
+            "pointer",
+            format_args!("{channel} stays at {by}, since it is past this release"),
+        ),
         None => output,
     };
     output = match &published.latest {

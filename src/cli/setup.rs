@@ -106,6 +106,9 @@ async fn project(
         };
         return Ok(output.line(state).lines(warning));
     }
+    if setup::has_changed_keys(&project.root) {
+        notes.push("The keys here were rotated or revoked before. lexops.toml names the first; `lexops key rotate` goes on to the next.".to_owned());
+    }
     Ok(output
         .line(warning.as_deref().unwrap_or("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json."))
         .lines(notes)

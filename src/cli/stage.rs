@@ -130,7 +130,7 @@ impl Upload {
                 .lines(call.inputs.iter().map(|(name, value)| format!("  {name}={value}"))));
         }
         let changes = project.effects.changes().len();
-        let occasion = self.again.then(|| hex::encode(crate::clock::random_bytes(8)));
+        let occasion = self.again.then(|| hex::encode(crate::random::random_bytes(8)));
         let run = indexes.dispatch(&project.github, &staged, &call, occasion.as_deref()).await?;
         Ok(output
             .with("run_url", &run.url)

@@ -68,6 +68,13 @@ pub(crate) enum ConfigError {
 impl Diagnostic for ConfigError {
     fn diagnose(&self) -> Diagnosis {
         match self {
+            Self::NotFound(here) if here.join(FILE_NAME).exists() => usage(Project::MISSING).hint(
+                "the one in the release's own folder is never read; keep the release in another folder",
+            ),
+            Self::NotFound(here) if here.join(DEFAULT_KEY).exists() => usage(Project::MISSING).hint(
+                "the project's key is here; on a commit from before lexops, run `git restore --source \
+                 BRANCH lexops.toml trust-roots.json .lexops`, and if they were never committed, `lexops init`",
+            ),
             Self::NotFound(_) => usage(Project::MISSING).hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
             Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => usage("CONFIG_INVALID"),
             Self::NoLogin | Self::NoRunner => usage("LOGIN_MISSING").hint(

@@ -90,7 +90,7 @@ impl Temporaries {
     /// Makes one in `folder`, and locks it for as long as it stays open.
     pub(super) fn create(&self, folder: &Path, with: &OpenOptions) -> io::Result<(File, PathBuf)> {
         loop {
-            let digits = hex::encode(crate::clock::random_bytes(Self::DIGITS / 2));
+            let digits = hex::encode(crate::random::random_bytes(Self::DIGITS / 2));
             let path = folder.join([self.prefix, &digits, self.suffix].concat());
             let file = with.clone().write(true).create_new(true).open(&path)?;
             // Another run may have taken it for a dead one's. On a disk with no locks, none can.

@@ -146,6 +146,7 @@ pub(crate) fn parallel<J: Sync, T: Send>(
 }
 
 /// Runs blocking work on its own thread, so that claims go on being renewed meanwhile.
+#[cfg(feature = "cli")]
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,

@@ -24,11 +24,22 @@ const STAGES: [(&str, &str); 7] = [
 pub(crate) struct Version {
     /// What precedes the version, in lower case and without the last separator. It may be empty.
     product: String,
+    scheme: Scheme,
     /// Without trailing zeros, so that `1.2` is `1.2.0`.
     numbers: Vec<Number>,
     /// False for what comes before the release of these numbers.
     is_final: bool,
     suffix: Vec<Part>,
+}
+
+/// Versions of different schemes have no order. If they had, one date or one build's number would
+/// outrank every later `v2.0.0`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Scheme {
+    Plain,
+    Date,
+    /// One number with no `v`.
+    Count,
 }
 
 /// A number of any length: its count of digits, then the digits, with no leading zero.
@@ -51,11 +62,20 @@ impl Tag {
         let text = self.as_str().split('+').next()?.to_ascii_lowercase();
         let start = version_start(&text)?;
         let (numbers, suffix) = split_numbers(text[start..].trim_start_matches('v'));
+        let scheme = match numbers[..] {
+            [first] if is_date(first) && first.len() == 8 => Scheme::Date,
+            [_] if text[start..].starts_with('v') => Scheme::Plain,
+            // One in 27 short ids of commits has only digits.
+            [only] if start == 0 && only.len() >= 7 && suffix.is_empty() => return None,
+            [_] => Scheme::Count,
+            _ if is_date(numbers[0]) => Scheme::Date,
+            _ => Scheme::Plain,
+        };
         let (is_final, suffix) = read_suffix(suffix);
         let mut numbers = Vec::from_iter(numbers.into_iter().map(Number::new));
         while numbers.pop_if(|Number(digits, _)| *digits == 0).is_some() {}
         let product = text[..start].trim_end_matches(SEPARATORS).to_owned();
-        Some(Version { product, numbers, is_final, suffix })
+        Some(Version { product, scheme, numbers, is_final, suffix })
     }
 
     /// How this tag's version stands to the other's. Nothing unless they are different versions of
@@ -63,12 +83,12 @@ impl Tag {
     pub(crate) fn rank(&self, other: &Self) -> Option<Ordering> {
         let (ours, theirs) = (self.version()?, other.version()?);
         let order = ours.key().cmp(&theirs.key());
-        (ours.product == theirs.product && order.is_ne()).then_some(order)
+        (ours.series() == theirs.series() && order.is_ne()).then_some(order)
     }
 
-    /// Nothing unless both tags have a version.
+    /// Whether both are of one product, numbered in one way. Nothing unless both have a version.
     pub(crate) fn shares_product(&self, other: &Self) -> Option<bool> {
-        Some(self.version()?.product == other.version()?.product)
+        Some(self.version()?.series() == other.version()?.series())
     }
 
     pub(crate) fn is_prerelease(&self) -> bool {
@@ -82,6 +102,9 @@ impl Tag {
 }
 
 impl Version {
+    fn series(&self) -> (&str, Scheme) {
+        (&self.product, self.scheme)
+    }
     fn key(&self) -> impl Ord {
         (&self.numbers, self.is_final, &self.suffix)
     }
@@ -186,7 +209,7 @@ mod tests {
             "2025.12 2026.08 2026.9.1 2026-10-02 2026-10-02-2 2026-10-02-10 2026.11",
             "20251231 20260101-rc1 20260101 20260101.1 20260102",
             "2026-01-09T23 2026-01-10T01 2026-01-10T02",
-            "cli/v1.9 cli/v1.10-rc9 cli/v1.10-rc10 cli/v1.10 CLI-1.11 cli@2",
+            "cli/v1.9 cli/v1.10-rc9 cli/v1.10-rc10 cli/v1.10 CLI-1.11 cli@2.0",
             "go1.20.14 go1.21rc2 go1.21.0",
             "curl-8_9_1 curl-8_10_0",
             "1.1.1 1.1.1k 1.1.1w 1.1.2.M1 1.1.2.RC1 1.1.2.Final",
@@ -209,6 +232,10 @@ mod tests {
             ("cli/v2", "lib/v1"),
             ("tool-2.0", "v1.0"),
             ("nightly", "v1"),
+            ("4521", "v2.0.0"),
+            ("20260105", "v2.0.0"),
+            ("2026-01-05", "2.0"),
+            ("1234567", "7654321"),
         ] {
             assert_eq!(tag(one).rank(&tag(other)), None, "{one} {other}");
         }

@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    clock::random_bytes,
     disk::{self, Access},
     documents::{Document, constant, json},
     error::{Diagnosis, Diagnostic, Result, usage},
+    random::random_bytes,
 };
 
 constant!(StoreSchema = "lexops-store/1");
@@ -42,8 +42,8 @@ pub(crate) enum StoreError {
 impl Diagnostic for StoreError {
     fn diagnose(&self) -> Diagnosis {
         usage("STORE_MISSING").hint(
-            "work in the folder that has the store, or copy it here; to go on without its \
-             releases, run `lexops init --new-store`",
+            "work in the folder that has the store, or copy it and the keys here and run `lexops init`; \
+             to go on without its releases, run `lexops init --new-store`",
         )
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    config::{ConfigError, KeyHome, Project},
+    config::{ConfigError, DEFAULT_TRUST_ROOTS, KeyHome, Project},
     disk::{self, Lock},
     documents::{PublicKey, PublisherId, Repository, Sha256, Time, TrustRoots, json},
     error::{Diagnosis, Diagnostic, Result, listed, refused, usage},
@@ -16,6 +16,10 @@ use crate::{
     services::signer,
     status::PointerStatus,
 };
+
+/// The trust roots as lexops last changed them. The keys outlast `git clean`, and so must the
+/// record of which are revoked.
+pub(super) const ROOTS_COPY: &str = ".lexops/keys/trust-roots.json";
 
 #[derive(Debug, thiserror::Error)]
 enum KeyError {
@@ -268,5 +272,10 @@ pub(crate) fn unknown(roots: &TrustRoots, key_id: &str) -> crate::Error {
 }
 
 fn write_roots(path: &Path, roots: &TrustRoots) -> Result<()> {
-    disk::write(&fs_err::canonicalize(path)?, &json::pretty(roots))
+    let (path, bytes) = (fs_err::canonicalize(path)?, json::pretty(roots));
+    let copy = disk::parent(&path).join(ROOTS_COPY);
+    if path.ends_with(DEFAULT_TRUST_ROOTS) && disk::parent(&copy).is_dir() {
+        disk::write(&copy, &bytes)?;
+    }
+    disk::write(&path, &bytes)
 }

@@ -72,6 +72,11 @@ pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static
     )
 }
 
+/// Whether the keys in this folder have been rotated or revoked, which a new configuration ignores.
+pub(crate) fn has_changed_keys(root: &Path) -> bool {
+    root.join(keys::ROOTS_COPY).exists()
+}
+
 /// Has `lexops.toml` name the embedded store in this folder, and says whether that was still to do.
 /// A store that is missing stays so, unless a `new` one is wanted.
 pub(crate) fn name_store(project: &Project, new: bool) -> Result<bool> {
@@ -104,14 +109,12 @@ fn write_project(root: &Path, template: &str) -> Result<Vec<&'static str>> {
     note(private::IGNORE_FILE, private::ignore_folders(root)?);
     note(DEFAULT_KEY, signer::create_key_file(&key_path)?);
     let key = signer::read_key_file(&key_path)?.public_key();
-    note(
-        DEFAULT_TRUST_ROOTS,
-        disk::create(
-            &roots_path,
-            &json::pretty(&TrustRoots::single(FIRST_KEY_ID, &key)),
-            Access::Anyone,
-        )?,
-    );
+    let copy = root.join(keys::ROOTS_COPY);
+    let roots = match copy.try_exists()? {
+        true => disk::read_document(&copy)?,
+        false => TrustRoots::single(FIRST_KEY_ID, &key),
+    };
+    note(DEFAULT_TRUST_ROOTS, disk::create(&roots_path, &json::pretty(&roots), Access::Anyone)?);
 
     let roots: TrustRoots = disk::read_document(&roots_path)?;
     let ours = roots

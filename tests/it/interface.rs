@@ -147,7 +147,7 @@ fn configuration_is_read_as_people_save_it_and_its_faults_are_named() {
 #[test]
 fn a_terminal_gets_bars_and_colour_and_a_pipe_gets_neither() {
     if !cfg!(target_os = "linux") {
-        return shared::skip("this needs util-linux's `script`").unwrap_or(());
+        return shared::skip(shared::Need::Peer, "this needs util-linux's `script`").unwrap_or(());
     }
     let example = Example::with("--index-mib 4");
     let on_terminal = |variables: &str, line: &str| {

@@ -110,7 +110,7 @@ fn a_rotation_that_was_cut_short_is_finished_with_the_same_key() {
 
     sandbox.fails("key rotate --key-id release-1", 2, "KEY_ID_TAKEN");
     sandbox.fails("key rotate --key-id ../escape", 2, "USAGE");
-    assert_eq!(sandbox.sh("ls .lexops/keys").replace('\n', " "), "release-2.pem release.pem");
+    assert_eq!(sandbox.sh("cd .lexops/keys && echo *.pem"), "release-2.pem release.pem");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod cloud;
 mod dataset;
 mod defaults;
 mod deploy;
+mod features;
 mod files;
 mod fleet;
 mod flows;

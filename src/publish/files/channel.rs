@@ -20,7 +20,10 @@ pub(crate) fn default_channel(is_prerelease: bool) -> PublisherId {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the channel `{channel}` is at {current}, and {tag} looks like another product")]
+#[error(
+    "the last version in the channel `{channel}` is {current}, and {tag} looks like another \
+     product, or another way of numbering"
+)]
 struct OtherProduct {
     channel: PublisherId,
     current: Tag,
@@ -31,7 +34,7 @@ impl Diagnostic for OtherProduct {
     fn diagnose(&self) -> Diagnosis {
         refused("OTHER_PRODUCT").hint(format!(
             "give each product a channel of its own with --channel NAME; if it is the same \
-             product under a new name, add --channel {}",
+             product under a new name or numbering, add --channel {}",
             self.channel
         ))
     }
@@ -54,7 +57,7 @@ impl FilesRelease<'_> {
         let Some(pointer) = self.pointer().await? else { return Ok(place) };
         match self.lineage().authenticate(&pointer, repository).await {
             Ok(current) => {
-                self.require_same_product(Some(&current.tag))?;
+                self.require_same_product(Some(current.tag.clone())).await?;
                 place.behind = self.lineage().higher_version(&current.bundle, tag).await?;
                 place.previous_release = Some(current.tag.clone());
             }
@@ -83,15 +86,32 @@ impl FilesRelease<'_> {
     }
 
     /// A channel that nobody has named must not pass from one product to another.
-    pub(super) fn require_same_product(&self, current: Option<&Tag>) -> Result<()> {
+    pub(super) async fn require_same_product(&self, current: Option<Tag>) -> Result<()> {
         let tag = &self.subject.tag;
         let is_chosen = self.request.channel.is_some() || self.options.replace_pointer.is_some();
-        match current.filter(|current| !is_chosen && tag.shares_product(current) == Some(false)) {
+        let last = match current.filter(|_| !is_chosen && tag.version().is_some()) {
+            Some(current) if current.version().is_none() => self.last_version().await?,
+            current => current,
+        };
+        match last.filter(|last| tag.shares_product(last) == Some(false)) {
             Some(current) => {
-                let (channel, current) = (self.request.channel(), current.clone());
-                Err(OtherProduct { channel, current, tag: tag.clone() }.into())
+                Err(OtherProduct { channel: self.request.channel(), current, tag: tag.clone() }
+                    .into())
             }
             None => Ok(()),
+        }
+    }
+
+    /// The last tag with a version that the channel named. A pointer that does not verify is
+    /// refused by [`Self::place`], and says nothing here.
+    async fn last_version(&self) -> Result<Option<Tag>> {
+        let Some(pointer) = self.pointer().await? else { return Ok(None) };
+        match self.lineage().authenticate(&pointer, &self.subject.repository).await {
+            Ok(current) => {
+                self.lineage().look_back(&current.bundle, |it| it.version().is_some()).await
+            }
+            Err(error) if error.is_refusal() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 }

@@ -10,6 +10,8 @@ use std::{
     path::Path,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+
 use crate::{
     disk::Sink,
     documents::{Measure, PrivateKey, Sha256},
@@ -19,6 +21,11 @@ use crate::{
 
 /// How far the text of a key may reach beyond the start of its first line's mark.
 const SPAN: usize = 1024;
+/// How a key that lexops made starts once its first line is gone, and how long it then is.
+const BARE_MARK: &str = "MIGHAgEAMBMGByqGSM49";
+const BARE_DIGITS: usize = 184;
+/// `-----BEGIN` in base64, as a key is often put into a secret.
+const ENCODED_MARK: &str = "LS0tLS1CRUdJT";
 /// How much is read of a compressed file that is no tar archive, and of each member of a zip.
 const SAMPLE: u64 = 1 << 20;
 
@@ -88,15 +95,37 @@ impl OwnKeys {
     }
 
     fn are_in_text(&self, bytes: &[u8]) -> bool {
-        memchr::memmem::find_iter(bytes, PrivateKey::PEM_MARK).any(|at| {
-            let body = &bytes[at + PrivateKey::PEM_MARK.len()..bytes.len().min(at + SPAN)];
-            self.include(PrivateKey::from_pem_body(&String::from_utf8_lossy(body)))
-        })
+        let found = |mark: &'static str| {
+            let span = move |at: usize| &bytes[at..bytes.len().min(at + SPAN)];
+            memchr::memmem::find_iter(bytes, mark).map(span).map(String::from_utf8_lossy)
+        };
+        found(PrivateKey::PEM_MARK).any(|it| self.are_in_pem(&it))
+            || found(BARE_MARK)
+                .any(|it| self.include(PrivateKey::from_der(&decode(&it, BARE_DIGITS))))
+            || found(ENCODED_MARK)
+                .any(|it| self.are_in_pem(&String::from_utf8_lossy(&decode(&it, SPAN))))
+    }
+
+    /// In a comment, a quotation or a patch, each line starts as the last one does.
+    fn are_in_pem(&self, text: &str) -> bool {
+        let Some((_, body)) = text.split_once(PrivateKey::PEM_MARK) else { return false };
+        let margin = body.lines().skip(1).find_map(|line| Some(line.split_once("-----END")?.0));
+        let bare = body.lines().map(|line| line.strip_prefix(margin.unwrap_or("")).unwrap_or(line));
+        self.include(PrivateKey::from_pem_body(body))
+            || self.include(PrivateKey::from_pem_body(&String::from_iter(bare)))
     }
 
     fn include(&self, key: Option<PrivateKey>) -> bool {
         key.is_some_and(|key| self.0.contains(&key.public_key().fingerprint()))
     }
+}
+
+/// The base64 with which `text` starts, up to this many digits.
+fn decode(text: &str, limit: usize) -> Vec<u8> {
+    let digits = text.bytes().filter(|it| !it.is_ascii_whitespace());
+    let digits = digits.take_while(|it| it.is_ascii_alphanumeric() || b"+/".contains(it));
+    let digits = Vec::from_iter(digits.take(limit));
+    STANDARD.decode(&digits[..digits.len() / 4 * 4]).unwrap_or_default()
 }
 
 /// Looks for the keys in what is read through it.

@@ -163,7 +163,7 @@ impl Kind for FilesRelease<'_> {
     async fn admit(&self) -> Result<Vec<Gate>> {
         if !self.is_sealed {
             Source::find(self.request, self.tagged.as_ref()).await?;
-            self.require_same_product(self.current_tag().await?.as_ref())?;
+            self.require_same_product(self.current_tag().await?).await?;
         }
         Ok(vec![Gate::Staging])
     }

@@ -35,7 +35,7 @@ use crate::{disk, services};
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("LEXOPS_SEEDS") else {
-        return 0..if lexops_peers::shared::is_ci() { 2000 } else { 100 };
+        return 0..if lexops_peers::shared::is_thorough() { 2000 } else { 100 };
     };
     let number =
         |text: &str| text.parse().expect("LEXOPS_SEEDS is a number, or a range as in 0..2000");

@@ -15,10 +15,10 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::{Blob, BlobInfo, BlobStore, Condition, JSON, Labels};
 use crate::{
-    clock::random_bytes,
     disk::{self, Access, Scratch, Sink},
     documents::{ETag, Sha256},
     error::Result,
+    random::random_bytes,
     services::{
         Conditional, EMBEDDED, ServiceError,
         database::{Database, parsed},

@@ -61,7 +61,26 @@ impl Checkout {
         let tracked = ["--untracked-files=no", "--ignore-submodules=untracked"];
         let listing = self.git().args(status).args(tracked).text().await?;
         // Each entry starts with two letters for its state, and a space.
-        Ok(listing.split('\0').filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+        let changed = listing.split('\0').filter_map(|entry| entry.get(3..)).map(str::to_owned);
+        Ok(changed.chain(self.changed_in_secret().await?).collect())
+    }
+
+    /// The changed files that `--assume-unchanged` or `--skip-worktree` hides from `git status`.
+    async fn changed_in_secret(&self) -> Result<Vec<String>> {
+        let listing = self.git().args(["ls-files", "-z", "-v", "--stage"]).text().await?;
+        let mut changed = Vec::new();
+        for (entry, path) in listing.split('\0').filter_map(|entry| entry.split_once('\t')) {
+            // `H` marks a file that git does look at. A sparse checkout lacks the others on purpose.
+            let [mark, mode, id, _] = Vec::from_iter(entry.split(' '))[..] else { continue };
+            if mark != "H"
+                && mode.starts_with("100")
+                && self.0.join(path).is_file()
+                && self.git().args(["hash-object", "--", path]).text().await? != id
+            {
+                changed.push(path.to_owned());
+            }
+        }
+        Ok(changed)
     }
 
     /// Whether `path` exists, and lies in the checkout.

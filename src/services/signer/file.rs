@@ -6,10 +6,10 @@ use async_trait::async_trait;
 
 use super::{KeyInfo, Signer};
 use crate::{
-    clock::random_bytes,
     disk::{self, Access},
     documents::{PrivateKey, Sha256, Signature},
     error::{Context, Result, usage},
+    random::random_bytes,
     services::secret::Secret,
 };
 

@@ -19,7 +19,7 @@ fn look(sandbox: &Sandbox, url: &str, name: &str) -> Option<Value> {
     );
     let chromium = Some(chromium)
         .filter(|it| !it.is_empty())
-        .or_else(|| shared::skip("Chromium is not on the path"))?;
+        .or_else(|| shared::skip(shared::Need::Peer, "Chromium is not on the path"))?;
     let folder = format!("{}/board/{name}", env!("CARGO_TARGET_TMPDIR"));
     let printed = sandbox.sh(&format!(
         "node {ROOT}/tests/peers/browser.cjs {} {chromium} {url} {folder}",
@@ -58,7 +58,7 @@ fn assert_shows(seen: &Value, all: &[&str]) {
 /// The README's picture is of this fleet.
 #[test]
 fn the_example_fleet_after_two_weeks() {
-    let example = Example::within(Sandbox::quick(), "");
+    let example = Example::new();
     let down = "[ $publisher = alpha ] || [ ! -e down ] || { echo 'GET /acts?page=2: 503 Service Unavailable'; exit 1; }";
     example.wrap_hook("ingest", &format!("{down}; \"$@\""));
     let publish = |publisher: &str| {

@@ -43,7 +43,7 @@ fn a_backport_is_published_and_the_channel_stays() {
         Published v1.9.1
           in        local/project, with 5 assets
           at        <root>/.lexops/store/releases/local/project/2
-          pointer   stable stays at v2.0.0, which is later
+          pointer   stable stays at v2.0.0, since it is past this release
         published_manifest=<1>
     "#]]);
     assert_eq!(sandbox.ok(&publish("v1.9.1"))["changed"], json!([]));
@@ -111,6 +111,20 @@ fn another_product_needs_a_channel_of_its_own() {
     assert_eq!(stable(&sandbox), "cli/v2.0.0");
     sandbox.ok(&publish("v1.0.0 --channel stable"));
     assert_eq!(stable(&sandbox), "v1.0.0");
+}
+
+#[test]
+fn neither_a_stray_tag_nor_one_with_no_version_takes_stable_from_its_product() {
+    let sandbox = published(&["v2.0.0", "nightly", "1234567"]);
+    let before = sandbox.remote_state();
+    for stray in ["docs-v0.1", "4521", "20260105", "2026-01-05"] {
+        sandbox.fails(&publish(stray), 1, "OTHER_PRODUCT").says("v2.0.0");
+    }
+    assert_eq!(sandbox.remote_state(), before);
+    for tag in ["v2.0.1", "2026.1 --channel stable", "v2.0.2 --channel stable"] {
+        sandbox.ok(&publish(tag));
+        assert!(tag.starts_with(&stable(&sandbox)));
+    }
 }
 
 #[test]

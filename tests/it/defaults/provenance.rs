@@ -15,12 +15,13 @@ fn changed_tracked_files_are_refused_before_anything_is_written() {
         ("echo two > source.txt", "source.txt"),
         ("rm source.txt", "source.txt"),
         ("echo new > 'new file'; git add 'new file'", "new file"),
+        ("git update-index --assume-unchanged source.txt; echo two > source.txt", "source.txt"),
     ] {
         sandbox.sh(change);
         for flags in ["", " --dry-run"] {
             sandbox.fails(&(publish("v1") + flags), 1, "CHECKOUT_DIRTY").says(file).says(&head);
         }
-        sandbox.sh("git reset -q --hard");
+        sandbox.sh("git update-index --no-assume-unchanged source.txt; git reset -q --hard");
     }
     assert_eq!(sandbox.remote_state(), [""; 0]);
     sandbox.sh("echo scratch > untracked.txt; touch source.txt");

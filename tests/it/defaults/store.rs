@@ -10,7 +10,7 @@ fn git_clean_deletes_neither_a_key_nor_a_release() {
     sandbox.sh("git commit -qam rotated; git clean -xdfq; git stash -aq; git clean -Xdfq");
     assert_eq!(
         sandbox.sh("ls .lexops/keys | xargs; git status --short"),
-        "release-2.pem release.pem"
+        "release-2.pem release.pem trust-roots.json"
     );
     sandbox.ok("fetch v1 --out dist");
     sandbox.sh("rm dist/SHA256SUMS dist/release.*");
@@ -28,6 +28,22 @@ fn a_project_that_was_never_committed_comes_back_after_git_clean() {
     sandbox.ok("init");
     assert_eq!(["lexops.toml", "trust-roots.json", KEY].map(|file| sandbox.text(file)), before);
     sandbox.ok("fetch v1 --out ../v1");
+}
+
+#[test]
+fn a_revoked_key_stays_revoked_when_git_clean_takes_the_trust_roots() {
+    let sandbox = Sandbox::new();
+    for line in ["init", "key revoke release-1", "key rotate"] {
+        sandbox.ok(line);
+    }
+    let roots = sandbox.text("trust-roots.json");
+    sandbox.sh("git init -q; git clean -xdfq; mkdir dist; echo tool > dist/tool.txt");
+    sandbox.run(&publish("v1")).exits(2).says("git restore");
+    sandbox.run("init").exits(0).says("lexops key rotate");
+    assert_eq!(sandbox.text("trust-roots.json"), roots);
+    sandbox.fails(&publish("v1"), 1, "KEY_REVOKED");
+    assert_eq!(sandbox.ok("key rotate")["key_id"], "release-2");
+    sandbox.ok(&publish("v1"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A night that is cut short: incident 7.
 
 use super::{RECORDS, RUN, example};
-use crate::support::{Example, text, wait_until};
+use crate::support::{Example, shared, text, wait_until};
 
 const NIGHTS: [&str; 3] = ["2026-02-01T02:17:00Z", "2026-02-02T02:17:00Z", "2026-02-03T02:17:00Z"];
 
@@ -41,12 +41,12 @@ fn killed_after_any_hook_and_before_or_after_any_push_the_next_night_does_the_re
     let example = with_kill_points();
     let commits =
         |repository, range: &str| example.git(repository, &format!("rev-list --count {range}"));
-    let mut cut_short = 0;
-    for point in 0.. {
+    let (mut cut_short, step) = (0, if shared::is_thorough() { 1 } else { 9 });
+    for point in (0..).step_by(step) {
         example.sh("rm -r repos .lexops; cp -a saved/repos saved/.lexops .");
         example.write("left", point.to_string());
         if example.run(&format!("{RUN} --run {}", NIGHTS[1])).exit.is_some() {
-            assert_eq!((point, cut_short), (27, 21));
+            assert_eq!((point, cut_short), (27, if step == 1 { 21 } else { 2 }));
             break;
         }
         let night = &example.ok("status")["night"];

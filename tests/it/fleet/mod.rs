@@ -23,7 +23,7 @@ const RUN: &str = "fleet run";
 const RECORDS: [&str; 5] = ["alpha", "beta", "lex-articles", "lex-ticket", "lex-dataset"];
 
 fn example() -> Example {
-    Example::within(Sandbox::quick(), "")
+    Example::new()
 }
 
 /// The example with its repositories, releases and issues on the fake GitHub.

@@ -137,7 +137,7 @@ fn a_night_that_would_break_a_limit_writes_nothing() {
 
 #[test]
 fn a_second_run_waits_in_the_same_folder_and_on_another_machine() {
-    let (example, other) = (example(), Sandbox::quick());
+    let (example, other) = (example(), Sandbox::new());
     example.configure("claim_seconds", "6");
     example.configure("git.url", &serde_json::json!(example.path("repos/{name}.git")).to_string());
     example.sh(&format!("cp -r lexops.toml publishers* {}", other.path("").display()));

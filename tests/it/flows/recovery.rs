@@ -32,7 +32,8 @@ fn run_until(fleet: &CloudFleet, withheld: &mpsc::Receiver<()>) -> Ran {
 
 fn fleet() -> Option<CloudFleet> {
     // With a list that lags, a second draft would be made, and then deleted.
-    let mut fleet = CloudFleet::new()?.afresh(Quirks { lag: 0, ..Quirks::default() });
+    let mut fleet = CloudFleet::with_quirks(Quirks { lag: 0, ..Quirks::default() })?;
+    fleet.forget_all();
     fleet.set("LEXOPS_CLAIM_SECONDS", 1);
     Some(fleet)
 }

@@ -7,15 +7,14 @@ use lexops_peers::{
 };
 use serde_json::json;
 
-use crate::support::{CloudFleet, Example, LANES, OPS, Sandbox, text};
+use crate::support::{CloudFleet, Example, LANES, OPS, text};
 
 const INDEX: &str =
     r#"{ command = ["{lexops}", "-C", "{root}", "lanes", "build-index"], delivers = "artifact" }"#;
 
 /// The embedded example, with only its issues on GitHub.
 fn fleet() -> (Example, GitHub) {
-    let (mut example, github) =
-        (Example::within(Sandbox::quick(), ""), GitHub::start(Quirks::default()));
+    let (mut example, github) = (Example::new(), GitHub::start(Quirks::default()));
     example.configure("github.api_url", &json!(github.api_url()).to_string());
     example.configure("lanes", LANES);
     example.configure("lanes.lane.index", INDEX);

@@ -3,7 +3,11 @@
 use lexops_peers::{Fault, GitHub};
 use serde_json::json;
 
-use crate::support::{CloudFleet, Example, PUBLISH, Ran, Sandbox, Tool, shared, wait_until};
+use crate::support::{
+    CloudFleet, Example, PUBLISH, Ran, Sandbox, Tool,
+    shared::{self, Need},
+    wait_until,
+};
 
 const LEDGER: &str = ".lexops/state/effects.sqlite";
 
@@ -12,9 +16,9 @@ const FIND_FAKETIME: &str =
     "find /usr/lib* /usr/local/lib -maxdepth 3 -name libfaketime.so.1 | grep -m1 .";
 
 impl Sandbox {
-    fn can_run(&self, script: &str) -> Option<()> {
+    fn can_run(&self, need: Need, script: &str) -> Option<()> {
         let works = self.output(self.program("sh").args(["-c", script])).exit == Some(0);
-        works.then_some(()).or_else(|| shared::skip(&format!("`{script}` fails here")))
+        works.then_some(()).or_else(|| shared::skip(need, &format!("`{script}` fails here")))
     }
 
     /// Runs a command with the project on a file system that has only this much room left.
@@ -36,7 +40,7 @@ impl Sandbox {
 
     /// Makes every later command's time pass this many times as fast, its waits too.
     pub fn quicken_clock(&mut self, times: u32) -> Option<()> {
-        self.can_run(FIND_FAKETIME)?;
+        self.can_run(Need::Peer, FIND_FAKETIME)?;
         self.set_clock(&format!("+0 x{times}"));
         self.set("FAKETIME_DONT_FAKE_MONOTONIC", 0);
         Some(())
@@ -56,7 +60,9 @@ impl Sandbox {
 #[test]
 fn a_disk_that_fills_at_any_point_is_named_and_the_same_command_finishes_with_more_room() {
     let example = Example::new();
-    let Some(()) = example.can_run("unshare -rm mount -t tmpfs disk .") else { return };
+    let Some(()) = example.can_run(Need::Namespace, "unshare -rm mount -t tmpfs disk .") else {
+        return;
+    };
     example.configure("claim_seconds", "2");
     let fetch = format!("fetch {} --out out", example.tag());
     let lines = [
@@ -67,7 +73,7 @@ fn a_disk_that_fills_at_any_point_is_named_and_the_same_command_finishes_with_mo
         "publish dataset",
     ];
     for line in lines {
-        for kib in (0..4096).step_by(20) {
+        for kib in (0..4096).step_by(if shared::is_thorough() { 20 } else { 100 }) {
             let ran = example.run_with_room(kib, line);
             if ran.exit == Some(0) {
                 assert!(kib > 0, "{line} needs no room");
@@ -149,7 +155,7 @@ fn a_hook_that_hangs_or_floods_is_killed_with_its_children_and_costs_no_memory()
 fn a_run_whose_clock_is_an_hour_wrong_publishes_and_holds_nobody_up_when_it_dies() {
     for (dead, next) in [("+1h", "+0"), ("-1h", "+0"), ("+0", "+1h"), ("+0", "-1h")] {
         let Some(mut fleet) = CloudFleet::staged() else { return };
-        let Some(()) = fleet.can_run(FIND_FAKETIME) else { return };
+        let Some(()) = fleet.can_run(Need::Peer, FIND_FAKETIME) else { return };
         fleet.set("LEXOPS_CLAIM_SECONDS", 3);
         fleet.set_clock(dead);
         fleet.cloud.github.uploads.fail("POST .sig", u32::MAX, Fault::Hang);
@@ -174,7 +180,7 @@ fn a_run_whose_clock_is_an_hour_wrong_publishes_and_holds_nobody_up_when_it_dies
 #[test]
 fn a_run_whose_clock_is_ahead_deposes_a_live_holder_and_still_only_one_publishes() {
     let mut example = Example::staged();
-    let Some(()) = example.can_run(FIND_FAKETIME) else { return };
+    let Some(()) = example.can_run(Need::Peer, FIND_FAKETIME) else { return };
     let holder = example.publish_until_benchmark();
     example.wrap_benchmark("benchmark");
     example.set_clock("+1h");
@@ -191,7 +197,7 @@ fn a_run_whose_clock_is_ahead_deposes_a_live_holder_and_still_only_one_publishes
 #[test]
 fn what_github_times_by_its_own_clock_is_waited_for_by_that_clock_or_names_ours() {
     let mut tool = Tool::new();
-    let Some(()) = tool.can_run(FIND_FAKETIME) else { return };
+    let Some(()) = tool.can_run(Need::Peer, FIND_FAKETIME) else { return };
     tool.set_clock("-1h");
     let reset = jiff::Timestamp::now().as_second().to_string();
     let headers = vec![("x-ratelimit-remaining", "0".to_owned()), ("x-ratelimit-reset", reset)];

@@ -3,6 +3,7 @@
 mod faults;
 mod incidents;
 mod machine;
+mod points;
 mod processes;
 mod stuck;
 mod sweep;

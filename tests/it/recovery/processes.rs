@@ -12,7 +12,7 @@ use crate::support::{CloudFleet, Example, PUBLISH, Sandbox, shared, wait_until};
 const CLEANUP: &str = "cleanup --publisher alpha";
 
 fn seeds() -> std::ops::Range<u64> {
-    0..if shared::is_ci() { 6 } else { 1 }
+    0..if shared::is_thorough() { 6 } else { 1 }
 }
 
 /// Runs `line` again and again, each time with a signal at a later random moment, until a run ends

@@ -202,14 +202,12 @@ fn deploy_deactivate() {
     .run();
 }
 
-/// Keeps releases in a folder that outlasts each point, so that they are published only once. The
-/// other sweeps cover reading them from GitHub. Says whether they are still to be published.
-fn shelve(fleet: &CloudFleet) -> bool {
+/// Keeps releases in a folder. The other sweeps cover reading them from GitHub.
+fn shelve(fleet: &CloudFleet) {
     fleet.configure("store_id", "");
     fleet.configure("releases", r#"{ kind = "embedded", path = "shelf/releases" }"#);
     fleet.configure("blobs", r#"{ kind = "embedded", path = "shelf/blobs" }"#);
     sign_locally(fleet);
-    !fleet.path("shelf").exists()
 }
 
 #[test]
@@ -217,13 +215,11 @@ fn deploy_candidate() {
     Sweep {
         name: "`deploy candidate`",
         prepare: |fleet| {
-            let is_first = shelve(fleet);
+            shelve(fleet);
             let mut line = "deploy candidate".to_owned();
             for publisher in ["alpha", "beta"] {
-                if is_first {
-                    fleet.stage(publisher);
-                    fleet.ok(&format!("publish index --publisher {publisher}"));
-                }
+                fleet.stage(publisher);
+                fleet.ok(&format!("publish index --publisher {publisher}"));
                 line += &format!(" --index index-{publisher}-{}", fleet.ticket);
             }
             Deployed::on(fleet).cloud.arm.state().inactive_limit = 1;

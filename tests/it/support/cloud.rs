@@ -2,7 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use lexops_peers::{Arm, Entra, GitHub, Server, Storage, Vault, github::Quirks};
+use lexops_peers::{
+    Arm, ArmState, Entra, GitHub, SavedBlobs, Server, Storage, Vault,
+    github::{self, Quirks},
+};
 use serde_json::{Value, json};
 
 use super::{Example, Sandbox, read_json, sha256, text};
@@ -115,9 +118,16 @@ impl DerefMut for CloudFleet {
     }
 }
 
+/// What the services held. The project's folder is kept beside itself.
+pub struct Saved {
+    github: github::State,
+    arm: ArmState,
+    blobs: SavedBlobs,
+}
+
 impl CloudFleet {
     pub fn new() -> Option<Self> {
-        Self::with("")
+        Self::with_quirks(Quirks::default())
     }
 
     pub fn with(flags: &str) -> Option<Self> {
@@ -125,14 +135,22 @@ impl CloudFleet {
         Some(Self::on(cloud, Example::with(flags)))
     }
 
-    pub fn quick() -> Option<Self> {
-        Some(Self::on(Cloud::start(Quirks::default())?, Example::within(Sandbox::quick(), "")))
+    pub fn with_quirks(quirks: Quirks) -> Option<Self> {
+        Some(Self::on(Cloud::start(quirks)?, Example::new()))
     }
 
-    /// The same project and repositories, with empty services and nothing left by any run.
-    pub fn afresh(self, quirks: Quirks) -> Self {
-        self.forget_all();
-        Self::on(Cloud::start(quirks).unwrap(), self.example)
+    pub fn save(&self) -> Saved {
+        let Cloud { github, arm, storage, .. } = &self.cloud;
+        self.sh("cp -a . ../saved");
+        Saved { github: github.state().clone(), arm: arm.state().clone(), blobs: storage.save() }
+    }
+
+    pub fn restore(&self, saved: &Saved) {
+        self.sh("cd ..; rm -rf project; cp -a saved project");
+        *self.cloud.github.state() = saved.github.clone();
+        *self.cloud.arm.state() = saved.arm.clone();
+        self.cloud.storage.restore(&saved.blobs);
+        self.cloud.clear_logs();
     }
 
     /// Leaves what a new hosted runner would have: no ledger, no downloads and no hand-off.
@@ -161,7 +179,6 @@ impl CloudFleet {
     }
 
     fn on(cloud: Cloud, mut example: Example) -> Self {
-        example.env.clear();
         cloud.attach(&mut example);
         let key_id = text(&read_json(example.path("trust-roots.json"))[0]["key_id"]).to_owned();
         example.write("trust-roots.json", cloud.trust_roots(&key_id));

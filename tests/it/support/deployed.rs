@@ -88,11 +88,9 @@ pub fn review_roots(seed: u8) -> String {
 
 impl<'a> Deployed<'a> {
     pub fn on(fleet: &'a CloudFleet) -> Self {
-        if !fleet.path("review-roots.json").exists() {
-            fleet.write("review-roots.json", review_roots(REVIEWER));
-            fleet.write("evaluated", fleet.commit("app", "main", "cp $OLDPWD/review-roots.json ."));
-        }
-        let deployed = Self { fleet, commit: fleet.text("evaluated") };
+        fleet.write("review-roots.json", review_roots(REVIEWER));
+        let commit = fleet.commit("app", "main", "cp $OLDPWD/review-roots.json .");
+        let deployed = Self { fleet, commit };
         deployed.configure_all();
         let state = &mut *fleet.cloud.arm.state();
         state.add(OLD, deployed.template(OLD), true);

@@ -1,6 +1,9 @@
 //! The example fleet, and the steps that most tests take in it.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    sync::LazyLock,
+};
 
 use serde_json::Value;
 
@@ -30,15 +33,29 @@ impl DerefMut for Example {
 }
 
 impl Example {
+    /// A copy of one that is made once, since making it starts git some 250 times. So all have the
+    /// same keys and the same ticket.
     pub fn new() -> Self {
-        Self::with("")
+        static ORIGINAL: LazyLock<Example> = LazyLock::new(|| {
+            let root = lexops_peers::kept("example").join("project");
+            fs_err::create_dir_all(&root).unwrap();
+            Example::within(Sandbox::at(root), "")
+        });
+        let sandbox = Sandbox::new();
+        sandbox.output(sandbox.program("cp").arg("-a").arg(ORIGINAL.path(".")).arg(".")).exits(0);
+        Self {
+            sandbox,
+            ticket: ORIGINAL.ticket.clone(),
+            queue_commit: ORIGINAL.queue_commit.clone(),
+        }
     }
 
+    /// A new one, with keys of its own.
     pub fn with(flags: &str) -> Self {
         Self::within(Sandbox::new(), flags)
     }
 
-    pub fn within(sandbox: Sandbox, flags: &str) -> Self {
+    fn within(sandbox: Sandbox, flags: &str) -> Self {
         let made = sandbox.ok(&format!("init --example . {flags}"));
         sandbox.configure("network", "{ attempts = 3, first_pause_ms = 1, patience_seconds = 1 }");
         Self {

@@ -68,15 +68,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self::within(tempfile::tempdir().unwrap())
-    }
-
-    /// In memory where the system offers that, for a test that runs thousands of small commands.
-    pub fn quick() -> Self {
-        tempfile::tempdir_in("/dev/shm").map_or_else(|_| Self::new(), Self::within)
-    }
-
-    fn within(folder: tempfile::TempDir) -> Self {
+        let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("project");
         fs_err::create_dir(&root).unwrap();
         Self { root, _folder: Some(folder), env: Vec::new() }

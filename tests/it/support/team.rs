@@ -72,7 +72,7 @@ impl Team {
     }
 
     pub fn with(quirks: Quirks) -> Self {
-        let (mut sandbox, github) = (Sandbox::quick(), GitHub::start(quirks));
+        let (mut sandbox, github) = (Sandbox::new(), GitHub::start(quirks));
         sandbox.write(
             "lexops.toml",
             format!("version = 1\nrepository = {OPS:?}\ngit.url = 'repos/{{name}}.git'"),

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use axum::body::Body;
+use axum_core::body::Body;
 use serde_json::{Value, json};
 
 use crate::{

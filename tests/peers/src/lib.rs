@@ -13,14 +13,14 @@ mod vault;
 
 use std::{path::PathBuf, sync::LazyLock};
 
-pub use arm::Arm;
+pub use arm::{Arm, ArmState};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use entra::Entra;
 pub use github::GitHub;
 pub use pki::ca_file;
 pub use server::{Fault, Logged, Server};
 pub use sigstore::attestation_root;
-pub use storage::Storage;
+pub use storage::{SavedBlobs, Storage};
 pub use vault::Vault;
 
 /// The peers run here, so that tests can be synchronous or have a runtime of their own.
@@ -32,12 +32,17 @@ fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -
     futures::executor::block_on(RUNTIME.spawn(work)).unwrap()
 }
 
-/// Writes a file that is needed for as long as this process lives.
-fn keep(name: &str, text: &str) -> PathBuf {
+/// A place for what is needed as long as this process lives. `scripts/test` clears them all.
+pub fn kept(name: &str) -> PathBuf {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tmp/peers");
-    let path = PathBuf::from(folder).join(format!("{}-{name}", std::process::id()));
-    std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text)).unwrap();
-    path.canonicalize().unwrap()
+    std::fs::create_dir_all(folder).unwrap();
+    std::fs::canonicalize(folder).unwrap().join(format!("{}-{name}", random_hex(8)))
+}
+
+fn keep(name: &str, text: &str) -> PathBuf {
+    let path = kept(name);
+    std::fs::write(&path, text).unwrap();
+    path
 }
 
 fn random_hex(bytes: usize) -> String {

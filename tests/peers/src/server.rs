@@ -6,12 +6,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use axum::{
-    body::Body,
-    http::{HeaderMap, HeaderName},
-};
+use axum_core::body::Body;
 use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use http_body_util::BodyExt;
+use hyper::{
+    HeaderMap, body::Incoming, header::HeaderName, server::conn::http1, service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::{net::TcpListener, task::JoinHandle};
@@ -271,7 +271,7 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
             // The pause lets what came before reach the client.
             tokio::time::sleep(std::time::Duration::from_millis(if stalls { 600_000 } else { 50 }))
                 .await;
-            Err(axum::Error::new("cut"))
+            Err(axum_core::Error::new("cut"))
         });
         stream::iter([Ok(chunk)]).chain(end.take(is_cut.into()))
     };
@@ -279,7 +279,7 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
 }
 
 pub(crate) async fn read(body: Body) -> Vec<u8> {
-    axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default().into()
+    body.collect().await.map(|it| it.to_bytes().into()).unwrap_or_default()
 }
 
 pub(crate) fn bytes(status: u16, body: impl Into<bytes::Bytes>) -> Response {

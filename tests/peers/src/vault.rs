@@ -6,7 +6,7 @@ use aws_lc_rs::{
     digest::{Digest, SHA256},
     signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
 };
-use axum::body::Body;
+use axum_core::body::Body;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use rcgen::PublicKeyData;
 use serde_json::{Value, json};

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub use app::Revision;
-use axum::body::Body;
+use axum_core::body::Body;
 use serde_json::{Value, json};
 
 use crate::{
@@ -29,6 +29,7 @@ pub struct Arm {
 
 type Shared = Arc<Mutex<ArmState>>;
 
+#[derive(Clone)]
 pub struct ArmState {
     /// Oldest first.
     pub revisions: Vec<Revision>,

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek, SeekFrom, Write};
 
-use axum::body::Body;
+use axum_core::body::Body;
 use futures::StreamExt;
 use serde_json::Value;
 use sha2::{Digest, Sha256};

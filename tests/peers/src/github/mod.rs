@@ -25,7 +25,7 @@ use std::{
 pub use actions::Run;
 pub use assets::LINK_SIGNATURE;
 use auth::Caller;
-use axum::body::Body;
+use axum_core::body::Body;
 pub use deployments::Deployment;
 pub use issues::{Issue, Post, Pull};
 use serde_json::{Value, json};
@@ -90,6 +90,7 @@ impl Quirks {
     }
 }
 
+#[derive(Clone)]
 pub struct State {
     pub quirks: Quirks,
     pub repositories: BTreeMap<String, Repository>,
@@ -113,10 +114,11 @@ pub struct State {
     next_id: u64,
     /// Of the API, the upload host and the download host.
     urls: [String; 3],
-    folder: tempfile::TempDir,
+    /// Holds the bytes of each asset that there has been.
+    folder: Arc<tempfile::TempDir>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Repository {
     pub id: u64,
     pub mutable: bool,
@@ -216,7 +218,7 @@ impl GitHub {
             queries: Vec::new(),
             next_id: 5_000_000_000,
             urls,
-            folder: tempfile::tempdir().unwrap(),
+            folder: tempfile::tempdir().unwrap().into(),
         }));
         let [api, uploads, downloads] = ports;
         Self {

@@ -1,22 +1,27 @@
 //! A container in real Azurite, behind a front that adds what Azurite lacks: it checks that a token
 //! came from Entra, and it breaks every listing into short pages.
 
+mod azurite;
+mod saved;
+
 use std::{
-    io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
-    sync::{Arc, LazyLock, Mutex},
-    time::{Duration, Instant},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use aws_lc_rs::hmac;
-use axum::body::Body;
+use axum_core::body::Body;
+use azurite::Azurite;
 use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use reqwest::{RequestBuilder, header::HeaderMap};
+use saved::Alias;
+pub use saved::SavedBlobs;
 
 use crate::{
-    Entra, entra, keep,
+    Entra, entra,
     pki::TLS,
     server::{self, Logged, Port, Response, Server},
-    shared,
 };
 
 const ACCOUNT_KEY: &[u8] = b"a key for tests";
@@ -27,14 +32,41 @@ pub struct Storage {
     pub server: Server,
     front: Arc<Front>,
     token: String,
-    _azurite: Arc<Azurite>,
 }
 
 struct Front {
-    /// The container that stands for [`Storage::CONTAINER`] in the shared Azurite.
-    upstream: String,
+    container: Mutex<Container>,
     client: reqwest::Client,
     entra: entra::Shared,
+}
+
+/// Stands for [`Storage::CONTAINER`] in the shared Azurite.
+#[derive(Clone)]
+struct Container {
+    url: String,
+    etags: Vec<Alias>,
+    _azurite: Arc<Azurite>,
+}
+
+impl Front {
+    fn container(&self) -> MutexGuard<'_, Container> {
+        self.container.lock().unwrap()
+    }
+}
+
+impl Container {
+    fn on(azurite: Arc<Azurite>) -> Self {
+        let url = format!("{}/{}/c{}", azurite.url, Storage::ACCOUNT, crate::random_hex(8));
+        Self { url, etags: Vec::new(), _azurite: azurite }
+    }
+
+    fn to_azurite(&self, text: &str) -> String {
+        self.etags.iter().fold(text.to_owned(), |text, it| text.replace(&it.shown, &it.real))
+    }
+
+    fn to_client(&self, text: &str) -> String {
+        self.etags.iter().fold(text.to_owned(), |text, it| text.replace(&it.real, &it.shown))
+    }
 }
 
 impl Storage {
@@ -48,12 +80,20 @@ impl Storage {
         // Node closes an idle connection after five seconds, perhaps just as it is used again.
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
         let client = client.pool_idle_timeout(Duration::from_secs(1)).build().unwrap();
-        let upstream = format!("{}/{}/c{}", azurite.url, Self::ACCOUNT, crate::random_hex(8));
-        let front = Arc::new(Front { upstream, client, entra: entra.shared() });
+        let container = Container::on(azurite).into();
+        let front = Arc::new(Front { container, client, entra: entra.shared() });
         let server = Port::open("https").serve(&front, handle);
-        let storage = Self { server, front, token: entra.token(RESOURCE), _azurite: azurite };
-        assert_eq!(storage.direct("PUT", "?restype=container", &[], "").0, 201);
+        let storage = Self { server, front, token: entra.token(RESOURCE) };
+        storage.create_container();
         Some(storage)
+    }
+
+    fn create_container(&self) {
+        assert_eq!(self.direct("PUT", "?restype=container", &[], "").0, 201);
+    }
+
+    fn delete_container(&self) {
+        self.direct("DELETE", "?restype=container", &[], "");
     }
 
     /// The container's.
@@ -88,14 +128,23 @@ impl Storage {
         headers: &[(&str, &str)],
         body: &str,
     ) -> (u16, String) {
-        let url = format!("{}{target}", self.front.upstream);
-        let request =
-            self.front.client.request(method.parse().unwrap(), url).bearer_auth(&self.token);
+        let request = self.request(method, target).body(body.to_owned());
         let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
-        let request = request.header("x-ms-version", "2023-11-03").body(body.to_owned());
+        let (status, _, body) = self.exchange(request);
+        (status, String::from_utf8_lossy(&body).into_owned())
+    }
+
+    fn request(&self, method: &str, target: &str) -> RequestBuilder {
+        let url = format!("{}{target}", self.front.container().url);
+        let request = self.front.client.request(method.parse().unwrap(), url);
+        request.bearer_auth(&self.token).header("x-ms-version", "2023-11-03")
+    }
+
+    fn exchange(&self, request: RequestBuilder) -> (u16, HeaderMap, Bytes) {
         crate::block_on(async {
             let response = send(request).await.unwrap();
-            (response.status().as_u16(), response.text().await.unwrap())
+            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            (status, headers, response.bytes().await.unwrap())
         })
     }
 
@@ -120,77 +169,14 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.direct("DELETE", "?restype=container", &[], "");
+            self.delete_container();
         }
-    }
-}
-
-struct Azurite {
-    /// A shell, which kills it when its standard input closes: on a drop, or when this process ends.
-    shell: Child,
-    url: String,
-    started: Instant,
-}
-
-impl Azurite {
-    /// Ten minutes after its start Azurite collects its garbage, in quadratic time, and answers
-    /// nobody meanwhile. After a sweep that takes minutes. So none is kept until then.
-    const SERVES_FOR: Duration = Duration::from_secs(120);
-
-    fn shared() -> Option<Arc<Self>> {
-        static NEWEST: Mutex<Option<Arc<Azurite>>> = Mutex::new(None);
-        let program = shared::installed("azurite/node_modules/.bin/azurite-blob")?;
-        let mut newest = NEWEST.lock().unwrap();
-        newest.take_if(|azurite| azurite.started.elapsed() > Self::SERVES_FOR);
-        Some(newest.get_or_insert_with(|| Self::start(&program).into()).clone())
-    }
-
-    fn start(program: &std::path::Path) -> Self {
-        static FILES: LazyLock<[std::path::PathBuf; 2]> = LazyLock::new(|| {
-            [
-                keep("azurite.pem", &TLS.certificate.pem()),
-                keep("azurite.key", &TLS.key.serialize_pem()),
-            ]
-        });
-        let accounts = format!("{}:{}", Storage::ACCOUNT, STANDARD.encode(ACCOUNT_KEY));
-        let mut shell = Command::new("sh")
-            .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
-            .arg(program)
-            .args([
-                "--blobHost",
-                "127.0.0.1",
-                "--blobPort",
-                "0",
-                "--inMemoryPersistence",
-                "--silent",
-            ])
-            .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
-            .arg(&FILES[0])
-            .arg("--key")
-            .arg(&FILES[1])
-            .env("AZURITE_ACCOUNTS", accounts)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(shell.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let mut lines = lines.take_while(|line| line != "failed");
-        let url = lines.find_map(|line| Some(line.split_once("listens on ")?.1.to_owned()));
-        Self { shell, url: url.expect("Azurite did not start"), started: Instant::now() }
-    }
-}
-
-impl Drop for Azurite {
-    fn drop(&mut self) {
-        // Waiting closes its standard input first.
-        let _ = self.shell.wait();
     }
 }
 
 /// On a busy machine Node may still close a connection with a request unread in it, and Azurite
 /// ignores its own flag for keeping them open.
-async fn send(request: reqwest::RequestBuilder) -> reqwest::Result<reqwest::Response> {
+async fn send(request: RequestBuilder) -> reqwest::Result<reqwest::Response> {
     match request.try_clone().unwrap().send().await {
         Err(_) => request.send().await,
         answered => answered,
@@ -210,8 +196,10 @@ async fn handle(front: Arc<Front>, request: Logged, body: Body) -> Response {
     let container = format!("/{}/{}", Storage::ACCOUNT, Storage::CONTAINER);
     let rest = request.target.strip_prefix(&container).filter(|rest| rest.starts_with(['/', '?']));
     let Some(rest) = rest else { return error(404, "ContainerNotFound") };
-    let mut url = format!("{}{rest}", front.upstream);
-    if query.get("comp").is_some_and(|comp| comp == "list") {
+    let container = front.container().clone();
+    let mut url = format!("{}{rest}", container.url);
+    let is_list = query.get("comp").is_some_and(|comp| comp == "list");
+    if is_list {
         if !query.contains_key("marker") {
             let page = format!(
                 "<EnumerationResults><Blobs/><NextMarker>{FIRST_MARKER}</NextMarker></EnumerationResults>"
@@ -223,6 +211,7 @@ async fn handle(front: Arc<Front>, request: Logged, body: Body) -> Response {
 
     let mut headers = request.headers;
     headers.remove("host");
+    rewrite(&mut headers, "if-match", |etag| container.to_azurite(etag));
     let forward = front.client.request(request.method.parse().unwrap(), url).headers(headers);
     let Ok(answer) = send(forward.body(body)).await else { return error(500, "InternalError") };
     let mut response = Response::default();
@@ -230,5 +219,17 @@ async fn handle(front: Arc<Front>, request: Logged, body: Body) -> Response {
     for name in ["transfer-encoding", "connection", "keep-alive"] {
         response.headers_mut().remove(name);
     }
+    rewrite(response.headers_mut(), "etag", |etag| container.to_client(etag));
+    if is_list {
+        response.headers_mut().remove("content-length");
+        let page = container.to_client(&answer.text().await.unwrap_or_default());
+        return response.map(|_| page.into());
+    }
     response.map(|_| Body::from_stream(answer.bytes_stream()))
+}
+
+fn rewrite(headers: &mut HeaderMap, name: &str, change: impl Fn(&str) -> String) {
+    if let Some(value) = headers.get_mut(name) {
+        *value = change(value.to_str().unwrap()).parse().unwrap();
+    }
 }
