@@ -53,7 +53,7 @@ fn the_nightly_workflow_runs_a_night_and_its_input_stays_text() {
 #[test]
 fn with_fan_out_it_waits_for_each_corpus_repositorys_workflow() {
     let Some(fleet) = hosted_fleet() else { return };
-    write_workflows(&fleet, r"printf '[nightly]\nfan_out = true\n' >>lexops.toml");
+    write_workflows(&fleet, r"printf '[nightly]\nfan_out = true\ncollect_seconds = 120\n' >>lexops.toml");
     let workflow =
         yaml(&fleet.sh("git -C repos/ops.git show main:.github/corpus/fleet-ingest.yml"));
     let declared = workflow["on"]["workflow_dispatch"]["inputs"].as_object().unwrap();
@@ -84,7 +84,7 @@ fn with_fan_out_it_waits_for_each_corpus_repositorys_workflow() {
             let mut github = github.state();
             let run = &mut github.repository(corpus).runs[0];
             (run.conclusion, run.record) =
-                (Some("success"), Some(machine.sandbox.read("../record.json")));
+                (Some("success"), Some(machine.sandbox.read("../lexops-record/record.json")));
         }
         night.join().unwrap().unwrap()
     });
