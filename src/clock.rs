@@ -17,6 +17,12 @@ pub(crate) trait Clock: Send + Sync {
         hex::encode(random_bytes(bytes))
     }
 
+    /// Draws a number from 0 to 1.
+    fn chance(&self) -> f64 {
+        let drawn = u16::from_str_radix(&self.random_hex(2), 16).unwrap_or_default();
+        f64::from(drawn) / f64::from(u16::MAX)
+    }
+
     fn after(&self, duration: Duration) -> Timestamp {
         self.now().checked_add(duration).unwrap_or(Timestamp::MAX)
     }

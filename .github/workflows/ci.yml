@@ -37,6 +37,7 @@ jobs:
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$version" --profile default --target x86_64-pc-windows-msvc
           rustup default "$version"
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476
       - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: |
@@ -53,4 +54,31 @@ jobs:
       - env:
           PART: ${{ matrix.part }}
           LEXOPS_POINTS: ${{ matrix.points }}
-        run: PATH=$PATH:$CONDA/condabin LEXOPS_TEST_DATA=$RUNNER_TEMP/data .ci/run "$PART"
+        run: LEXOPS_TEST_DATA=$RUNNER_TEMP/data .ci/run "$PART"
+
+  rehearse:
+    name: The main job on ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    permissions:
+      contents: read # to check this repository out
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - name: Install the Rust that Cargo.toml names
+        run: rustup default "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
+      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: |
+            ~/.cargo/registry
+            target
+          key: rehearse-${{ matrix.runner }}-${{ hashFiles('Cargo.*', '.cargo/*') }}
+      - run: cargo run --locked -- rehearse

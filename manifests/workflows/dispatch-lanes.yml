@@ -1,5 +1,5 @@
 <<header>>
-name: dispatch-lanes
+name: <<name>>
 
 on:
   schedule:
@@ -16,7 +16,7 @@ on:
 
 permissions: {}
 
-# A newcomer waits, and a cycle is never cancelled.
+# A cycle that has begun is never cancelled. Only the newest of those that wait is kept, since it does their work too.
 concurrency:
   group: dispatch-lanes
   cancel-in-progress: false

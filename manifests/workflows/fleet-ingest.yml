@@ -1,6 +1,6 @@
 <<header>>
 # Copy it to .github/workflows in each corpus repository.
-name: fleet-ingest
+name: <<name>>
 # `lexops fleet collect` finds the run by this name.
 run-name: Ingest ${{ inputs.publisher }} for ${{ inputs.run }}
 
@@ -26,6 +26,7 @@ permissions: {}
 concurrency:
   group: fleet-ingest-${{ inputs.publisher }}
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:

@@ -1,5 +1,5 @@
 <<header>>
-name: lane-runner
+name: <<name>>
 
 # Never on a pull request's events: these jobs run on people's own machines, with their logins.
 on:

@@ -1,5 +1,5 @@
 <<header>>
-name: migrate-fleet
+name: <<name>>
 
 on:
   workflow_dispatch:
@@ -19,6 +19,7 @@ permissions: {}
 concurrency:
   group: nightly-fleet
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:

@@ -1,5 +1,5 @@
 <<header>>
-name: nightly-fleet
+name: <<name>>
 
 on:
   schedule:
@@ -16,6 +16,7 @@ permissions: {}
 concurrency:
   group: nightly-fleet
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:

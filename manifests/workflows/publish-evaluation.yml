@@ -1,5 +1,5 @@
 <<header>>
-name: publish-evaluation
+name: <<name>>
 run-name: Publish ${{ inputs.evaluation_release }}
 
 # `lexops stage evaluation` prints these inputs.
@@ -20,10 +20,11 @@ on:
 
 permissions: {}
 
-# Give any workflow that runs `lexops deploy` this group too.
+# A group holds only within one repository. So run `lexops deploy` here too, under this group.
 concurrency:
   group: <<group>>
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:
@@ -44,6 +45,7 @@ jobs:
       error_code: ${{ steps.prepare.outputs.error_code }}
     permissions:
       contents: write # to see and complete the draft
+      attestations: read # to check GitHub's attestation of the release
       id-token: write # to prove the branch and the environment, to lexops and to Azure
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -90,6 +92,7 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: write # to publish the draft
+      attestations: read # to check GitHub's attestation of the release
       id-token: write # to prove the branch and the environment, to lexops and to Azure
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -115,6 +118,7 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: read # to read the release
+      attestations: read # to check GitHub's attestation of the release
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

@@ -1,5 +1,5 @@
 <<header>>
-name: publish-prebuilt-index
+name: <<name>>
 run-name: Publish the index of ${{ inputs.publisher }}
 
 # `lexops stage upload` prints these inputs, and with --dispatch sends them.
@@ -47,6 +47,7 @@ permissions: {}
 concurrency:
   group: publish-prebuilt-${{ inputs.publisher }}
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:

@@ -21,6 +21,9 @@ pub(super) struct Doctor {
     /// The repository of the lanes [default: the checkout's remote]
     #[arg(long, value_name = "OWNER/REPO", requires = "github")]
     repo: Option<Repository>,
+    /// For a monitor: exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
 }
 
 impl Doctor {
@@ -40,6 +43,10 @@ impl Doctor {
         )
         .lines(checks.iter().map(lines))
         .line(format_args!("\n{passed} passed, {warnings} to look at, {failed} failed."))
-        .exit(if failed == 0 { 0 } else { Status::Refused as u8 }))
+        .exit(if failed == 0 && (warnings == 0 || !self.strict) {
+            0
+        } else {
+            Status::Refused as u8
+        }))
     }
 }

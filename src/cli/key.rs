@@ -215,6 +215,13 @@ async fn rotate(
     let Some(previous) = &rotated.previous_key_id else {
         return Ok(output.line(format_args!("`{}` is the signing key already.", rotated.key_id)));
     };
+    if project.evaluation().is_ok() {
+        project.retry.reporter.warn(&format!(
+            "the application verifies evaluation evidence too, and may have the id `{previous}` in \
+             its code, as Lex does; it must accept `{}` before the next evaluation is published",
+            rotated.key_id
+        ));
+    }
     Ok(output
         .line(format_args!(
             "`{}` signs from now on. What `{previous}` signed verifies unless that key is revoked.",

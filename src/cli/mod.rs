@@ -100,7 +100,7 @@ enum Command {
     /// Make an example fleet, then stage, publish, clean up, fetch and verify
     Rehearse(rehearse::Rehearse),
     /// Show what is published, what is waiting and what to do next
-    Status,
+    Status(status::Status),
     /// Show the whole fleet on one page
     #[command(subcommand)]
     Board(board::Command),
@@ -322,6 +322,7 @@ pub fn main() -> ExitCode {
                 .clone()
                 .or_else(|| variable("LEXOPS_ATTESTATION_ROOT").map(Into::into)),
             trust_domain: cli.trust_domain.clone(),
+            tuf_root: variable("LEXOPS_TUF_ROOT").map(Into::into),
         },
     };
     let session =
@@ -378,7 +379,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
     match command {
         Command::Init(init) => init.run(session).await,
         Command::Rehearse(rehearse) => rehearse.run(session).await,
-        Command::Status => status::run(session).await,
+        Command::Status(command) => command.run(session).await,
         Command::Doctor(doctor) => doctor.run(session).await,
         Command::Attestation(command) => command.run(session),
         Command::Publish(command) => command.run(session).await,

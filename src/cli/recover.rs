@@ -44,6 +44,9 @@ pub(super) struct Abandon {
     /// For a release of files; by default, `repository` in lexops.toml
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
+    /// Give up the claim that this run of Lex's former scripts left
+    #[arg(long, value_name = "RUN_ID", hide_short_help = true)]
+    take_over: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -127,7 +130,7 @@ impl Abandon {
         };
         let subject = project.subject(&tag, repository.as_ref())?;
         let subject = project.transaction().as_claimed(subject).await?;
-        let abandoned = project.transaction().abandon(&subject).await?;
+        let abandoned = project.transaction().abandon(&subject, self.take_over.as_deref()).await?;
         let output = Output::new(&abandoned).with("tag", &tag);
         if !abandoned.found {
             return Ok(output.line(format_args!("No publication of {tag} has begun.")));

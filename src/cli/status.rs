@@ -1,18 +1,40 @@
 //! `status`.
 
+use clap::Args;
+
 use super::{Output, Session};
 use crate::{
-    documents::{Pointer, claim::Stop, night::Kpi, text::counted},
-    error::{Result, listed},
+    documents::{Pointer, Time, claim::Stop, night::Kpi, text::counted},
+    error::{self, Result, listed},
     fleet::history::{LastNight, NightState, Track, explain},
     status::{self, PointerStatus, Publication, PublisherStatus},
 };
 
-pub(super) async fn run(session: &Session) -> Result<Output> {
-    let project = session.project()?;
-    let mut status = status::status(project).await?;
-    status.verify_publishers(project).await;
-    let mut output = status.night.iter().fold(Output::new(&status), night);
+#[derive(Args)]
+pub(super) struct Status {
+    /// For a monitor: exit 1 if something needs a person
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Status {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let project = session.project()?;
+        let mut status = status::status(project).await?;
+        status.verify_publishers(project).await;
+        let alarms = status.alarms(Time::floor(session.runtime.clock.now()));
+        let output = show(&status).with("alarms", &alarms);
+        Ok(match self.strict && !alarms.is_empty() {
+            true => output
+                .lines(alarms.iter().map(|alarm| format!("ALARM  {alarm}")))
+                .exit(error::Status::Refused as u8),
+            false => output,
+        })
+    }
+}
+
+fn show(status: &status::Status) -> Output {
+    let mut output = status.night.iter().fold(Output::new(status), night);
     output = status.publishers.iter().fold(output, publisher);
     for channel in &status.channels {
         output =
@@ -26,8 +48,8 @@ pub(super) async fn run(session: &Session) -> Result<Output> {
     let is_empty = status.publishers.is_empty()
         && status.channels.is_empty()
         && status.publications.is_empty();
-    Ok(output
-        .lines(is_empty.then_some("No pointer names a release, and no publication is unfinished.")))
+    output
+        .lines(is_empty.then_some("No pointer names a release, and no publication is unfinished."))
 }
 
 fn night(mut output: Output, night: &LastNight) -> Output {

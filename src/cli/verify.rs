@@ -10,7 +10,7 @@ use crate::{
     disk,
     documents::{Repository, Tag},
     error::Result,
-    verify::{Expected, attestation::RootSource, folder},
+    verify::{Expected, VerifyError, attestation::RootSource, folder},
 };
 
 pub(super) const NOT_CHECKED: &str = "not checked";
@@ -39,10 +39,11 @@ pub(super) struct Verify {
 impl Verify {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         session.distrust(&self.folder);
-        let root = self.attestation_root(session)?;
-        session.require_independent(root.file.as_deref())?;
+        let source = self.attestation_root(session)?.clone();
+        session.require_independent(source.file.as_deref())?;
+        session.require_independent(source.tuf_root.as_deref())?;
         session.require_independent(self.review_roots.as_deref())?;
-        let (root, keys) = (root.load()?, self.trust.keys(session).await?);
+        let (root, keys) = (source.load()?, self.trust.keys(session).await?);
         let reviewers = self.review_roots.as_deref().map(disk::read_document).transpose()?;
         let expected = Expected {
             tag: self.tag,
@@ -51,13 +52,15 @@ impl Verify {
         };
         let report = session
             .offline(move |reporter| {
-                folder::verify(
-                    &self.folder,
-                    (&keys, reviewers.as_ref()),
-                    &expected,
-                    &root,
-                    reporter,
-                )
+                let keys = (&keys, reviewers.as_ref());
+                let under = |root| folder::verify(&self.folder, keys, &expected, &root, reporter);
+                // The built-in root goes first, since a later lexops may be past the folder's proof.
+                match under(root) {
+                    Err(error) if error.code() == VerifyError::UNKNOWN_AUTHORITY => {
+                        under(folder::proved_root(&self.folder, &source)?.ok_or(error)?)
+                    }
+                    report => report,
+                }
             })
             .await?;
 

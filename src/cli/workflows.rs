@@ -14,7 +14,7 @@ pub(super) enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Exit 1 if one is missing, or differs from what `write` would make
+    /// Exit 1 if one is missing, differs from what `write` would make, or shares its name with another
     Check,
 }
 
@@ -22,10 +22,17 @@ impl Command {
     pub(super) fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
         let planned = workflows::plan(project)?;
+        let names = workflows::check_names(project, &planned);
         let changed = match self {
             Self::Write { force } => workflows::write(&planned, force)?,
-            Self::Check => workflows::check(&planned).map(|()| Vec::new())?,
+            Self::Check => workflows::check(&planned).and(names.clone()).map(|()| Vec::new())?,
         };
+        if let Err(error) = names {
+            session
+                .runtime
+                .reporter
+                .warn(&format!("{error}; {}", error.hint().unwrap_or_default()));
+        }
         workflows::warnings(project)?.iter().for_each(|it| session.runtime.reporter.warn(it));
         let states = Vec::from_iter(planned.iter().map(|workflow| {
             let state =

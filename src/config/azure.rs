@@ -35,6 +35,30 @@ pub(super) fn is_public_cloud(file: &ConfigFile) -> bool {
     *url == account_url() && file.azure.authority == AzureSection::default().authority
 }
 
+impl AzureSection {
+    /// Each sovereign cloud has an audience of its own.
+    pub(super) fn audience(&self) -> String {
+        let suffix = self.sovereign_cloud().map_or("", |(suffix, _)| suffix);
+        self.audience.clone().unwrap_or_else(|| format!("api://AzureADTokenExchange{suffix}"))
+    }
+
+    /// The Azure CLI's name for the cloud.
+    pub(super) fn cloud_name(&self) -> &'static str {
+        self.sovereign_cloud().map_or("AzureCloud", |(_, name)| name)
+    }
+
+    /// What ends its audience, and its name.
+    fn sovereign_cloud(&self) -> Option<(&'static str, &'static str)> {
+        match Url::parse(&self.authority).ok()?.host_str()? {
+            "login.microsoftonline.us" => Some(("USGov", "AzureUSGovernment")),
+            "login.chinacloudapi.cn" | "login.partner.microsoftonline.cn" => {
+                Some(("China", "AzureChinaCloud"))
+            }
+            _ => None,
+        }
+    }
+}
+
 pub(super) fn login(section: &AzureSection, http: &Arc<Http>) -> Arc<Login> {
     let method = || {
         let kind = match variable("LEXOPS_AZURE_LOGIN").as_deref() {
@@ -57,6 +81,7 @@ pub(super) fn login(section: &AzureSection, http: &Arc<Http>) -> Arc<Login> {
                 LoginMethod::Oidc {
                     oidc,
                     authority: endpoint("azure.authority", &section.authority)?,
+                    audience: section.audience(),
                     tenant_id: tenant_id?,
                     client_id: name("AZURE_CLIENT_ID", "azure.client_id", &section.client_id)?,
                 }

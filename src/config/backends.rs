@@ -20,14 +20,14 @@ use crate::{
         git::Git,
         github::GitHub,
         http::Http,
-        releases::{GitHubReleases, LocalReleases, ReleaseHost},
+        releases::{GitHubReleases, LocalReleases, ReleaseHost, Roots},
         retry::Retry,
         retrying::Retrying,
         secret::Secret,
         signer::{FileSigner, KeyVaultSigner, Signer, Unusable, read_key_file},
         store::{ExpectedStore, StoreHome},
     },
-    verify::{Keys, attestation::RootSource},
+    verify::Keys,
 };
 
 const KEY_VARIABLE: &str = "LEXOPS_SIGNING_KEY";
@@ -71,7 +71,7 @@ pub(super) fn blobs(
 pub(super) fn host(
     root: &Path,
     file: &ConfigFile,
-    (github, attestation_root, retry): (&Arc<GitHub>, &RootSource, &Retry),
+    (github, roots, retry): (&Arc<GitHub>, Roots, &Retry),
 ) -> Arc<dyn ReleaseHost> {
     let retry = retry.clone();
     match &file.releases {
@@ -80,7 +80,7 @@ pub(super) fn host(
             Arc::new(Retrying { inner: LocalReleases::new(folder, expected), retry })
         }
         ReleasesSection::GitHub {} => {
-            let inner = GitHubReleases::new(github.clone(), attestation_root.clone());
+            let inner = GitHubReleases::new(github.clone(), roots);
             Arc::new(Retrying { inner, retry })
         }
     }

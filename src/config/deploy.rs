@@ -9,7 +9,7 @@ use crate::{
     deploy::{Control, Deployer, EvaluationSettings},
     error::{Context, Result},
     publish::evaluation::Evaluations,
-    services::{apps::ContainerApp, azure::Arm, hooks::Hooks, http},
+    services::{apps::ContainerApp, azure::Arm, http},
 };
 
 impl ConfigFile {
@@ -88,8 +88,9 @@ impl Project {
             control: self.control()?,
             transaction: self.transaction(),
             fleet: self.fleet()?,
-            hooks: Hooks { root: self.root.clone() },
+            hooks: self.hook_runner(),
             github: (!self.has_embedded_host()).then(|| self.github.clone()),
+            run_id: super::variable("GITHUB_RUN_ID"),
             work: self.root.join(WORK),
         })
     }

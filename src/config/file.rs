@@ -182,9 +182,9 @@ impl Default for ReleasesSection {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct GitHubSection {
-    /// `GITHUB_API_URL`, or else `https://api.github.com`, by default. An Enterprise Server has `https://HOST/api/v3`.
+    /// `GITHUB_API_URL`, or else `https://api.github.com`, by default. An enterprise on GHE.com has `https://api.NAME.ghe.com`.
     pub(super) api_url: Option<String>,
-    /// A file to use instead of the built-in attestation root.
+    /// A file to use instead of the attestation root that GitHub publishes.
     pub(super) attestation_root: Option<PathBuf>,
     /// The trust domain of an enterprise with data residency; `dotcom` by default.
     pub(super) trust_domain: Option<String>,
@@ -209,12 +209,14 @@ pub(super) struct AzureSection {
     pub(super) client_id: Option<String>,
     /// Where Entra is.
     pub(super) authority: String,
+    /// The audience of the identity's federated credential. By default it is that of the cloud which `authority` names.
+    pub(super) audience: Option<String>,
 }
 
 impl Default for AzureSection {
     fn default() -> Self {
         let authority = "https://login.microsoftonline.com".to_owned();
-        Self { login: None, tenant_id: None, client_id: None, authority }
+        Self { login: None, tenant_id: None, client_id: None, authority, audience: None }
     }
 }
 
@@ -241,7 +243,7 @@ pub(super) struct GitSection {
 pub(super) struct NetworkSection {
     /// How often a request is tried.
     pub(super) attempts: u32,
-    /// The pause after the first failure. Each later one is twice as long, up to 30 s.
+    /// The longest pause after a first failure. That doubles with each further one, up to 30 s, and a pause takes a random half to all of it.
     pub(super) first_pause_ms: u64,
     /// How long a connection may be silent before it is dropped.
     pub(super) stall_seconds: u64,

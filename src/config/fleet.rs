@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use super::{ConfigError, Project, load::as_configuration, variable};
+use super::{
+    ConfigError, Project,
+    load::{self, as_configuration},
+    variable,
+};
 use crate::{
     disk,
     documents::{PublisherId, Registry},
@@ -12,7 +16,7 @@ use crate::{
         dataset::Datasets,
         index::{IndexSettings, Indexes, ModelSettings, PublisherSettings},
     },
-    services::hooks::{Hook, Hooks},
+    services::hooks::Hook,
     staging::Handoffs,
     ticket::{Fleet, FleetSettings},
 };
@@ -73,7 +77,7 @@ impl Project {
             signing: self.signing(),
             trust: self.trust(),
             identity: self.run_identity()?,
-            hooks: Hooks { root: self.root.clone() },
+            hooks: self.hook_runner(),
             http: self.http.clone(),
             handoffs: self.handoffs(),
             work: self.root.join(WORK),
@@ -118,7 +122,11 @@ impl Project {
             }),
             benchmark: index.hooks.benchmark.clone(),
             smoke: index.hooks.smoke.clone(),
-            build: index.hooks.build.clone(),
+            build: match variable("LEXOPS_BUILD_HOOK") {
+                Some(path) => Some(load::read_hook(path.as_ref()).about("LEXOPS_BUILD_HOOK")?),
+                None => index.hooks.build.clone(),
+            },
+            workflow_file: self.file.workflows.files.index.clone(),
             publishers: fleet
                 .settings
                 .registry

@@ -62,7 +62,16 @@ pub(super) fn attestation_root(
     RootSource {
         file: given.file.clone().or_else(|| Some(root.join(section.attestation_root.as_ref()?))),
         trust_domain: given.trust_domain.clone().or_else(|| section.trust_domain.clone()),
+        tuf_root: given.tuf_root.clone(),
     }
+}
+
+/// Where the attestation root is refreshed from. GitHub's repository serves only its own cloud.
+pub(super) fn tuf_repository(github: &GitHub) -> Result<Option<url::Url>, ConfigError> {
+    let origin = github.web_origin();
+    let is_cloud = origin == "https://github.com" || origin.ends_with(".ghe.com");
+    let own = is_cloud.then(|| RootSource::github_repository().to_owned());
+    variable("LEXOPS_TUF_URL").or(own).map(|url| endpoint("LEXOPS_TUF_URL", &url)).transpose()
 }
 
 /// The workflow and the run that this process belongs to, as the runner names them.

@@ -7,7 +7,7 @@ use crate::{
     disk,
     documents::{ManifestPath, Tag, text},
     error::{Context, Error, Result, usage},
-    services::secret,
+    services::{hooks::Hook, secret},
 };
 
 pub(super) const LIMIT: u64 = 1 << 20;
@@ -22,6 +22,32 @@ pub(super) fn read(path: &Path) -> Result<ConfigFile> {
     ConfigFile::parse(&bytes).about(path.display()).map_err(as_configuration)
 }
 
+/// A hook that stands alone in a file.
+pub(super) fn read_hook(path: &Path) -> Result<Hook> {
+    let parse = |bytes: Vec<u8>| -> Result<Hook> {
+        let hook: Hook = from_toml(&text::decode(&bytes)?)?;
+        hook.validate("").map_err(ConfigError::Invalid)?;
+        Ok(hook)
+    };
+    disk::read(path, LIMIT)
+        .and_then(|bytes| parse(bytes).about(path.display()))
+        .map_err(as_configuration)
+}
+
+fn from_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, ConfigError> {
+    let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    if lines.any(secret::holds_private_key) {
+        let problem = "it holds the text of a private key; `signing.key_file` takes the path \
+            of a file, and only LEXOPS_SIGNING_KEY takes the text";
+        return Err(ConfigError::Invalid(problem.to_owned()));
+    }
+    toml::from_str(text).map_err(|error| {
+        // It quotes the line at fault, however long that is.
+        let lines = Vec::from_iter(error.to_string().lines().map(|line| format!("{line:.600}")));
+        ConfigError::Invalid(lines.join("\n"))
+    })
+}
+
 /// A file that the configuration consists of is bad usage when it is wrong, and never a refusal.
 pub(super) fn as_configuration(error: Error) -> Error {
     if error.is_refusal() { error.recast(usage("CONFIG_INVALID")) } else { error }
@@ -29,19 +55,7 @@ pub(super) fn as_configuration(error: Error) -> Error {
 
 impl ConfigFile {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = text::decode(bytes)?;
-        let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-        if lines.any(secret::holds_private_key) {
-            let problem = "it holds the text of a private key; `signing.key_file` takes the path \
-                of a file, and only LEXOPS_SIGNING_KEY takes the text";
-            return Err(ConfigError::Invalid(problem.to_owned()).into());
-        }
-        let file: Self = toml::from_str(&text).map_err(|error| {
-            // It quotes the line at fault, however long that is.
-            let lines =
-                Vec::from_iter(error.to_string().lines().map(|line| format!("{line:.600}")));
-            ConfigError::Invalid(lines.join("\n"))
-        })?;
+        let file: Self = from_toml(&text::decode(bytes)?)?;
         file.validate().map_err(ConfigError::Invalid)?;
         Ok(file)
     }
@@ -95,21 +109,9 @@ impl ConfigFile {
         }
         self.validate_deployment()?;
         self.lanes.iter().try_for_each(|lanes| lanes.validate())?;
-        for (section, name, hook) in self.hooks() {
-            if hook.command.is_empty() {
-                return Err(format!("`{section}.hooks.{name}.command` is empty"));
-            }
-            if hook.env.iter().any(|variable| variable.contains('=')) {
-                return Err(format!("`{section}.hooks.{name}.env` takes names, and no values"));
-            }
-            if let Some(variable) = hook.env.iter().find(|granted| {
-                secret::VARIABLES.iter().any(|secret| secret.eq_ignore_ascii_case(granted))
-            }) {
-                return Err(format!(
-                    "`{section}.hooks.{name}.env` grants {variable}, but no hook may see a credential of lexops"
-                ));
-            }
-        }
-        Ok(())
+        self.workflows.files.validate()?;
+        self.hooks().try_for_each(|(section, name, hook)| {
+            hook.validate(&format!("{section}.hooks.{name}."))
+        })
     }
 }

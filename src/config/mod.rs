@@ -2,6 +2,8 @@
 
 mod azure;
 mod backends;
+#[cfg(test)]
+mod configured;
 mod deploy;
 mod edit;
 mod file;
@@ -23,7 +25,9 @@ pub(crate) use edit::KeyHome;
 pub(crate) use file::ConfigFile;
 pub(crate) use github::builder;
 pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
-pub(crate) use workflows::{FleetWorkflows, ReleaseWorkflow, Step, WorkflowSettings};
+pub(crate) use workflows::{
+    EvaluatedApp, FleetWorkflows, ReleaseWorkflow, Step, WorkflowFiles, WorkflowSettings,
+};
 
 use crate::{
     clock::Clock,
@@ -35,8 +39,9 @@ use crate::{
         azure::Login,
         blobs::BlobStore,
         github::GitHub,
+        hooks::Hooks,
         http::{self, Http, HttpSettings},
-        releases::ReleaseHost,
+        releases::{ReleaseHost, Roots},
         retry::{Retry, RetrySettings},
     },
     shutdown::Shutdown,
@@ -180,11 +185,13 @@ impl Project {
         let github = Arc::new(github::client(&file.github, &http, runtime)?);
         let attestation_root =
             github::attestation_root(&root, &file.github, &runtime.attestation_root);
+        let tuf = github::tuf_repository(&github)?;
+        let roots = Roots::new(attestation_root.clone(), tuf, http.clone(), &retry);
         let login = azure::login(&file.azure, &http);
         let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
         Ok(Self {
             effects: Effects::new(ledger.clone(), retry.clone(), lease),
-            host: backends::host(&root, &file, (&github, &attestation_root, &retry)),
+            host: backends::host(&root, &file, (&github, roots, &retry)),
             blobs: backends::blobs(&root, &file, (&login, &http, &retry))?,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
@@ -218,6 +225,10 @@ impl Project {
             shutdown: &self.shutdown,
             settings: TransactionSettings { lease: self.lease, run_name },
         }
+    }
+
+    pub(crate) fn hook_runner(&self) -> Hooks {
+        Hooks { root: self.root.clone(), reporter: self.retry.reporter.clone() }
     }
 
     pub(crate) fn store(&self) -> Result<&Arc<dyn BlobStore>> {

@@ -4,12 +4,15 @@ use super::{ConfigError, Project, variable};
 use crate::{
     documents::night::{Record, Stage},
     error::Result,
-    fleet::{Nightly, PublisherHooks},
-    services::hooks::Hooks,
+    fleet::{DatasetPolicy, Nightly, PublisherHooks},
     ticket::TICKET_PATH,
 };
 
 impl Project {
+    /// Whether a night releases the articles as a dataset.
+    pub(crate) fn releases_datasets(&self) -> bool {
+        self.file.nightly.as_ref().is_some_and(|it| !matches!(it.dataset, DatasetPolicy::Never))
+    }
     pub(crate) fn nightly(&self) -> Result<Nightly<'_>> {
         let fleet = self.fleet()?;
         let mut settings =
@@ -52,7 +55,7 @@ impl Project {
             settings,
             migration: self.file.migration.as_ref(),
             publishers: publishers.collect(),
-            hooks: Hooks { root: self.root.clone() },
+            hooks: self.hook_runner(),
             datasets: self.datasets()?,
             github: is_on_github.then_some(&*self.github),
             run_url: super::builder().run,

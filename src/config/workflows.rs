@@ -1,6 +1,9 @@
 //! `[workflows]`, and what else the generated workflows depend on.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,10 +28,66 @@ pub(crate) struct WorkflowsSection {
     pub(crate) token_secret: Option<String>,
     /// Where this file's folder lies in its repository, if not at the root.
     pub(crate) subfolder: Option<ManifestPath>,
+    pub(crate) files: WorkflowFiles,
     pub(crate) index: IndexWorkflow,
     pub(crate) nightly: NightlyWorkflow,
     pub(crate) evaluation: EvaluationWorkflow,
     pub(crate) release: Option<ReleaseWorkflow>,
+}
+
+/// The name of each workflow's file under `.github/workflows`. Without its extension, that is the
+/// workflow's name too.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct WorkflowFiles {
+    pub(crate) index: String,
+    pub(crate) release: String,
+    pub(crate) evaluation: String,
+    pub(crate) nightly: String,
+    pub(crate) migration: String,
+    pub(crate) dispatch_lanes: String,
+    pub(crate) lane_runner: String,
+}
+
+impl Default for WorkflowFiles {
+    fn default() -> Self {
+        Self {
+            index: "publish-prebuilt-index.yml".to_owned(),
+            release: "release.yml".to_owned(),
+            evaluation: "publish-evaluation.yml".to_owned(),
+            nightly: "nightly-fleet.yml".to_owned(),
+            migration: "migrate-fleet.yml".to_owned(),
+            dispatch_lanes: "dispatch-lanes.yml".to_owned(),
+            lane_runner: "lane-runner.yml".to_owned(),
+        }
+    }
+}
+
+impl WorkflowFiles {
+    pub(crate) fn all(&self) -> [&str; 7] {
+        let Self { index, release, evaluation, nightly, migration, dispatch_lanes, lane_runner } =
+            self;
+        [index, release, evaluation, nightly, migration, dispatch_lanes, lane_runner]
+            .map(String::as_str)
+    }
+
+    pub(crate) fn stem(file: &str) -> Option<&str> {
+        let stem = file.strip_suffix(".yml").or(file.strip_suffix(".yaml"))?;
+        let is_plain = stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        (is_plain && stem.starts_with(|c: char| c.is_ascii_alphabetic())).then_some(stem)
+    }
+
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let mut stems = BTreeSet::new();
+        self.all().into_iter().try_for_each(|file| match Self::stem(file) {
+            Some(stem) if stems.insert(stem.to_ascii_lowercase()) => Ok(()),
+            Some(stem) => Err(format!("`workflows.files` gives two workflows the name {stem}")),
+            None => Err(format!(
+                "{file:?} in `workflows.files` must be a name of letters, digits, `-` and `_` that \
+                 starts with a letter and ends in .yml or .yaml"
+            )),
+        })
+    }
 }
 
 /// `publish-evaluation.yml`. It works with the job's own token, and `token_secret` only reads the
@@ -114,6 +173,7 @@ impl Default for WorkflowsSection {
             runner: "ubuntu-latest".to_owned(),
             token_secret: None,
             subfolder: None,
+            files: WorkflowFiles::default(),
             index: IndexWorkflow::default(),
             nightly: NightlyWorkflow::default(),
             evaluation: EvaluationWorkflow::default(),
@@ -146,7 +206,7 @@ pub(crate) struct WorkflowSettings {
     pub(crate) publishers: Vec<PublisherId>,
     pub(crate) has_indexes: bool,
     /// The app whose revisions are evaluated, if any are.
-    pub(crate) evaluated_app: Option<String>,
+    pub(crate) evaluated_app: Option<EvaluatedApp>,
     /// Nothing without a nightly run.
     pub(crate) fleet: Option<FleetWorkflows>,
     pub(crate) lanes: Option<LaneSettings>,
@@ -154,6 +214,14 @@ pub(crate) struct WorkflowSettings {
     pub(crate) names_repository: bool,
     pub(crate) has_azure_blobs: bool,
     pub(crate) signs_in_vault: bool,
+}
+
+pub(crate) struct EvaluatedApp {
+    pub(crate) name: String,
+    /// The Azure CLI's name for its cloud.
+    pub(crate) cloud: &'static str,
+    pub(crate) audience: String,
+    pub(crate) management_url: String,
 }
 
 pub(crate) struct FleetWorkflows {
@@ -179,6 +247,10 @@ impl Project {
         Ok(root)
     }
 
+    pub(crate) fn workflow_files(&self) -> &WorkflowFiles {
+        &self.file.workflows.files
+    }
+
     pub(crate) fn workflows(&self) -> Result<WorkflowSettings> {
         let fleet = self.optional_fleet()?;
         let publishers = fleet.into_iter().flat_map(|fleet| fleet.enabled());
@@ -186,12 +258,14 @@ impl Project {
             section: self.file.workflows.clone(),
             publishers: publishers.map(|publisher| publisher.id.clone()).collect(),
             has_indexes: self.file.index.is_some(),
-            evaluated_app: self
-                .file
-                .evaluation
-                .as_ref()
-                .and(self.file.deploy.as_ref())
-                .map(|it| it.app.clone()),
+            evaluated_app: self.file.evaluation.as_ref().and(self.file.deploy.as_ref()).map(|it| {
+                EvaluatedApp {
+                    name: it.app.clone(),
+                    cloud: self.file.azure.cloud_name(),
+                    audience: self.file.azure.audience(),
+                    management_url: it.management_url.trim_end_matches('/').to_owned(),
+                }
+            }),
             fleet: fleet.zip(self.file.nightly.as_ref()).map(|(fleet, nightly)| FleetWorkflows {
                 ops: fleet.settings.ops.clone(),
                 fan_out: nightly.fan_out,

@@ -3,6 +3,8 @@
 //!
 //! Numbers are compared by value, Azure's ids and host names without case, and all else exactly.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -141,11 +143,16 @@ impl Control {
         same("its image", build.image.as_str(), revision.image())
             .and(variable(&names.code_commit, build.code_commit.to_string()))
             .and(variable(&names.manifest_set, build.manifest_set.to_string()))
+            .and(names.image.iter().try_for_each(|name| variable(name, build.image.clone())))
             .about(&revision.name)
     }
 
-    /// A revision cannot be changed, so `deploy.candidate` must be as it was when that was made.
-    pub(super) fn check_settings(&self, revision: &Revision) -> Result<()> {
+    /// A revision cannot be changed, so `deploy.candidate` must be as it was when that was made, and so must the variables in `env`.
+    pub(super) fn check_settings(
+        &self,
+        revision: &Revision,
+        env: &BTreeMap<String, String>,
+    ) -> Result<()> {
         let (wanted, facts) = (&self.settings.candidate, self.facts(revision));
         let replicas = wanted.replicas.map(|it| it.to_string());
         let sizes = [
@@ -162,7 +169,7 @@ impl Control {
         let same_variable = |(name, value): (&String, &String)| {
             same_or_absent(name, Some(value.as_str()), revision.variable(name))
         };
-        wanted.env.iter().try_for_each(same_variable).about(&revision.name)
+        env.iter().try_for_each(same_variable).about(&revision.name)
     }
 
     /// All that can be compared while the revision is inactive.

@@ -19,6 +19,17 @@ use crate::{
     verify::Keys,
 };
 
+/// The largest file whose digest a variable may hold.
+const DIGESTED_LIMIT: u64 = 64 << 20;
+
+/// Whether a revision is named as `deploy candidate` names its own.
+pub(crate) fn is_candidate_name(name: &RevisionName) -> bool {
+    let suffix = name.as_str().split_once("--r").map_or("", |(_, suffix)| suffix);
+    let is_id =
+        |part: &str, digits| part.len() == digits && part.bytes().all(|it| it.is_ascii_hexdigit());
+    matches!(Vec::from_iter(suffix.split('-'))[..], [commit, set, ..] if is_id(commit, 7) && is_id(set, 8))
+}
+
 pub(crate) struct CandidateRequest {
     /// By default, the head of the main branch.
     pub(crate) commit: Option<Commit>,
@@ -53,6 +64,11 @@ impl Deployer<'_> {
         code.require("commit", commit).gate(Gate::Sources)?;
         control.serving(&control.routable().await?)?;
         self.require_checks(commit).await?;
+        let mut env = control.settings.candidate.env.clone();
+        for (name, path) in &control.settings.variables.file_digests {
+            let file = code.read(commit, path, DIGESTED_LIMIT).await.about(name)?;
+            env.insert(name.clone(), Sha256::of(&file).to_string());
+        }
 
         let folder = Scratch::new(&self.work)?;
         let downloads = hook.mentions("indexes").then(|| folder.path());
@@ -72,17 +88,19 @@ impl Deployer<'_> {
         };
         let build = Build { code_commit: commit.clone(), manifest_set, image };
         if let Some(revision) = &found {
-            control.check_build(revision, &build)?;
             let hint =
                 format!("`--attempt {}` makes one with today's settings", request.attempt + 1);
-            control.check_settings(revision).or_hint(hint)?;
+            control
+                .check_build(revision, &build)
+                .and(control.check_settings(revision, &env))
+                .or_hint(hint)?;
         }
 
         let has_traffic = app.weight(&name) > 0;
         if !has_traffic {
             control.make_room(&name).await?;
             let try_out = async {
-                control.create(&name, &build).await?;
+                control.create(&name, &build, &env).await?;
                 control.activate(&name).await?;
                 let running = control.running(&name, &build).await?;
                 self.try_out("smoke", &hooks.smoke, &control.values(&running, &build)).await
@@ -201,19 +219,26 @@ impl Control {
         serving.ok_or_else(|| self.other_traffic(app, "all of it on one revision".to_owned()))
     }
 
-    async fn create(&self, name: &RevisionName, build: &Build) -> Result<()> {
+    async fn create(
+        &self,
+        name: &RevisionName,
+        build: &Build,
+        env: &BTreeMap<String, String>,
+    ) -> Result<()> {
         let input = Creation {
             app: self.app.id.clone(),
             revision: name.clone(),
             image: build.image.clone(),
         };
-        self.job().ensure("create", &Create { control: self, build }, &input).await.map(drop)
+        self.job().ensure("create", &Create { control: self, build, env }, &input).await.map(drop)
     }
 }
 
 struct Create<'a> {
     control: &'a Control,
     build: &'a Build,
+    /// The variables to set, beside those that name the build.
+    env: &'a BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -239,7 +264,8 @@ impl Create<'_> {
                 container["resources"][key] = value;
             }
         }
-        let mut set = wanted.env.clone();
+        let mut set = self.env.clone();
+        set.extend(names.image.clone().map(|name| (name, build.image.clone())));
         set.insert(names.code_commit.clone(), build.code_commit.to_string());
         set.insert(names.manifest_set.clone(), build.manifest_set.to_string());
         let mut env = container["env"].as_array().cloned().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Tests whose result may come late: a commit's checks, and the hooks that try a revision.
 
-use super::{DeployError, Deployer};
+use super::{DeployError, Deployer, settings::CandidateSettings};
 use crate::{
     documents::Commit,
     error::{Context, Mismatch, Result, listed},
@@ -15,7 +15,8 @@ const NOT_YET: i32 = 75;
 
 impl Deployer<'_> {
     pub(super) async fn require_checks(&self, commit: &Commit) -> Result<()> {
-        let required = &self.control.settings.candidate.required_checks;
+        let CandidateSettings { required_checks: required, checks_app, .. } =
+            &self.control.settings.candidate;
         if required.is_empty() {
             return Ok(());
         }
@@ -24,6 +25,7 @@ impl Deployer<'_> {
         let look = || async {
             let read = || github.check_runs(&self.fleet.settings.code, commit);
             let runs = self.transaction.retry.run(read).await?;
+            let runs = deciding(runs, checks_app.as_deref(), self.run_id.as_deref());
             let pending = pending(required, &runs).about(format!("the commit {commit:.12}"))?;
             Ok(match pending.is_empty() {
                 true => Ok(()),
@@ -53,6 +55,20 @@ impl Deployer<'_> {
         }
         Ok(())
     }
+}
+
+/// The newest run of each check. The job that is asking is left out, since it would wait for itself.
+fn deciding(mut runs: Vec<CheckRun>, app: Option<&str>, own_run: Option<&str>) -> Vec<CheckRun> {
+    runs.retain(|run| app.is_none() || run.app() == app);
+    runs.sort_by(|a, b| (a.app(), &a.name, b.id).cmp(&(b.app(), &b.name, a.id)));
+    runs.dedup_by(|older, newer| (older.app(), &older.name) == (newer.app(), &newer.name));
+    // A job is not told its check's name. While another job of its run is unfinished, both count.
+    let may_be_asking =
+        |run: &CheckRun| run.conclusion.is_none() && own_run.is_some_and(|id| run.is_job_of(id));
+    if runs.iter().filter(|run| may_be_asking(run)).count() == 1 {
+        runs.retain(|run| !may_be_asking(run));
+    }
+    runs
 }
 
 /// The checks that may still pass. One that has failed is an error.

@@ -13,7 +13,7 @@ mod verifier;
 use std::{path::PathBuf, sync::Arc};
 
 pub(crate) use binding::Running;
-pub(crate) use candidate::CandidateRequest;
+pub(crate) use candidate::{CandidateRequest, is_candidate_name};
 pub(crate) use control::{Control, Rested};
 pub(crate) use promotion::{Operation, SwitchRequest};
 pub(crate) use settings::{DeploySettings, EvaluationSettings};
@@ -86,6 +86,8 @@ pub(crate) struct Deployer<'a> {
     pub(crate) transaction: Transaction<'a>,
     pub(crate) fleet: &'a Fleet,
     pub(crate) hooks: Hooks,
+    /// The run of GitHub Actions that this process belongs to.
+    pub(crate) run_id: Option<String>,
     /// Nothing when releases are embedded. There are then no checks to read, and no receipts.
     pub(crate) github: Option<Arc<GitHub>>,
     /// Where to check out and download.

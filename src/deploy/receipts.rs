@@ -12,7 +12,7 @@ use crate::{
     documents::{Commit, RevisionName, Sha256, Tag, constant},
     effects::{Effect, Made},
     error::Result,
-    services::github::{DeploymentLog, GitHub},
+    services::github::{Deployment, DeploymentLog, GitHub},
 };
 
 constant!(pub(super) SwitchSchema = "lexops-promotion/1");
@@ -54,19 +54,22 @@ pub(super) struct Receipts {
 }
 
 impl Receipts {
-    /// The newest one that `is_wanted`. Each that is tried costs a request.
+    /// The newest one that `is_wanted`. Each that is tried costs a request or two.
     pub(super) async fn find(
         &self,
         is_wanted: impl Fn(&Receipt) -> bool,
     ) -> Result<Option<Receipt>> {
         let (retry, app) = (self.control.retry(), self.control.app.id.folded());
         for deployment in retry.run(|| self.github.deployments(&self.log)).await? {
-            let switch: Option<Switch> = serde_json::from_value(deployment.payload).ok();
+            let switch: Option<Switch> = Switch::deserialize(&deployment.payload).ok();
             if switch.as_ref().is_some_and(|switch| switch.app != app) {
                 continue;
             }
-            let receipt =
-                Receipt { id: deployment.id, switch, ending: self.ending(deployment.id).await? };
+            let ending = match self.ending(deployment.id).await? {
+                None => self.lasting_ending(&deployment).await?,
+                ending => ending,
+            };
+            let receipt = Receipt { id: deployment.id, switch, ending };
             if is_wanted(&receipt) {
                 return Ok(Some(receipt));
             }
@@ -87,6 +90,16 @@ impl Receipts {
             "failure" | "error" => Some(Ending::Failure),
             _ => None,
         }))
+    }
+
+    /// How a receipt ended whose statuses are gone. Only a success becomes inactive by itself.
+    async fn lasting_ending(&self, deployment: &Deployment) -> Result<Option<Ending>> {
+        let read = || self.github.lasting_state(&self.log, deployment);
+        Ok(match self.control.retry().run(read).await?.as_str() {
+            "active" | "success" | "inactive" => Some(Ending::Success),
+            "failure" | "error" => Some(Ending::Failure),
+            _ => None,
+        })
     }
 
     /// The open receipt of this move, if it is the newest of all.

@@ -55,6 +55,11 @@ pub(crate) struct DeploySettings {
 pub(crate) struct Variables {
     pub(crate) code_commit: String,
     pub(crate) manifest_set: String,
+    /// The image, if the application reports it from a variable.
+    pub(crate) image: Option<String>,
+    /// Variables that hold the SHA-256 of a file of the code repository, each with that file's path.
+    #[serde(default)]
+    pub(crate) file_digests: BTreeMap<String, String>,
     /// The address of the model's account. An evaluation needs it.
     pub(crate) model_endpoint: Option<String>,
     /// The model's deployment there. An evaluation needs it.
@@ -75,6 +80,8 @@ pub(crate) struct CandidateSettings {
     pub(crate) env: BTreeMap<String, String>,
     /// The checks that must have passed on its commit. `*` stands for all that there are.
     pub(crate) required_checks: Vec<String>,
+    /// If it is set, only the checks of this GitHub App count, such as `github-actions`.
+    pub(crate) checks_app: Option<String>,
 }
 
 /// Each promotion and rollback is recorded as a deployment of the ops repository.

@@ -6,7 +6,7 @@ use crate::{
     documents::Repository,
     services::{ServiceError, github::Protection, releases::Immutability},
     ticket::Fleet,
-    verify::VerifyError,
+    verify::{VerifyError, attestation::Authority},
 };
 
 /// GitHub has added an authority every five to eight months.
@@ -15,10 +15,14 @@ const ROOT_DAYS: i32 = 180;
 const TOKEN_PUBLISHERS: usize = 3;
 const TOKEN_DAYS: i32 = 90;
 
-pub(super) fn attestation_root(project: &Project) -> Check {
+pub(super) async fn attestation_root(project: &Project, offline: bool) -> Check {
     const NAME: &str = "attestation_root";
-    let newest = match project.attestation_root.load() {
-        Ok(root) => root.newest_authority(),
+    if offline && project.attestation_root.file.is_none() {
+        return Check::pass(NAME, "it is refreshed from GitHub whenever it is needed");
+    }
+    let newest = match project.host.authority().await {
+        Ok(Authority::GitHub(root)) if !root.is_refreshed() => root.newest_authority(),
+        Ok(_) => return Check::pass(NAME, "it is the newest that GitHub has published"),
         Err(error) => return Check::error(NAME, Verdict::Fail, &error),
     };
     let Some(start) = newest.map(|start| jiff::tz::Offset::UTC.to_datetime(start).date()) else {
@@ -66,8 +70,17 @@ pub(super) fn token(project: &Project, fleet: Option<&Fleet>) -> Check {
 /// Every repository that releases go to.
 pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Vec<Check> {
     let corpora = fleet.iter().flat_map(|fleet| fleet.enabled()).map(|it| it.corpus_repo.clone());
+    let datasets =
+        fleet.filter(|_| project.releases_datasets()).map(|it| it.settings.articles.clone());
+    let evidence = fleet.filter(|_| project.evaluation().is_ok()).map(|it| it.settings.ops.clone());
+    let mut repositories = Vec::new();
+    for repository in
+        project.repository(None).into_iter().chain(corpora).chain(datasets).chain(evidence)
+    {
+        repositories.extend((!repositories.contains(&repository)).then_some(repository));
+    }
     let mut checks = Vec::new();
-    for repository in project.repository(None).into_iter().chain(corpora) {
+    for repository in repositories {
         let access = match project.host.can_push(&repository).await {
             Ok(true) => Check::pass("push_access", format!("releases can be made in {repository}")),
             Ok(false) => Check::fail(
@@ -81,6 +94,11 @@ pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Ve
             }
         };
         checks.extend([access, immutability(project, &repository).await]);
+        if !project.has_embedded_host() {
+            let readable = project.transaction().require_attestations(&repository).await;
+            let detail = format!("those of {repository} can be read");
+            checks.push(Check::of("attestations", readable.map(|()| detail)));
+        }
     }
     checks
 }

@@ -8,7 +8,7 @@ use crate::{
     documents::Repository,
     error::{Result, listed},
     lanes::{LaneSettings, Trusted},
-    services::{hooks::Hooks, issues::Tracker, secret::Secret},
+    services::{issues::Tracker, secret::Secret},
     setup::{self, workflows},
 };
 
@@ -37,7 +37,7 @@ pub(super) async fn local(project: &Project, settings: &LaneSettings) -> Vec<Che
             .iter()
             .map(|it| Check::warn("lane_settings", it, "change lexops.toml, if that is not meant")),
     );
-    let hooks = Hooks { root: project.root.clone() };
+    let hooks = project.hook_runner();
     for (id, lane) in settings.lane.iter().filter(|(_, lane)| !lane.command.is_empty()) {
         checks.push(match hooks.locate("lane", &lane.hook()) {
             Ok(Some(path)) => Check::pass("lane_command", format!("{id} runs {}", path.display())),

@@ -3,6 +3,7 @@
 mod github;
 mod keys;
 mod lanes;
+mod legacy;
 mod private;
 
 use std::fmt;
@@ -13,7 +14,7 @@ use crate::{
     config::{FILE_NAME, Project},
     documents::Repository,
     error::{Error, Result},
-    services::{blobs::BlobStore, git, hooks::Hooks},
+    services::{blobs::BlobStore, git},
     status::PointerStatus,
 };
 
@@ -85,7 +86,7 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
         checks.push(private::check(project).await);
     }
     if !project.has_embedded_host() {
-        checks.push(github::attestation_root(project));
+        checks.push(github::attestation_root(project, offline).await);
         checks.push(github::token(project, fleet));
     }
     if let Some(settings) = project.optional_lanes() {
@@ -106,7 +107,7 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     if project.has_deployment() {
         checks.push(Check::of("app", app(project).await));
     }
-    checks.extend(keys::legacy(project, fleet).await);
+    checks.extend(legacy::check(project, fleet).await);
     checks
 }
 
@@ -165,7 +166,7 @@ async fn app(project: &Project) -> Result<String> {
 }
 
 fn hooks(project: &Project) -> Vec<Check> {
-    let hooks = Hooks { root: project.root.clone() };
+    let hooks = project.hook_runner();
     let check = |(section, name, hook)| match hooks.locate(name, hook) {
         Ok(Some(path)) => {
             Check::pass("hook", format!("{section}.hooks.{name} runs {}", path.display()))

@@ -86,7 +86,7 @@ pub(crate) struct Failure {
     pub(crate) message: String,
     /// Null unless a hook exited by itself.
     pub(crate) exit_code: Option<i32>,
-    /// The end of what the hook printed, redacted.
+    /// The beginning and the end of what the hook printed, redacted.
     pub(crate) output: Option<String>,
 }
 

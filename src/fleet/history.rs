@@ -59,6 +59,11 @@ pub(crate) struct History {
     pub(crate) kpis: Vec<Kpi>,
 }
 
+/// The days since the last night, if that is too many. A schedule that has stopped reports no failure.
+pub(crate) fn overdue_days(last: Time, now: Time) -> Option<i64> {
+    Some((now.unix_seconds() - last.unix_seconds()) / 86_400).filter(|&days| days >= 2)
+}
+
 pub(crate) async fn read(fleet: &Fleet, now: Time, reporter: &dyn Reporter) -> Result<History> {
     let (status, turn) = (fleet.status_branch().await?, turn::read(fleet).await?);
     let mut records = BTreeMap::new();

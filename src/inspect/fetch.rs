@@ -75,7 +75,7 @@ async fn save(reader: Reader<'_>, locked: &LockedRelease, to: Destination<'_>) -
         arrived.into_iter().try_for_each(|(from, to)| fs_err::rename(from, to))?;
         disk::sync_folder(folder)?;
         // Until now the earlier evidence says which of the files a rerun may replace.
-        folder::write_evidence(folder, &locked.attestation)
+        folder::write_evidence(folder, &locked.attestation, locked.root_proof.as_deref())
     });
     // What has arrived stays for the next run, unless the release itself is at fault.
     if result.as_ref().map_or_else(Error::is_refusal, |()| true) {

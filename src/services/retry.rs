@@ -19,7 +19,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy)]
 pub(crate) struct RetrySettings {
     pub(crate) attempts: u32,
-    /// The first pause. Each later one is twice as long.
+    /// The longest that the first pause can be. That doubles with each failure.
     pub(crate) first_pause: Duration,
     /// How long to wait for something that exists but is not visible yet.
     pub(crate) patience: Duration,
@@ -79,7 +79,9 @@ impl Retry {
         *failures += 1;
         match error.retry_after() {
             Some(asked) if *failures < self.settings.attempts && asked <= LONGEST_WAIT => {
-                let pause = self.backoff(*failures).max(asked);
+                // Runs that failed together, or met one rate limit, must not all return together.
+                let pause =
+                    asked + self.backoff(*failures).mul_f64(1.0 - self.clock.chance() / 2.0);
                 self.reporter.warn(&format!("{error}; trying again in {pause:.1?}"));
                 self.clock.sleep(pause).await;
                 Ok(())
@@ -138,4 +140,22 @@ impl Retry {
         };
         Self { settings, clock, reporter: Arc::new(crate::progress::Silent) }
     }
+}
+
+#[tokio::test]
+async fn pauses_differ_and_are_never_shorter_than_the_service_asked() {
+    use crate::{clock::ManualClock, services::ServiceError};
+    let mut retry = Retry::quick(Arc::new(ManualClock::default()));
+    retry.settings.first_pause = Duration::from_secs(2);
+    let mut pauses = std::collections::BTreeSet::new();
+    for _ in 0..20 {
+        let (start, asked) = (retry.clock.now(), Some(Duration::from_secs(10)));
+        let error = ServiceError::transient("", "").not_before(asked);
+        retry.pause(&mut 0, error.into()).await.unwrap();
+        pauses.insert(retry.clock.now().duration_since(start).as_millis());
+    }
+    assert!(
+        pauses.len() > 10 && pauses.iter().all(|it| (11_000..=12_000).contains(it)),
+        "{pauses:?}"
+    );
 }

@@ -9,13 +9,13 @@ use bytes::Bytes;
 use super::{
     Conditional,
     blobs::{Blob, BlobInfo, BlobStore, Condition, Labels},
-    releases::{Asset, Immutability, Publication, Release, ReleaseHost, TagRef, Upload},
+    releases::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload},
     retry::Retry,
     signer::{KeyInfo, Signer},
 };
 use crate::{
     disk::Sink,
-    documents::{Commit, ETag, Repository, Sha256, Signature, Tag, claim::Listing},
+    documents::{Commit, ETag, Repository, Sha256, Signature, Tag},
     error::Result,
     progress::Meter,
     verify::attestation::Authority,
@@ -131,33 +131,26 @@ impl<T: ReleaseHost> ReleaseHost for Retrying<T> {
         self.inner.make_latest(repository, id).await
     }
 
-    async fn create_draft(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        listing: &Listing,
-    ) -> Result<Release> {
-        self.inner.create_draft(repository, tag, listing).await
+    async fn create_draft(&self, repository: &Repository, shown: Shown<'_>) -> Result<Release> {
+        self.inner.create_draft(repository, shown).await
     }
 
     async fn publish(
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Publication> {
-        self.inner.publish(repository, id, tag, listing).await
+        self.inner.publish(repository, id, shown).await
     }
 
     async fn unpublish(
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Conditional<()>> {
-        self.inner.unpublish(repository, id, tag, listing).await
+        self.inner.unpublish(repository, id, shown).await
     }
 
     async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()> {
@@ -186,8 +179,17 @@ impl<T: ReleaseHost> ReleaseHost for Retrying<T> {
         self.retry.resume(sink, || self.inner.download(repository, asset, sink)).await
     }
 
-    async fn attestations(&self, repository: &Repository, tagged: &Commit) -> Result<Vec<Vec<u8>>> {
-        self.retry.run(|| self.inner.attestations(repository, tagged)).await
+    async fn attests(&self, repository: &Repository) -> Result<bool> {
+        self.retry.run(|| self.inner.attests(repository)).await
+    }
+
+    async fn attestations(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        tag_object: &Commit,
+    ) -> Result<Vec<Vec<u8>>> {
+        self.retry.run(|| self.inner.attestations(repository, tag, tag_object)).await
     }
 
     async fn authority(&self) -> Result<Authority> {

@@ -1,5 +1,6 @@
 //! What is going on, read from the remote, and the command that takes each thing further.
 
+mod alarms;
 mod pointers;
 mod publications;
 
@@ -18,9 +19,8 @@ use crate::{
         public_indexes,
     },
     lanes::{LeaseView, Overview},
-    setup::workflows,
     staging,
-    ticket::{Listed, Standing},
+    ticket::{LINE_ENDINGS, Listed, Standing},
     transaction::Subject,
 };
 
@@ -55,6 +55,13 @@ pub(crate) struct PublisherStatus {
 pub(crate) struct Blocked {
     pub(crate) ticket_id: Sha256,
     pub(crate) reason: String,
+}
+
+impl PublisherStatus {
+    /// Whether it has a ticket that cannot be published, and none that can.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.waiting.is_empty() && !self.blocked.is_empty()
+    }
 }
 
 impl Status {
@@ -120,7 +127,7 @@ pub(crate) async fn lanes(project: &Project, repository: Option<&Repository>) ->
     let (settings, cap) = (project.lane_settings_or_default(), project.max_wip(None)?);
     let lease = LeaseView::read(&project.root, project.retry.clock.now());
     let lanes = project.lanes(repository, Acting::Anyone).await;
-    Ok(Overview::read(lanes, settings, cap, &workflows::FILES, lease).await)
+    Ok(Overview::read(lanes, settings, cap, &project.workflow_files().all(), lease).await)
 }
 
 async fn publisher_status(
@@ -131,13 +138,24 @@ async fn publisher_status(
     tickets: &[&Listed],
 ) -> Result<PublisherStatus> {
     let id = &publisher.id;
-    let (staged, publications) = match project.blobs.as_deref() {
+    let (staged, mut publications) = match project.blobs.as_deref() {
         Some(blobs) => {
             (staging::staged_tickets(blobs, id).await?, unfinished(project, id.as_str()).await?)
         }
         None => Default::default(),
     };
     let with = |standing| tickets.iter().filter(move |listed| listed.standing == standing);
+
+    for publication in &mut publications {
+        if !with(Standing::Waiting).any(|listed| listed.id.tag().as_str() == publication.tag) {
+            publication.give_up_if_legacy();
+        }
+    }
+    // A ticket from the same articles would be blocked too, and only a night derives them again.
+    let needs_deriving = with(Standing::Blocked)
+        .filter_map(|listed| listed.problem.as_ref())
+        .any(|it| it.code() == LINE_ENDINGS);
+    let has_failed = nights.as_ref().is_some_and(|it| it.failed_in_a_row > 0);
 
     let next = if let Some(publication) = publications.first() {
         publication.next.clone()
@@ -148,7 +166,7 @@ async fn publisher_status(
         Some(publish_command(&ready.id))
     } else if with(Standing::Waiting).next().is_some() {
         Some(format!("lexops ticket checkout --publisher {id}"))
-    } else if publisher.enabled && nights.as_ref().is_some_and(|it| it.failed_in_a_row > 0) {
+    } else if publisher.enabled && (has_failed || needs_deriving) {
         Some("lexops fleet run".to_owned())
     } else if publisher.enabled && (tickets.is_empty() || with(Standing::Blocked).next().is_some())
     {

@@ -31,9 +31,18 @@ pub(crate) struct Publication {
     /// The publisher or the channel, where that is known.
     #[serde(skip)]
     owner: Option<PublisherId>,
+    /// The run of Lex's former scripts that left the claim.
+    #[serde(skip)]
+    legacy_run: Option<String>,
 }
 
 impl Publication {
+    /// For a ticket that is blocked or superseded, which no run would publish.
+    pub(super) fn give_up_if_legacy(&mut self) {
+        if let Some(run_id) = &self.legacy_run {
+            self.next = Some(format!("lexops abandon --tag {} --take-over {run_id:.40}", self.tag));
+        }
+    }
     /// A run that a wrong pointer has stopped can go on only by replacing it.
     pub(super) fn overrule(&mut self, pointer: &PointerStatus) {
         let is_stopped =
@@ -62,12 +71,20 @@ pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Pu
             stopped: None,
             next,
             owner: commands.owner(),
+            legacy_run: None,
         };
         publications.push(match state {
             StoredState::Damaged(_) => idle("damaged", Some(commands.abandon())),
             StoredState::TooNew(_) => idle("too_new", None),
+            // The scripts never end a claim, so only the release shows that they finished.
+            StoredState::Readable(StoredClaim::Legacy { .. })
+                if is_public(project, &tag).await? =>
+            {
+                continue;
+            }
             StoredState::Readable(StoredClaim::Legacy { run_id }) => {
-                idle("legacy", Some(format!("{} --take-over {run_id:.40}", commands.resume(None))))
+                let next = format!("{} --take-over {run_id:.40}", commands.resume(None));
+                Publication { legacy_run: Some(run_id), ..idle("legacy", Some(next)) }
             }
             StoredState::Readable(StoredClaim::Current(claim)) if has_ended(&claim) => continue,
             StoredState::Readable(StoredClaim::Current(claim)) => {
@@ -80,6 +97,10 @@ pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Pu
         });
     }
     Ok(publications)
+}
+
+async fn is_public(project: &Project, tag: &str) -> Result<bool> {
+    Ok(project.transaction().public(&project.subject(&tag.parse()?, None)?).await?.is_some())
 }
 
 /// An abandoned claim keeps its seal for as long as that may have a draft.

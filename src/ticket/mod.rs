@@ -67,9 +67,9 @@ impl Diagnostic for TicketError {
             Self::NotNamed { .. } => refused("TICKET_LACKS_PUBLISHER").hint("`lexops ticket list` shows each publisher's tickets"),
             Self::NoTicket(publisher) => refused("TICKET_MISSING").hint(format!("lexops ticket build --publisher {publisher} --queue")),
             Self::NoSuchTicket { .. } => usage("TICKET_UNKNOWN").hint("`lexops ticket list --all` shows their ids"),
-            Self::LineEndings { .. } => refused("SOURCE_LINE_ENDINGS").hint(
-                "no fresh clone can reproduce this ticket; derive again from the committed bytes, \
-                 then queue a new one with `lexops ticket build --queue`",
+            Self::LineEndings { .. } => refused(LINE_ENDINGS).hint(
+                "no fresh clone can reproduce this ticket; `lexops fleet run` derives the articles \
+                 again from the committed bytes, and queues a new one",
             ),
             Self::NoStatusBranch(_) => refused("STATUS_BRANCH_MISSING")
                 .hint("if the fleet is new, add --create-branch; otherwise restore the branch, which holds every earlier ticket"),
@@ -78,6 +78,9 @@ impl Diagnostic for TicketError {
         }
     }
 }
+
+/// The code of a source whose digest was taken with other line endings than git holds.
+pub(crate) const LINE_ENDINGS: &str = "SOURCE_LINE_ENDINGS";
 
 pub(crate) struct FleetSettings {
     pub(crate) registry: Registry,

@@ -22,13 +22,18 @@ pub(crate) struct Abandoned {
 
 impl Transaction<'_> {
     /// Fences every holder first, and only then deletes the seal's drafts. It can be repeated.
-    pub(crate) async fn abandon(&self, subject: &Subject) -> Result<Abandoned> {
+    /// `take_over` is the run of Lex's former scripts whose claim may be given up.
+    pub(crate) async fn abandon(
+        &self,
+        subject: &Subject,
+        take_over: Option<&str>,
+    ) -> Result<Abandoned> {
         self.require_push_access(subject).await?;
         // What is listed before the fence belongs to its seal or to an earlier one, never to a later.
         let mut doomed = self.marked_drafts(subject).await?;
         let slot = self.slot(subject);
         let fenced = match &slot {
-            Some(slot) => self.fence(slot, subject).await?,
+            Some(slot) => self.fence(slot, subject, take_over).await?,
             None => None,
         };
         if let Some(claim) = &fenced {
@@ -51,11 +56,25 @@ impl Transaction<'_> {
     }
 
     /// Gives the claim once it is stored as abandoned.
-    async fn fence(&self, slot: &Slot, subject: &Subject) -> Result<Option<Claim>> {
+    async fn fence(
+        &self,
+        slot: &Slot,
+        subject: &Subject,
+        take_over: Option<&str>,
+    ) -> Result<Option<Claim>> {
         let mut failures = 0;
         while let Some((etag, stored)) = slot.read_raw().await? {
             let mut claim = match stored {
                 StoredState::Readable(StoredClaim::Current(claim)) => *claim,
+                StoredState::Readable(StoredClaim::Legacy { run_id })
+                    if take_over == Some(&run_id) =>
+                {
+                    if self.public(subject).await?.is_some() {
+                        let (tag, reason) = (subject.tag.clone(), "it is public");
+                        return Err(TransactionError::TooLate { tag, reason }.into());
+                    }
+                    Claim { replaced_run: Some(run_id), ..self.new_claim(subject) }
+                }
                 StoredState::Readable(StoredClaim::Legacy { run_id }) => {
                     return Err(
                         TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()

@@ -68,11 +68,12 @@ impl Transaction<'_> {
         let attempt = Attempt { transaction: self, kind, subject, holding, sealed };
         let draft = attempt.pin_draft().await?;
         attempt.delete_stray_drafts(draft).await?;
-        attempt.ensure_tag().await?;
         attempt.upload_missing(draft).await?;
         if claim.state != State::Publishing {
             kind.clear().await?;
         }
+        // As late as can be: a new tag may start a workflow, which would be a second writer.
+        attempt.ensure_tag().await?;
         let g10 = async {
             let checked = attempt.check_draft(draft).await.or_hint(abandon_hint(subject))?;
             self.check_host(subject, &attempt.sealed.listing.target, overrides).await?;
@@ -230,7 +231,8 @@ impl Attempt<'_> {
         // The patch replaces whatever listing a staged draft has.
         if self.kind.staged_draft().is_none() {
             let listing = self.marked_listing().await?;
-            same("the target", listing.shown_target(), &draft.target)
+            self.subject
+                .check_target(&listing, &draft)
                 .and(same_listing(&listing, &draft.title, &draft.notes, draft.prerelease))
                 .about(format!("the draft {id}"))?;
         }
@@ -411,7 +413,8 @@ impl Effect for Publish<'_> {
         let Attempt { transaction, kind, subject, holding, sealed } = self.attempt;
         let latest = self.wants_latest && kind.may_be_latest().await?;
         let (tag, listing) = (input.tag.clone(), Listing { latest, ..sealed.listing.clone() });
-        match transaction.host.publish(&input.repository, input.id, &tag, &listing).await? {
+        match transaction.host.publish(&input.repository, input.id, subject.shown(&listing)).await?
+        {
             Publication::Accepted => Ok(Made {}),
             Publication::Rejected(reason) => {
                 Ok(self.lookup(input).await?.ok_or(TransactionError::Rejected { tag, reason })?)

@@ -57,6 +57,7 @@ impl Attempt<'_> {
         let input = transaction.draft_input(subject, &self.sealed.listing);
         let effect = CreateDraft {
             transaction,
+            subject,
             marker: self.marker().await?,
             listing: self.marked_listing().await?,
             sent: false.into(),
@@ -183,6 +184,7 @@ impl Transaction<'_> {
 
 struct CreateDraft<'a> {
     transaction: &'a Transaction<'a>,
+    subject: &'a Subject,
     marker: String,
     listing: Listing,
     sent: AtomicBool,
@@ -211,7 +213,7 @@ impl Effect for CreateDraft<'_> {
         let Transaction { host, retry, .. } = self.transaction;
         let is_ours = |release: &&Release| {
             release.tag == input.tag.as_str()
-                && release.target == input.listing.shown_target()
+                && self.subject.check_target(&input.listing, release).is_ok()
                 && release.notes.contains(&self.marker)
         };
         let find = || async {
@@ -238,7 +240,7 @@ impl Effect for CreateDraft<'_> {
             id: self
                 .transaction
                 .host
-                .create_draft(&input.repository, &input.tag, &self.listing)
+                .create_draft(&input.repository, self.subject.shown(&self.listing))
                 .await?
                 .id,
         })

@@ -10,6 +10,8 @@ pub(crate) enum TransactionError {
     Mutable(Repository),
     #[error("{} did not lock {}, so it was made a draft again", .0.repository, .0.tag)]
     NotLocked(Subject),
+    #[error("{0} is a GitHub Enterprise Server, which makes no release attestations")]
+    NoAttestations(String),
     #[error("there is no blob store, so there are no claims, pointers or staging")]
     NoStore,
     #[error("this run lost its claim on {0}: another took over, or the publication was abandoned")]
@@ -77,12 +79,15 @@ impl Diagnostic for TransactionError {
             Self::NotLocked(_) => refused("RELEASES_MUTABLE").hint(
                 "enable release immutability in the repository's settings, then run the same command again",
             ),
+            Self::NoAttestations(_) => refused("HOST_UNSUPPORTED").hint(
+                "no release there could be verified; publish to github.com, to GHE.com, or to the embedded host",
+            ),
             Self::NoStore => usage("NO_BLOB_STORE").hint("set `blobs.kind` in lexops.toml"),
             Self::ClaimLost(_) => conflict("CLAIM_LOST").hint(
                 "`lexops status` shows where it stands; running the same command again is safe",
             ),
             Self::LegacyClaim { run_id, .. } => conflict("LEGACY_CLAIM").hint(format!(
-                "make sure that run has ended, then publish with --take-over {run_id:.40}"
+                "make sure that run has ended, then add --take-over {run_id:.40}"
             )),
             Self::PointerMoved { subject, is_public: false, .. } => {
                 conflict("POINTER_MOVED").hint(abandon_hint(subject))

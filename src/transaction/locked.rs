@@ -1,6 +1,6 @@
 //! The half of G11 that needs no key: a release is locked, and its host attests to every asset.
 
-use std::{cmp::Reverse, collections::BTreeMap, path::Path};
+use std::{cmp::Reverse, collections::BTreeMap, path::Path, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -15,7 +15,7 @@ use crate::{
     },
     verify::{
         VerifyError,
-        attestation::{self, Attested},
+        attestation::{Attested, Authority},
         bundle::DOCUMENT_LIMIT,
     },
 };
@@ -29,6 +29,8 @@ pub(crate) struct LockedRelease {
     pub(crate) tagged: TagRef,
     pub(crate) contents: Contents,
     pub(crate) attestation: Vec<u8>,
+    /// Leads an offline reader to the root under which the attestation was checked.
+    pub(crate) root_proof: Option<Arc<[u8]>>,
     pub(crate) assets: BTreeMap<AssetName, Asset>,
 }
 
@@ -82,7 +84,9 @@ impl Reader<'_> {
         let tag: Tag = release.tag.parse()?;
         let release = self.await_lock(repository, release).await.about(&tag)?;
         let tagged = self.tagged(repository, &tag).await?;
-        let (attestation, attested) = self.attestation(repository, &tag, &tagged).await?;
+        let authority = self.host.authority().await?;
+        let (attestation, attested) =
+            self.attestation(repository, &tag, &tagged, &authority).await?;
 
         let (mut contents, mut assets) = (Contents::default(), BTreeMap::new());
         for asset in listed {
@@ -99,8 +103,17 @@ impl Reader<'_> {
         attested.require_assets(
             contents.assets.iter().map(|(name, measure)| (name.as_str(), measure.sha256)),
         )?;
-        let repository = repository.clone();
-        Ok(LockedRelease { release, repository, tag, tagged, contents, attestation, assets })
+        let (repository, root_proof) = (repository.clone(), authority.proof());
+        Ok(LockedRelease {
+            release,
+            repository,
+            tag,
+            tagged,
+            contents,
+            attestation,
+            root_proof,
+            assets,
+        })
     }
 
     /// The tag of a public release.
@@ -185,20 +198,17 @@ impl Reader<'_> {
         patience.until_visible("the release's lock", read).await
     }
 
-    /// Tags on one commit share their attestations, so ours is the one that names our tag.
+    /// The attestation of exactly this repository, tag and tag object, and what it says.
     async fn attestation(
         &self,
         repository: &Repository,
         tag: &Tag,
         tagged: &TagRef,
+        authority: &Authority,
     ) -> Result<(Vec<u8>, Attested)> {
-        let authority = self.host.authority().await?;
         let find = || async {
             let mut unreadable = None;
-            for bytes in self.host.attestations(repository, &tagged.object).await? {
-                if attestation::names_other_tag(&bytes, tag) {
-                    continue;
-                }
+            for bytes in self.host.attestations(repository, tag, &tagged.object).await? {
                 match authority.open(&bytes) {
                     Ok(attested) if attested.tag == tag.as_str() => {
                         return Ok(Some((bytes, attested)));

@@ -42,7 +42,7 @@ pub(crate) use subject::Subject;
 
 use crate::{
     documents::{
-        AssetName, Commit, Measure,
+        AssetName, Commit, Measure, Repository,
         claim::{Contents, Listing},
     },
     effects::{Effects, Job},
@@ -236,6 +236,7 @@ impl Transaction<'_> {
     ) -> Result<Release> {
         self.require_push_access(kind.subject()).await.gate(Gate::Host)?;
         self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
+        self.require_attestations(&kind.subject().repository).await.gate(Gate::Host)?;
         kind.admit().await?;
         self.hold(kind.subject(), overrides, async |holding| {
             self.converge(goal, kind, holding, overrides).await
@@ -274,7 +275,15 @@ impl Transaction<'_> {
         }
     }
 
-    /// G1.
+    /// Requires that G11 will have an attestation to read (G1).
+    pub(crate) async fn require_attestations(&self, repository: &Repository) -> Result<()> {
+        match self.host.attests(repository).await? {
+            true => Ok(()),
+            false => Err(TransactionError::NoAttestations(self.host.location()).into()),
+        }
+    }
+
+    /// Requires that releases are immutable, and that the tag is absent or at `target` (G1).
     async fn check_host(
         &self,
         subject: &Subject,

@@ -69,6 +69,7 @@ impl Transaction<'_> {
     /// The dry run of a release that is not public.
     pub(crate) async fn rehearse(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Preview> {
         self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
+        self.require_attestations(&kind.subject().repository).await.gate(Gate::Host)?;
         let admitted = kind.admit().await?;
         if let Some(sealed) = self.live_seal(kind.subject()).await? {
             adopt(kind, &sealed).await?;

@@ -4,8 +4,14 @@ use std::fmt;
 
 use super::Transaction;
 use crate::{
-    documents::{Commit, Repository, Tag, claim, dataset_layout, index_layout::IndexId},
-    error::Result,
+    documents::{
+        Commit, Repository, Tag,
+        claim::{self, Listing},
+        dataset_layout,
+        index_layout::IndexId,
+    },
+    error::{Mismatch, Result, same},
+    services::releases::{Release, Shown},
     verify::bundle::{Bundle, Detail},
 };
 
@@ -19,6 +25,8 @@ pub(crate) struct Subject {
     pub(super) workflow_id: String,
     /// Readers of an index resolve its tag in one step, so it may not be annotated.
     pub(super) needs_lightweight_tag: bool,
+    /// Lex reads the commit of an index or of evidence from the target that the host shows.
+    pub(super) needs_target: bool,
     /// Its draft holds files that exist nowhere else, so giving an attempt up leaves it.
     pub(super) is_staged_as_draft: bool,
 }
@@ -36,6 +44,7 @@ impl Subject {
             has_claim: true,
             workflow_id: format!("publish/{}/{}", id.publisher, id.ticket),
             needs_lightweight_tag: true,
+            needs_target: true,
             is_staged_as_draft: false,
         }
     }
@@ -48,6 +57,7 @@ impl Subject {
             has_claim: true,
             workflow_id: format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_")),
             needs_lightweight_tag: false,
+            needs_target: false,
             is_staged_as_draft: false,
         }
     }
@@ -63,8 +73,21 @@ impl Subject {
             claim_blob: format!("{}{folder}/{repository}/{tag}.json", claim::PREFIX),
             workflow_id: format!("publish/evaluation/{tag}"),
             needs_lightweight_tag: true,
+            needs_target: true,
             is_staged_as_draft: true,
             ..Self::files(repository, tag)
+        }
+    }
+
+    pub(super) fn shown<'a>(&'a self, listing: &'a Listing) -> Shown<'a> {
+        Shown { tag: &self.tag, listing, needs_target: self.needs_target }
+    }
+
+    /// Requires that a draft shows the listing's target, if that matters for this release.
+    pub(super) fn check_target(&self, listing: &Listing, draft: &Release) -> Result<(), Mismatch> {
+        match self.needs_target {
+            true => same("the target", listing.shown_target(), &draft.target),
+            false => Ok(()),
         }
     }
 

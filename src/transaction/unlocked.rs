@@ -7,7 +7,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Transaction, converge::derived_seal_id, drafts::with_marker};
+use super::{Kind, Subject, Transaction, converge::derived_seal_id, drafts::with_marker};
 use crate::{
     disk::Sink,
     documents::{
@@ -44,6 +44,7 @@ impl Transaction<'_> {
         };
         let effect = Unpublish {
             host: self.host,
+            subject,
             listing: with_marker(&listing, &self.marker(subject, &seal_id, &listing)?),
         };
         let (repository, tag) = (subject.repository.clone(), subject.tag.clone());
@@ -104,6 +105,7 @@ impl Transaction<'_> {
 
 struct Unpublish<'a> {
     host: &'a dyn ReleaseHost,
+    subject: &'a Subject,
     /// With the marker, by which a later run knows the draft.
     listing: Listing,
 }
@@ -133,9 +135,9 @@ impl Effect for Unpublish<'_> {
     }
 
     async fn perform(&self, input: &UnpublishInput) -> Result<Made> {
-        let UnpublishInput { repository, id, tag, .. } = input;
+        let UnpublishInput { repository, id, .. } = input;
         let (Conditional::Done(()) | Conditional::Stale) =
-            self.host.unpublish(repository, *id, tag, &self.listing).await?;
+            self.host.unpublish(repository, *id, self.subject.shown(&self.listing)).await?;
         Ok(Made {})
     }
 

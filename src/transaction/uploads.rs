@@ -1,6 +1,12 @@
 //! Filling the pinned draft with the sealed assets (rule 4).
 
-use std::{cmp::Reverse, sync::Mutex};
+use std::{
+    cmp::Reverse,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -54,13 +60,14 @@ impl Attempt<'_> {
                 name: name.clone(),
                 measure: *measure,
             };
-            self.ensure(
-                "asset",
-                &UploadAsset { attempt: self, source, unfinished: Mutex::default() },
-                &input,
-            )
-            .await
-            .map(drop)
+            let was_absent = !present.iter().any(|asset| asset.name == name.as_str());
+            let effect = UploadAsset {
+                attempt: self,
+                source,
+                was_absent: was_absent.into(),
+                unfinished: Mutex::default(),
+            };
+            self.ensure("asset", &effect, &input).await.map(drop)
         };
         stream::iter(missing).map(upload).buffer_unordered(UPLOADS_IN_FLIGHT).try_collect().await
     }
@@ -98,6 +105,10 @@ impl Attempt<'_> {
 struct UploadAsset<'a> {
     attempt: &'a Attempt<'a>,
     source: Source,
+    /// The list that all the uploads share had no asset of this name. That answers the first lookup,
+    /// so the requests grow with the assets and not with their square. A name that has been taken
+    /// since makes the upload stale.
+    was_absent: AtomicBool,
     /// What the last lookup found holding the name.
     unfinished: Mutex<Option<u64>>,
 }
@@ -118,6 +129,9 @@ impl Effect for UploadAsset<'_> {
     type Receipt = Made;
 
     async fn lookup(&self, input: &AssetInput) -> Result<Option<Made>> {
+        if self.was_absent.swap(false, Ordering::Relaxed) {
+            return Ok(None);
+        }
         let found = self
             .attempt
             .assets(input.release)

@@ -25,6 +25,8 @@ const ATTESTATION: &str = ".evidence/attestation.json";
 /// No signature covers all of a Sigstore bundle, so only this shows damage to the rest.
 const ATTESTATION_DIGEST: &str = ".evidence/attestation.sha256";
 
+const ROOT_PROOF: &str = ".evidence/attestation-root.json";
+
 /// What verification proved, and what it had no means to check.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -307,7 +309,26 @@ pub(crate) fn require_evidence_of(folder: &Path, contents: &Contents) -> Result<
     attested.require_assets(digests(contents)).about(ATTESTATION)
 }
 
-pub(crate) fn write_evidence(folder: &Path, attestation: &[u8]) -> Result<()> {
+/// The root under which the last fetch checked the attestation, if that came from GitHub's TUF
+/// repository. The folder is not trusted: its proof must lead from the built-in anchor.
+#[cfg(feature = "cli")]
+pub(crate) fn proved_root(
+    folder: &Path,
+    source: &attestation::RootSource,
+) -> Result<Option<AttestationRoot>> {
+    if source.file.is_some() || !folder.join(ROOT_PROOF).try_exists()? {
+        return Ok(None);
+    }
+    let proof = attestation::RootProof::parse(&read_inside(folder, ROOT_PROOF)?);
+    proof.and_then(|proof| source.replay(proof)).map(Some).about(ROOT_PROOF)
+}
+
+pub(crate) fn write_evidence(
+    folder: &Path,
+    attestation: &[u8],
+    root_proof: Option<&[u8]>,
+) -> Result<()> {
+    root_proof.map_or(Ok(()), |proof| disk::write(&folder.join(ROOT_PROOF), proof))?;
     disk::write(&folder.join(ATTESTATION), attestation)?;
     disk::write(&folder.join(ATTESTATION_DIGEST), digest_line(attestation).as_bytes())
 }

@@ -220,7 +220,7 @@ fn g7_stamp() {
         r#"["sh", "-c", "echo '::error::no model' >&2; exit 3"]"#,
     );
     refuse(&example, "", "G7").complains(expect![[r#"
-        error: G7 stamp: the smoke hook ended with exit status: 3
+        error: G7 stamp: the smoke hook of alpha ended with exit status: 3
           | ::error::no model
         changed: claimed publication-runs/alpha/<1>.json
     "#]]);
@@ -277,7 +277,7 @@ fn g8_benchmark() {
     example.wrap_benchmark("echo started; sleep 600 & echo $! > child; wait");
     example.configure("index.hooks.benchmark.timeout_seconds", "1");
     refuse(&example, "", "G8").complains(expect![[r#"
-        error: G8 benchmark: the benchmark hook was killed after its limit of 1 s
+        error: G8 benchmark: the benchmark hook of alpha was killed after its limit of 1 s
           | started
         changed: claimed publication-runs/alpha/<1>.json
         hint: its `timeout_seconds` is set in lexops.toml

@@ -9,6 +9,9 @@ const RELEASE: &str = ".github/workflows/release.yml";
 const INDEX: &str = ".github/workflows/publish-prebuilt-index.yml";
 const NIGHTLY: &str = ".github/workflows/nightly-fleet.yml";
 
+/// GitHub has had this key since May 2026, and actionlint 1.7.12 is older.
+const NEWER_KEY: &str = r#"unexpected key "queue" for "concurrency""#;
+
 fn tool() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.ok("init --github me/tool");
@@ -51,7 +54,7 @@ fn every_workflow_passes_actionlint_and_zizmor() {
 
     sandbox.sh(&format!(
         "cp {ROOT}/.github/workflows/* {ROOT}/manifests/lex/.github/workflows/* .github/workflows; cp {ROOT}/action.yml .
-         git init -q; PATH=$PATH:{}; actionlint; zizmor --offline --persona=auditor --strict-collection .",
+         git init -q; PATH=$PATH:{}; actionlint -ignore '{NEWER_KEY}'; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
     assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "11");
@@ -69,7 +72,7 @@ fn lexs_workflow_keeps_its_inputs_environment_and_turns() {
     );
     assert_eq!(
         workflow["concurrency"],
-        json!({ "group": "publish-prebuilt-${{ inputs.publisher }}", "cancel-in-progress": false })
+        json!({ "group": "publish-prebuilt-${{ inputs.publisher }}", "cancel-in-progress": false, "queue": "max" })
     );
     assert_eq!(workflow["permissions"], json!({}));
     for job in ["publish", "cleanup"].map(|name| &workflow["jobs"][name]) {
@@ -87,7 +90,8 @@ fn lexs_night_starts_at_02_17_is_never_cancelled_and_cannot_sign() {
     assert_eq!(yaml(&read(NIGHTLY))["on"]["schedule"], json!([{ "cron": "17 2 * * *" }]));
     for file in [NIGHTLY, ".github/workflows/migrate-fleet.yml"] {
         let workflow = yaml(&read(file));
-        let turns = json!({ "group": "nightly-fleet", "cancel-in-progress": false });
+        let turns =
+            json!({ "group": "nightly-fleet", "cancel-in-progress": false, "queue": "max" });
         assert_eq!(workflow["concurrency"], turns);
         for credential in ["id-token", "AZURE_CLIENT", "AZURE_KEY", "SIGNING_KEY"] {
             assert!(!workflow.to_string().contains(credential), "{file} has {credential}");
@@ -139,6 +143,64 @@ fn somebody_elses_workflow_is_replaced_only_by_force() {
     assert_eq!(sandbox.text(RELEASE), "name: mine\n");
     sandbox.ok("workflows write --force");
     sandbox.ok("workflows check");
+}
+
+#[test]
+fn a_workflow_can_have_another_file_and_one_that_it_replaces_is_noticed() {
+    let example = Example::new();
+    example.ok("workflows write");
+    example.write(".github/workflows/nightly.yml", "name: 'Nightly-Fleet' # the scripts\r\n");
+    example.write(
+        ".github/workflows/tests.yml",
+        "name: tests\njobs:\n  a:\n    name: nightly-fleet\n",
+    );
+    example.run("workflows write").exits(0).says("nightly.yml is named Nightly-Fleet");
+    example.fails("workflows check", 1, "WORKFLOW_DUPLICATE").complains(expect![[r#""#]]);
+
+    example.configure("workflows.files.nightly", r#""nightly.yml""#);
+    example.fails("workflows write", 2, "WORKFLOW_FOREIGN");
+    example.ok("workflows write --force");
+    example.ok("workflows check");
+    assert!(!example.path(NIGHTLY).exists());
+    assert_eq!(yaml(&example.text(".github/workflows/nightly.yml"))["name"], "nightly");
+
+    for file in ["../night.yml", "night", "Release.yaml"] {
+        example.configure("workflows.files.nightly", &json!(file).to_string());
+        example.fails("workflows write", 2, "CONFIG_INVALID").says("`workflows.files`");
+    }
+}
+
+#[test]
+fn lexs_evaluation_keeps_its_file_and_logs_in_to_the_configured_cloud() {
+    let lex = Sandbox::new();
+    lex.sh(&format!("cp {ROOT}/manifests/lex/*.* ."));
+    lex.configure("azure.authority", r#""https://login.microsoftonline.us""#);
+    lex.configure("deploy.management_url", r#""https://management.usgovcloudapi.net/""#);
+    lex.ok("workflows write");
+    let workflow = yaml(&lex.text(".github/workflows/publish-assistant-evaluation.yml"));
+    assert_eq!(workflow["concurrency"]["queue"], "max");
+    let steps = workflow["jobs"]["prepare"]["steps"].as_array().unwrap();
+    let at = steps.iter().position(|step| step["with"]["audience"].is_string()).unwrap();
+    assert_eq!(steps[at]["with"]["audience"], "api://AzureADTokenExchangeUSGov");
+    assert_eq!(steps[at]["with"]["environment"], "AzureUSGovernment");
+    assert_eq!(steps[at + 1]["env"]["SCOPE"], "https://management.usgovcloudapi.net/.default");
+}
+
+#[test]
+fn a_windows_checkout_gives_no_template_and_no_script_crlf() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lexops.toml", "version = 1\n[lanes.lane.a]\ncommand = ['build']\n");
+    sandbox.ok("workflows write");
+    sandbox
+        .sh(&format!("mkdir own; cd {ROOT}; cp -R .gitattributes manifests scripts $OLDPWD/own"));
+    sandbox.sh("git init -q; git add .; git commit -qm all; git -c core.autocrlf=true clone -q . ../windows");
+    let has_crlf = |path: &str| {
+        sandbox.sh(&format!(
+            "cd ../windows; ls {path} >/dev/null; grep -rl \"$(printf '\\r')\" {path} || true"
+        ))
+    };
+    assert_eq!(has_crlf("lexops.toml"), "lexops.toml");
+    assert_eq!(has_crlf("own tools/lanes/run-lane.sh"), "");
 }
 
 #[test]

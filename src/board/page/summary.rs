@@ -6,14 +6,12 @@ use super::{command, local, read};
 use crate::{
     board::{Board, Snapshot},
     documents::{PublisherId, text::counted},
-    fleet::history::NightState,
+    fleet::history::{NightState, overdue_days},
     lanes::Verdict,
 };
 
 /// Further ones are folded away.
 const OPEN_COMMANDS: usize = 4;
-/// A schedule that has stopped reports no failure.
-const OVERDUE_DAYS: i64 = 2;
 
 impl Board<'_> {
     pub(super) fn summary(&self, snapshot: &Snapshot) -> Markup {
@@ -69,13 +67,13 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
         ref rows => Some(format!("{} publishers failed in the last night", rows.len())),
     };
     let (run, night) = nights.and_then(|it| it.last).unzip();
-    let days = run.map_or(0, |run| (snapshot.at.unix_seconds() - run.unix_seconds()) / 86_400);
+    let days = run.and_then(|run| overdue_days(run, snapshot.at));
 
     let publishers = || status.iter().flat_map(|it| &it.publishers);
     let others = status.iter().flat_map(|it| &it.publications);
     let has_stopped =
         publishers().flat_map(|it| &it.publications).chain(others).any(|it| it.holder.is_none());
-    let is_blocked = publishers().any(|it| it.waiting.is_empty() && !it.blocked.is_empty());
+    let is_blocked = publishers().any(|it| it.is_blocked());
     let waiting = publishers().filter(|it| !it.waiting.is_empty()).count() as i64;
     // A publication that has not ended looks like a pointer that was moved back.
     let is_publishing =
@@ -90,7 +88,7 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
     let verdict = snapshot.decision.as_ref().map(|it| it.decision);
 
     let (overdue, awaited) = (
-        format!("No night has run for {days} days"),
+        format!("No night has run for {} days", days.unwrap_or_default()),
         format!("A ticket waits for {}", counted(waiting, "publisher")),
     );
     let all = [
@@ -99,7 +97,7 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
         (night == Some(Incomplete), "bad", "The last night ended early"),
         (failure.is_some(), "bad", failure.as_deref().unwrap_or_default()),
         (night == Some(Failed), "bad", "The last night failed"),
-        (days >= OVERDUE_DAYS, "warn", &overdue),
+        (days.is_some(), "warn", &overdue),
         (has_stopped, "warn", "A publication has stopped"),
         (is_blocked, "warn", "A ticket cannot be published"),
         (is_unread, "warn", "Some of this could not be read"),

@@ -60,7 +60,8 @@ impl Drop for Family {
 impl Lanes<'_> {
     pub(super) async fn execute(&self, job: Job<'_>, prompt: &str) -> Result<Ending> {
         let Job { runner, lane, desk, lease, .. } = job;
-        let hooks = Hooks { root: self.root.clone() };
+        let hooks =
+            Hooks { root: self.root.clone(), reporter: self.tracker.retry.reporter.clone() };
         let arguments = lane.hook().arguments(&hooks.values(Vec::new())?);
         let not_started =
             |problem: String| LaneError::NotStarted { lane: runner.lane.clone(), problem };

@@ -10,8 +10,6 @@ use crate::{
     services::github::{Dispatch, GitHub, WorkflowCall},
 };
 
-pub(crate) const WORKFLOW_FILE: &str = "publish-prebuilt-index.yml";
-
 const WORKFLOW_COMMIT: &str = "workflow_commit";
 const REFUSED: &str = "DISPATCH_REFUSED";
 const UNCERTAIN_HINT: &str = "the index is staged; look at the workflow's runs, and if there is \
@@ -45,7 +43,7 @@ impl Indexes<'_> {
         }
         Ok(WorkflowCall {
             repository: settings.ops.clone(),
-            file: WORKFLOW_FILE.to_owned(),
+            file: self.settings.workflow_file.clone(),
             branch: settings.main_branch.clone(),
             inputs: inputs.into_iter().collect(),
         })

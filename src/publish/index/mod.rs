@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 pub(crate) use builder::{CheckedOut, Staged};
 pub(crate) use choose::PinRequest;
 pub(crate) use companions::CODE_FILE_LIMIT;
-pub(crate) use dispatch::WORKFLOW_FILE;
+
 pub(crate) use lineage::IndexLineage;
 use serde_json::Value;
 pub(crate) use steps::{Position, naming_commands};
@@ -44,6 +44,8 @@ pub(crate) struct IndexSettings {
     pub(crate) benchmark: Hook,
     pub(crate) smoke: Option<Hook>,
     pub(crate) build: Option<Hook>,
+    /// The name of the workflow file that publishes a staged index.
+    pub(crate) workflow_file: String,
     /// One entry for every publisher in the registry.
     pub(crate) publishers: BTreeMap<PublisherId, PublisherSettings>,
 }

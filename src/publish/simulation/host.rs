@@ -18,8 +18,8 @@ use crate::{
     services::{
         Conditional, ServiceError,
         releases::{
-            Asset, Immutability, Publication, Release, ReleaseHost, Source, SourceChanged, TagRef,
-            Upload,
+            Asset, Immutability, Publication, Release, ReleaseHost, Shown, Source, SourceChanged,
+            TagRef, Upload,
         },
     },
     verify::attestation::{Attested, Authority},
@@ -167,7 +167,11 @@ impl ReleaseHost for Link {
         Ok(())
     }
 
-    async fn create_draft(&self, _: &Repository, tag: &Tag, listing: &Listing) -> Result<Release> {
+    async fn create_draft(
+        &self,
+        _: &Repository,
+        Shown { tag, listing, .. }: Shown<'_>,
+    ) -> Result<Release> {
         let draft = release(0, tag, listing, true);
         self.ask(Verb::CreateDraft, tag, move |remote| {
             let draft = Release { id: remote.new_id(), ..draft };
@@ -181,21 +185,14 @@ impl ReleaseHost for Link {
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        Shown { tag, listing, .. }: Shown<'_>,
     ) -> Result<Publication> {
         let (repository, public) = (repository.clone(), release(id, tag, listing, false));
         self.ask(Verb::Publish, id, |remote| remote.publish(repository, public)).await
     }
 
     // This host locks every release.
-    async fn unpublish(
-        &self,
-        _: &Repository,
-        _: u64,
-        _: &Tag,
-        _: &Listing,
-    ) -> Result<Conditional<()>> {
+    async fn unpublish(&self, _: &Repository, _: u64, _: Shown<'_>) -> Result<Conditional<()>> {
         Ok(Conditional::Stale)
     }
 
@@ -261,7 +258,11 @@ impl ReleaseHost for Link {
         Ok(sink.write(&bytes[sink.len() as usize..])?)
     }
 
-    async fn attestations(&self, _: &Repository, tagged: &Commit) -> Result<Vec<Vec<u8>>> {
+    async fn attests(&self, _: &Repository) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn attestations(&self, _: &Repository, _: &Tag, tagged: &Commit) -> Result<Vec<Vec<u8>>> {
         let (tagged, ago) = (tagged.clone(), self.lagging());
         self.ask(Verb::Read, "the attestations", move |remote| {
             let made = remote.attestations.iter().filter(|(time, _)| time + ago <= remote.now);

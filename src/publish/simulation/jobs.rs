@@ -125,7 +125,7 @@ impl Process<'_> {
                     .await
                     .map(drop)
             }
-            Job::Abandon(_) => transaction.abandon(subject).await.map(drop),
+            Job::Abandon(_) => transaction.abandon(subject, None).await.map(drop),
             Job::Cleanup(_) => transaction.cleanup(&verified().await?, lineage).await.map(drop),
             Job::Advance(_) => {
                 let mandate = Mandate::Operator { replace: None };

@@ -128,8 +128,8 @@ fn its_services_pass_the_conformance_suites() {
     let world = World::new(&fixture, Flavour::Files, fastrand::Rng::with_seed(0));
     let link = world.link(SignedDuration::ZERO);
     let mut suites = Box::pin(async {
-        services::blobs::conformance::run(&|| Box::new(link.clone())).await;
-        services::releases::conformance::run(&link).await;
+        services::blobs::conformance::run(&|| std::sync::Arc::new(link.clone())).await;
+        services::releases::conformance::Suite::on(&link).run().await;
         services::signer::conformance::run(&link).await;
     });
     while futures::FutureExt::now_or_never(&mut suites).is_none() {

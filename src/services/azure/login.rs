@@ -1,10 +1,12 @@
 //! Tokens for Azure. How they are obtained is configured; nothing is ever probed.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsStr,
     fmt, io,
     process::Output,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -12,6 +14,7 @@ use azure_core::{
     cloud::CustomConfiguration,
     credentials::{AccessToken, TokenCredential, TokenRequestOptions},
     http::{ClientMethodOptions, ClientOptions},
+    time::OffsetDateTime,
 };
 use azure_identity::{
     AzureCliCredential, AzureCliCredentialOptions, ClientAssertion, ClientAssertionCredential,
@@ -30,11 +33,13 @@ use crate::{
 };
 
 const ACTION: &str = "logging in to Azure";
+/// A token that a request starts with has at least this left.
+const MARGIN: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(crate) enum LoginMethod {
     /// Exchanges the OIDC token of a GitHub Actions job.
-    Oidc { oidc: Oidc, authority: Url, tenant_id: String, client_id: String },
+    Oidc { oidc: Oidc, authority: Url, audience: String, tenant_id: String, client_id: String },
     /// Asks `az`, in which a person has logged in.
     Cli { tenant_id: Option<String> },
 }
@@ -42,8 +47,11 @@ pub(crate) enum LoginMethod {
 /// A login that could not be set up fails when a token is first needed, since many commands need none.
 pub(crate) struct Login {
     method: Result<LoginMethod>,
-    /// It keeps each token until its own clock says that it has expired.
     credential: Mutex<Option<Arc<dyn TokenCredential>>>,
+    /// By their scopes. The CLI's credential keeps none, and `az` takes a second or two to start.
+    tokens: Mutex<BTreeMap<String, AccessToken>>,
+    /// Held while a token is got, so that requests which start together share it.
+    turn: tokio::sync::Mutex<()>,
     hint: &'static str,
 }
 
@@ -56,7 +64,8 @@ impl Login {
                  credential for this repository and environment, in the same letter case"
             }
         };
-        Arc::new(Self { method, credential: Mutex::default(), hint })
+        let (credential, tokens, turn) = Default::default();
+        Arc::new(Self { method, credential, tokens, turn, hint })
     }
 
     /// For a service that is called without the SDK.
@@ -67,6 +76,7 @@ impl Login {
     /// Drops every token, after a service has said that one has expired.
     pub(crate) fn forget(&self) {
         self.credential.lock().unwrap().take();
+        self.tokens.lock().unwrap().clear();
     }
 
     async fn access_token(
@@ -74,6 +84,11 @@ impl Login {
         scopes: &[&str],
         options: Option<TokenRequestOptions<'_>>,
     ) -> Result<AccessToken> {
+        let (_turn, key) = (self.turn.lock().await, scopes.join(" "));
+        let lasts = |token: &&AccessToken| token.expires_on > OffsetDateTime::now_utc() + MARGIN;
+        if let Some(token) = self.tokens.lock().unwrap().get(&key).filter(lasts) {
+            return Ok(token.clone());
+        }
         let credential = match &mut *self.credential.lock().unwrap() {
             Some(known) => known.clone(),
             none => {
@@ -90,19 +105,25 @@ impl Login {
             }
         })?;
         secret::conceal(token.token.secret());
+        self.tokens.lock().unwrap().insert(key, token.clone());
         Ok(token)
     }
 }
 
 fn credential(method: LoginMethod) -> azure_core::Result<Arc<dyn TokenCredential>> {
     Ok(match method {
-        LoginMethod::Oidc { oidc, authority, tenant_id, client_id } => {
+        LoginMethod::Oidc { oidc, authority, audience, tenant_id, client_id } => {
             let mut cloud = CustomConfiguration::default();
             cloud.authority_host = authority.into();
             let client_options =
                 ClientOptions { cloud: Some(Arc::new(cloud.into())), ..client_options(&oidc.http) };
             let options = ClientAssertionCredentialOptions { client_options };
-            ClientAssertionCredential::new(tenant_id, client_id, Assertion(oidc), Some(options))?
+            ClientAssertionCredential::new(
+                tenant_id,
+                client_id,
+                Assertion { oidc, audience },
+                Some(options),
+            )?
         }
         LoginMethod::Cli { tenant_id } => {
             AzureCliCredential::new(Some(AzureCliCredentialOptions {
@@ -132,12 +153,15 @@ impl fmt::Debug for Login {
 }
 
 /// GitHub's token lasts five minutes, so every exchange gets a new one.
-struct Assertion(Oidc);
+struct Assertion {
+    oidc: Oidc,
+    audience: String,
+}
 
 #[async_trait]
 impl ClientAssertion for Assertion {
     async fn secret(&self, _: Option<ClientMethodOptions<'_>>) -> azure_core::Result<String> {
-        let token = self.0.token("api://AzureADTokenExchange").await.map_err(wrap)?;
+        let token = self.oidc.token(&self.audience).await.map_err(wrap)?;
         Ok(token.expose().to_owned())
     }
 }
@@ -172,6 +196,7 @@ impl Login {
         Self::new(Ok(LoginMethod::Oidc {
             oidc: Oidc { http, endpoint: Some(endpoint.into()) },
             authority: entra.server.url().parse().unwrap(),
+            audience: entra.state().audience.clone(),
             tenant_id: Entra::TENANT.to_owned(),
             client_id: Entra::CLIENT.to_owned(),
         }))

@@ -341,12 +341,12 @@ mod tests {
         let (entra, http) = (Entra::start(), Http::for_peers());
         for uses_sas in [false, true] {
             let Some(storage) = Storage::start(&entra) else { return };
-            let connect = || -> Box<dyn BlobStore> {
+            let connect = || -> Arc<dyn BlobStore> {
                 let access = match uses_sas {
                     true => Access::Sas(Secret::new(storage.sas("racwdl"))),
                     false => Access::Login(Login::for_peers(&entra)),
                 };
-                Box::new(AzureBlobs::new(storage.url().parse().unwrap(), access, &http).unwrap())
+                Arc::new(AzureBlobs::new(storage.url().parse().unwrap(), access, &http).unwrap())
             };
             super::super::conformance::run(&connect).await;
         }

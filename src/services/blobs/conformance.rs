@@ -1,13 +1,16 @@
 //! What every blob store must do. Each back end runs this unchanged.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 
 use super::*;
 use crate::documents::Measure;
 
-/// `connect` gives a new client of one empty store each time.
-pub(crate) async fn run(connect: &dyn Fn() -> Box<dyn BlobStore>) {
+/// `connect` gives a new client of one store each time. The store must be empty, and is left so.
+pub(crate) async fn run(connect: &dyn Fn() -> Arc<dyn BlobStore>) {
     let store = &*connect();
+    assert_eq!(store.list("").await.unwrap(), [], "the suite needs an empty store");
     absence_is_an_answer(store).await;
     writes_are_conditional(store).await;
     deletes_are_conditional(store).await;
@@ -16,6 +19,9 @@ pub(crate) async fn run(connect: &dyn Fn() -> Box<dyn BlobStore>) {
     downloads_resume_and_keep_to_one_version(store).await;
     relabelling_keeps_the_bytes(store).await;
     racing_writers_lose_no_update(connect).await;
+    for blob in store.list("").await.unwrap() {
+        done(store.delete(&blob.name, &blob.etag).await);
+    }
 }
 
 fn done<T>(outcome: Result<Conditional<T>>) -> T {
@@ -158,7 +164,7 @@ async fn relabelling_keeps_the_bytes(store: &dyn BlobStore) {
     assert_eq!(store.read("labelled", 9).await.unwrap().unwrap().bytes, b"bytes");
 }
 
-async fn racing_writers_lose_no_update(connect: &dyn Fn() -> Box<dyn BlobStore>) {
+async fn racing_writers_lose_no_update(connect: &dyn Fn() -> Arc<dyn BlobStore>) {
     create(&*connect(), "counter", "").await;
     join_all((0..5).map(|_| async {
         let store = connect();

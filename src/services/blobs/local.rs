@@ -331,7 +331,7 @@ mod tests {
     async fn conforms() {
         let folder = tempfile::tempdir().unwrap();
         super::super::conformance::run(&|| {
-            Box::new(LocalBlobs::new(folder.path().join("blobs"), None))
+            std::sync::Arc::new(LocalBlobs::new(folder.path().join("blobs"), None))
         })
         .await;
     }

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::GitHub;
+use super::{GitHub, Query};
 use crate::{
     documents::{Commit, Repository},
     error::Result,
@@ -13,6 +13,8 @@ use crate::{
 #[derive(Deserialize)]
 pub(crate) struct Deployment {
     pub(crate) id: u64,
+    /// What GraphQL knows it by.
+    node_id: String,
     #[serde(default)]
     pub(crate) payload: Value,
 }
@@ -27,9 +29,32 @@ pub(crate) struct DeploymentLog {
 
 #[derive(Deserialize)]
 pub(crate) struct CheckRun {
+    /// A later run has a higher one.
+    pub(crate) id: u64,
     pub(crate) name: String,
+    app: Option<App>,
+    /// For a job of GitHub Actions: `…/actions/runs/RUN/job/JOB`.
+    details_url: Option<String>,
     /// Null until it has ended.
     pub(crate) conclusion: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct App {
+    slug: Option<String>,
+}
+
+impl CheckRun {
+    /// The app that reported it, such as `github-actions`.
+    pub(crate) fn app(&self) -> Option<&str> {
+        self.app.as_ref()?.slug.as_deref()
+    }
+
+    pub(crate) fn is_job_of(&self, run_id: &str) -> bool {
+        self.details_url
+            .as_ref()
+            .is_some_and(|url| url.contains(&format!("/actions/runs/{run_id}/")))
+    }
 }
 
 impl GitHub {
@@ -61,7 +86,7 @@ impl GitHub {
         call.send_json(Method::POST, &["deployments"], body).await?.json()
     }
 
-    /// Its states, newest first.
+    /// The states of its statuses, newest first. GitHub deletes a status after 90 days.
     pub(crate) async fn deployment_states(
         &self,
         log: &DeploymentLog,
@@ -79,6 +104,19 @@ impl GitHub {
         Ok(statuses.into_iter().map(|status| status.state.to_ascii_lowercase()).collect())
     }
 
+    /// The state that is kept on the deployment itself, for good. Only GraphQL has it.
+    pub(crate) async fn lasting_state(
+        &self,
+        log: &DeploymentLog,
+        deployment: &Deployment,
+    ) -> Result<String> {
+        let query =
+            Query { document: include_str!("deployments.graphql"), operation: "DeploymentState" };
+        let call = self.call(&log.repository, "reading a deployment's state");
+        let data = call.query(query, json!({ "id": deployment.node_id })).await?;
+        Ok(data["node"]["state"].as_str().unwrap_or_default().to_ascii_lowercase())
+    }
+
     pub(crate) async fn set_deployment_state(
         &self,
         log: &DeploymentLog,
@@ -93,7 +131,7 @@ impl GitHub {
             .map(drop)
     }
 
-    /// The latest run of each check.
+    /// The latest run of each check in each suite. A commit that was checked twice has two suites.
     pub(crate) async fn check_runs(
         &self,
         repository: &Repository,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, MAX_PAGES};
 use crate::{error::Result, services::ServiceError};
 
-/// One operation of a document. Each takes the variables `owner` and `name`.
+/// One operation of a document. It may take the repository as the variables `owner` and `name`.
 #[derive(Clone, Copy)]
 pub(in crate::services) struct Query<'a> {
     pub(in crate::services) document: &'a str,
@@ -46,10 +46,12 @@ impl Call<'_> {
         query: Query<'_>,
         mut variables: Value,
     ) -> Result<Value> {
-        variables["owner"] = self.repository.owner().into();
-        variables["name"] = self.repository.name().into();
+        if query.document.contains("$owner") {
+            variables["owner"] = self.repository.owner().into();
+            variables["name"] = self.repository.name().into();
+        }
         let mut url = self.github.api.clone();
-        // GitHub Enterprise Server has `/api/v3` and `/api/graphql`.
+        // An API at `/api/v3` has its GraphQL at `/api/graphql`.
         url.set_path(&format!(
             "{}/graphql",
             url.path().trim_end_matches('/').trim_end_matches("/v3")

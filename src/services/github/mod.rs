@@ -16,7 +16,7 @@ use std::{
 };
 
 pub(crate) use credentials::{Credential, Credentials};
-pub(crate) use deployments::{CheckRun, DeploymentLog};
+pub(crate) use deployments::{CheckRun, Deployment, DeploymentLog};
 pub(crate) use dispatch::{Dispatch, WorkflowCall};
 pub(super) use graphql::Query;
 pub(crate) use issues::Post;
@@ -82,6 +82,13 @@ impl GitHub {
         http::origin(&self.api).replacen("://api.", "://", 1)
     }
 
+    /// Each segment is escaped, its slashes too.
+    pub(super) fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.api.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
+        url
+    }
+
     pub(crate) async fn token(&self, repository: &Repository) -> Result<Option<Secret>> {
         self.credentials.token(&self.location(), &self.http, repository).await
     }
@@ -114,15 +121,10 @@ impl Call<'_> {
         Self { as_administrator: true, ..self }
     }
 
-    /// Each segment is escaped, its slashes too.
+    /// An address below the repository's.
     pub(super) fn url(&self, segments: &[&str]) -> Url {
-        let mut url = self.github.api.clone();
-        url.path_segments_mut()
-            .expect("an HTTP URL has a path")
-            .pop_if_empty()
-            .extend(["repos", self.repository.owner(), self.repository.name()])
-            .extend(segments);
-        url
+        let repository = ["repos", self.repository.owner(), self.repository.name()];
+        self.github.url(&[&repository, segments].concat())
     }
 
     /// `url` must be GitHub's own, since the token goes there.

@@ -28,6 +28,7 @@ pub(crate) struct Reply {
 impl Reply {
     pub(super) async fn read(github: &GitHub, action: &str, response: Response) -> Result<Self> {
         let headers = response.headers().clone();
+        let is_graphql = response.url().path().ends_with("/graphql");
         let reply = Self {
             status: response.status().as_u16(),
             next_page: text(&headers, "link").and_then(Self::next_link),
@@ -39,7 +40,10 @@ impl Reply {
         // The reset is a time on GitHub's clock, which ours may be far from.
         let date = text(&headers, "date").and_then(|date| jiff::fmt::rfc2822::parse(date).ok());
         let now = date.map_or_else(Timestamp::now, |date| date.timestamp());
-        let Some(wait) = reply.rate_limit(&headers, now, strikes) else {
+        // GraphQL reports a rate limit among the errors of an answer whose status is 200.
+        let is_refused =
+            matches!(reply.status, 403 | 429) || (is_graphql && reply.says("rate limit"));
+        let Some(wait) = reply.rate_limit(&headers, now, strikes).filter(|_| is_refused) else {
             github.strikes.store(0, Ordering::Relaxed);
             return Ok(reply);
         };
@@ -55,11 +59,8 @@ impl Reply {
         links.find(|(_, relation)| relation.contains(r#"rel="next""#))?.0.parse().ok()
     }
 
-    /// How long to wait, if this is either of the two rate limits.
+    /// How long a refusal asks us to wait, if it is for either of the two rate limits.
     fn rate_limit(&self, headers: &HeaderMap, now: Timestamp, strikes: u32) -> Option<Duration> {
-        if !matches!(self.status, 403 | 429) {
-            return None;
-        }
         let number = |name| text(headers, name)?.parse::<i64>().ok();
         let seconds = match (number("retry-after"), number("x-ratelimit-remaining")) {
             (Some(seconds), _) => seconds,
@@ -163,6 +164,5 @@ mod tests {
             );
         }
         assert_eq!(wait(403, "Resource not accessible by integration", &left, 0), None);
-        assert_eq!(wait(200, "", &spent, 0), None, "the last request that is allowed succeeds");
     }
 }

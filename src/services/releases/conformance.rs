@@ -1,46 +1,21 @@
 //! What every release host must do. Each back end runs this unchanged.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::*;
 use crate::{clock::SystemClock, services::retry::Retry};
 
-/// The host must hold an empty repository `conformance/releases`, with immutability enabled.
-pub(crate) async fn run(host: &dyn ReleaseHost) {
-    let suite = Suite {
-        host,
-        repository: "conformance/releases".parse().unwrap(),
-        retry: Retry::quick(Arc::new(SystemClock)),
-    };
-    assert_eq!(host.immutability(&suite.repository).await.unwrap(), Immutability::Enabled);
-    assert!(host.can_push(&suite.repository).await.unwrap());
-    suite.a_tag_is_made_once().await;
-    suite.drafts_share_a_tag_and_are_found_only_by_id().await;
-    suite.an_asset_name_is_taken_until_it_is_deleted().await;
-    suite.changed_bytes_are_never_finished().await;
-    suite.publishing_locks_attests_and_spends_the_tag().await;
-}
-
-struct Suite<'a> {
-    host: &'a dyn ReleaseHost,
-    repository: Repository,
-    retry: Retry,
-}
-
-fn tag(name: &str) -> Tag {
-    name.parse().unwrap()
-}
-
-fn listing() -> Listing {
-    let target = "1".repeat(40).parse().unwrap();
-    Listing {
-        target,
-        title: "Title".into(),
-        notes: "Notes\né".into(),
-        prerelease: false,
-        latest: false,
-        branch: None,
-    }
+pub(crate) struct Suite<'a> {
+    pub(crate) host: &'a dyn ReleaseHost,
+    /// It must have immutability enabled.
+    pub(crate) repository: Repository,
+    /// A commit of the repository.
+    pub(crate) commit: Commit,
+    /// Starts each tag. The suite spends tags, so each run on one repository needs another.
+    pub(crate) prefix: String,
+    pub(crate) retry: Retry,
+    /// The drafts that it has made, and deletes at its end.
+    pub(crate) drafts: Mutex<Vec<u64>>,
 }
 
 fn upload(name: &str, bytes: &'static str) -> Upload {
@@ -51,9 +26,59 @@ fn upload(name: &str, bytes: &'static str) -> Upload {
     }
 }
 
-impl Suite<'_> {
+fn shown<'a>(tag: &'a Tag, listing: &'a Listing) -> Shown<'a> {
+    Shown { tag, listing, needs_target: true }
+}
+
+impl<'a> Suite<'a> {
+    /// For a new host that has every repository and commit.
+    pub(crate) fn on(host: &'a dyn ReleaseHost) -> Self {
+        Self {
+            host,
+            repository: "conformance/releases".parse().unwrap(),
+            commit: "1".repeat(40).parse().unwrap(),
+            prefix: String::new(),
+            retry: Retry::quick(Arc::new(SystemClock)),
+            drafts: Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn run(&self) {
+        let Self { host, repository, .. } = self;
+        assert_eq!(host.immutability(repository).await.unwrap(), Immutability::Enabled);
+        assert!(host.can_push(repository).await.unwrap());
+        assert!(host.attests(repository).await.unwrap());
+        self.a_tag_is_made_once().await;
+        self.drafts_share_a_tag_and_are_found_only_by_id().await;
+        self.an_asset_name_is_taken_until_it_is_deleted().await;
+        self.changed_bytes_are_never_finished().await;
+        self.publishing_locks_attests_and_spends_the_tag().await;
+        let drafts = self.drafts.lock().unwrap().clone();
+        for id in drafts {
+            host.delete_release(repository, id).await.unwrap();
+        }
+    }
+
+    fn tag(&self, name: &str) -> Tag {
+        format!("{}{name}", self.prefix).parse().unwrap()
+    }
+
+    fn listing(&self) -> Listing {
+        Listing {
+            target: self.commit.clone(),
+            title: "Title".into(),
+            notes: "Notes\né".into(),
+            prerelease: false,
+            latest: false,
+            branch: None,
+        }
+    }
+
     async fn draft(&self, name: &str) -> Release {
-        self.host.create_draft(&self.repository, &tag(name), &listing()).await.unwrap()
+        let (tag, listing) = (self.tag(name), self.listing());
+        let draft = self.host.create_draft(&self.repository, shown(&tag, &listing)).await.unwrap();
+        self.drafts.lock().unwrap().push(draft.id);
+        draft
     }
 
     async fn upload(&self, release: &Release, upload: Upload) -> Option<Asset> {
@@ -69,8 +94,8 @@ impl Suite<'_> {
     }
 
     async fn a_tag_is_made_once(&self) {
-        let Self { host, repository, retry } = self;
-        let (name, commit) = (tag("group/v1+a"), listing().target);
+        let Self { host, repository, retry, .. } = self;
+        let (name, commit) = (self.tag("group/v1+a"), self.listing().target);
         assert_eq!(host.tag(repository, &name).await.unwrap(), None);
         assert_eq!(
             host.create_tag(repository, &name, &commit).await.unwrap(),
@@ -80,30 +105,34 @@ impl Suite<'_> {
         let found = retry.until_visible("", || host.tag(repository, &name)).await.unwrap();
         assert_eq!(found, Some(TagRef { object: commit.clone(), commit }));
         assert_eq!(
-            host.tag(repository, &tag("group/v1")).await.unwrap(),
+            host.tag(repository, &self.tag("group/v1")).await.unwrap(),
             None,
             "a prefix is no match"
         );
     }
 
     async fn drafts_share_a_tag_and_are_found_only_by_id(&self) {
-        let Self { host, repository, retry } = self;
+        let Self { host, repository, retry, .. } = self;
         let mut drafts = Vec::new();
         for _ in 0..5 {
             drafts.push(self.draft("drafts").await);
         }
         let first = &drafts[0];
         assert!(first.draft && !first.immutable);
-        assert_eq!((&*first.tag, &*first.title, &*first.notes), ("drafts", "Title", "Notes\né"));
-        assert_eq!(host.release(repository, first.id).await.unwrap().as_ref(), Some(first));
-        assert_eq!(host.public_release(repository, &tag("drafts")).await.unwrap(), None);
         assert_eq!(
-            host.tag(repository, &tag("drafts")).await.unwrap(),
+            (&*first.tag, &*first.title, &*first.notes),
+            (self.tag("drafts").as_str(), "Title", "Notes\né")
+        );
+        assert_eq!(host.release(repository, first.id).await.unwrap().as_ref(), Some(first));
+        assert_eq!(host.public_release(repository, &self.tag("drafts")).await.unwrap(), None);
+        assert_eq!(
+            host.tag(repository, &self.tag("drafts")).await.unwrap(),
             None,
             "a draft makes no tag"
         );
         let all_listed = || async {
-            Ok(Some(host.releases(repository).await?).filter(|listed| listed.len() == 5))
+            let listed = host.releases(repository).await?;
+            Ok((listed.iter().filter(|it| it.tag == first.tag).count() == 5).then_some(()))
         };
         assert!(retry.until_visible("", all_listed).await.unwrap().is_some());
 
@@ -113,8 +142,10 @@ impl Suite<'_> {
         assert_eq!(host.release(repository, first.id).await.unwrap(), None);
         assert_eq!(host.assets(repository, first.id).await.unwrap(), None);
         assert_eq!(self.upload(first, upload("late", "x")).await, None);
-        let published =
-            host.publish(repository, first.id, &tag("drafts"), &listing()).await.unwrap();
+        let published = host
+            .publish(repository, first.id, shown(&self.tag("drafts"), &self.listing()))
+            .await
+            .unwrap();
         assert!(matches!(published, Publication::Rejected(_)));
     }
 
@@ -166,12 +197,14 @@ impl Suite<'_> {
     }
 
     async fn publishing_locks_attests_and_spends_the_tag(&self) {
-        let Self { host, repository, retry } = self;
-        let (name, listing) = (tag("v1"), Listing { notes: "Final".into(), ..listing() });
+        let Self { host, repository, retry, .. } = self;
+        let (name, listing) = (self.tag("v1"), Listing { notes: "Final".into(), ..self.listing() });
         let (draft, rival) = (self.draft("v1").await, self.draft("v1").await);
         let asset = self.upload(&draft, upload("a", "bytes")).await.unwrap();
+        let _ = host.create_tag(repository, &name, &self.commit).await.unwrap();
+        let untargeted = Shown { needs_target: false, ..shown(&name, &listing) };
         assert_eq!(
-            host.publish(repository, draft.id, &name, &listing).await.unwrap(),
+            host.publish(repository, draft.id, untargeted).await.unwrap(),
             Publication::Accepted
         );
 
@@ -190,27 +223,28 @@ impl Suite<'_> {
         assert_eq!(self.upload(&draft, upload("late", "x")).await, None);
         assert_eq!(host.delete_asset(repository, asset.id).await.unwrap(), Conditional::Stale);
         assert_eq!(
-            host.unpublish(repository, draft.id, &name, &listing).await.unwrap(),
+            host.unpublish(repository, draft.id, shown(&name, &listing)).await.unwrap(),
             Conditional::Stale
         );
         host.make_latest(repository, draft.id).await.unwrap();
         assert!(host.latest(repository).await.unwrap().is_none_or(|latest| latest.id == draft.id));
         assert!(matches!(
-            host.publish(repository, rival.id, &name, &listing).await.unwrap(),
+            host.publish(repository, rival.id, shown(&name, &listing)).await.unwrap(),
             Publication::Rejected(_)
         ));
 
-        let attested = || async { Ok(host.attestations(repository, &tagged.object).await?.pop()) };
+        let attested =
+            || async { Ok(host.attestations(repository, &name, &tagged.object).await?.pop()) };
         let attestation = retry.until_visible("", attested).await.unwrap().unwrap();
         let attested = host.authority().await.unwrap().open(&attestation).unwrap();
-        attested.require_release(repository, "v1").unwrap();
+        attested.require_release(repository, name.as_str()).unwrap();
         attested.require_assets([("a", Sha256::of(b"bytes"))]).unwrap();
         attested.require_repository_id(host.repository_id(repository).await.unwrap()).unwrap();
         assert_eq!(attested.tag_object, tagged.object);
 
         host.delete_release(repository, draft.id).await.unwrap();
         assert_eq!(
-            host.publish(repository, rival.id, &name, &listing).await.unwrap(),
+            host.publish(repository, rival.id, shown(&name, &listing)).await.unwrap(),
             Publication::TagSpent
         );
     }

@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::{
-    Asset, Immutability, Publication, Release, ReleaseHost, Source, SourceChanged, TagRef, Upload,
+    Asset, Immutability, Publication, Release, ReleaseHost, Shown, Source, SourceChanged, TagRef,
+    Upload,
 };
 use crate::{
     disk::{self, Access, Scratch, Sink},
@@ -329,13 +330,8 @@ impl ReleaseHost for LocalReleases {
         Ok(())
     }
 
-    async fn create_draft(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        listing: &Listing,
-    ) -> Result<Release> {
-        let (tag, listing) = (tag.clone(), listing.clone());
+    async fn create_draft(&self, repository: &Repository, shown: Shown<'_>) -> Result<Release> {
+        let (tag, listing) = (shown.tag.clone(), shown.listing.clone());
         self.write(repository, move |shelf, db| {
             db.execute(
                 "INSERT INTO releases(repository, tag, target, title, notes, prerelease) VALUES (?, ?, ?, ?, ?, ?)",
@@ -350,10 +346,9 @@ impl ReleaseHost for LocalReleases {
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Publication> {
-        let (tag, listing) = (tag.clone(), listing.clone());
+        let (tag, listing) = (shown.tag.clone(), shown.listing.clone());
         self.write(repository, move |shelf, db| shelf.publish(db, id, &tag, &listing)).await
     }
 
@@ -361,10 +356,9 @@ impl ReleaseHost for LocalReleases {
         &self,
         repository: &Repository,
         id: u64,
-        _: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Conditional<()>> {
-        let notes = listing.notes.clone();
+        let notes = shown.listing.notes.clone();
         self.write(repository, move |shelf, db| {
             let update = "UPDATE releases SET draft = 1, published_at = NULL, notes = ?
                           WHERE repository = ? AND id = ? AND NOT immutable";
@@ -434,18 +428,23 @@ impl ReleaseHost for LocalReleases {
         .await
     }
 
+    async fn attests(&self, _: &Repository) -> Result<bool> {
+        Ok(true)
+    }
+
     async fn attestations(
         &self,
         repository: &Repository,
+        tag: &Tag,
         tag_object: &Commit,
     ) -> Result<Vec<Vec<u8>>> {
-        let target = tag_object.clone();
+        let (tag, target) = (tag.clone(), tag_object.clone());
         self.read(repository, move |shelf, db| {
             let mut query = db.prepare(
-                "SELECT statement FROM attestations WHERE repository = ? AND target = ?",
+                "SELECT statement FROM attestations WHERE repository = ? AND tag = ? AND target = ?",
             )?;
             Ok(query
-                .query_map([shelf.name(), target.as_str()], |row| row.get(0))?
+                .query_map([shelf.name(), tag.as_str(), target.as_str()], |row| row.get(0))?
                 .collect::<Result<_, _>>()?)
         })
         .await
@@ -488,10 +487,7 @@ mod tests {
     #[tokio::test]
     async fn conforms() {
         let folder = tempfile::tempdir().unwrap();
-        super::super::conformance::run(&super::LocalReleases::new(
-            folder.path().join("releases"),
-            None,
-        ))
-        .await;
+        let host = super::LocalReleases::new(folder.path().join("releases"), None);
+        super::super::conformance::Suite::on(&host).run().await;
     }
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub(crate) use github::GitHubReleases;
+pub(crate) use github::{GitHubReleases, Roots};
 use jiff::Timestamp;
 pub(crate) use local::LocalReleases;
 use url::Url;
@@ -66,20 +66,14 @@ pub(crate) trait ReleaseHost: Send + Sync {
     async fn make_latest(&self, repository: &Repository, id: u64) -> Result<()>;
 
     /// Each call makes another draft.
-    async fn create_draft(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        listing: &Listing,
-    ) -> Result<Release>;
+    async fn create_draft(&self, repository: &Repository, shown: Shown<'_>) -> Result<Release>;
 
     /// Makes a draft public with this tag and listing, which locks it.
     async fn publish(
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Publication>;
 
     /// Makes a public release a draft with this tag and listing. Stale when it is locked.
@@ -87,8 +81,7 @@ pub(crate) trait ReleaseHost: Send + Sync {
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Conditional<()>>;
 
     /// Deletes a draft, or a public release just the same. An absent one is no error.
@@ -112,15 +105,31 @@ pub(crate) trait ReleaseHost: Send + Sync {
     /// Appends the rest of the asset to `sink`.
     async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()>;
 
-    /// The attestations of every release whose tag holds this object. They may come late.
+    /// Whether the host attests to its releases. It is an error if this credential could not read
+    /// the attestations.
+    async fn attests(&self, repository: &Repository) -> Result<bool>;
+
+    /// The attestations that may be about this tag, which holds `tag_object`. They may come late.
     async fn attestations(
         &self,
         repository: &Repository,
+        tag: &Tag,
         tag_object: &Commit,
     ) -> Result<Vec<Vec<u8>>>;
 
     /// Who signs this host's attestations.
     async fn authority(&self) -> Result<Authority>;
+}
+
+/// How a release is to appear.
+#[derive(Clone, Copy)]
+pub(crate) struct Shown<'a> {
+    pub(crate) tag: &'a Tag,
+    pub(crate) listing: &'a Listing,
+    /// Whether the host must show the listing's target. If not, it may show any, and the tag must
+    /// exist by the time of publication. GitHub lets only a token with Workflows write name a
+    /// commit whose workflows differ from the default branch's.
+    pub(crate) needs_target: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

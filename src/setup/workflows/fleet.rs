@@ -1,13 +1,14 @@
 //! The text of the nightly workflow, the migration's, and the one for each corpus repository.
 
 use super::{
-    render::{BLOBS, shared, when},
+    render::{BLOBS, named, when},
     yaml::{Yaml, fill},
 };
 use crate::{
     config::{FleetWorkflows, WorkflowSettings},
     documents::PublisherId,
     error::Result,
+    fleet::INGEST_WORKFLOW,
 };
 
 const TOKENS: [&str; 3] = [
@@ -25,7 +26,8 @@ const FAN_OUT: [&str; 5] = [
 ];
 
 pub(super) fn nightly(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Result<String> {
-    let mut values = values(settings, &settings.section.nightly.environment)?;
+    let section = &settings.section;
+    let mut values = values(settings, &section.files.nightly, &section.nightly.environment)?;
     values.extend([
         ("schedule", Yaml::text(&settings.section.nightly.schedule)?),
         ("fan_out", when(fleet.fan_out, FAN_OUT)),
@@ -34,7 +36,7 @@ pub(super) fn nightly(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Re
 }
 
 pub(super) fn ingest(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Result<String> {
-    let mut values = values(settings, &settings.section.nightly.environment)?;
+    let mut values = values(settings, INGEST_WORKFLOW, &settings.section.nightly.environment)?;
     values.extend([
         ("ops", Yaml::text(fleet.ops.as_str())?),
         ("checkout_token", Yaml::secret_or_own_token(settings.section.fleet_token())?),
@@ -43,13 +45,17 @@ pub(super) fn ingest(settings: &WorkflowSettings, fleet: &FleetWorkflows) -> Res
 }
 
 pub(super) fn migration(settings: &WorkflowSettings, environment: &str) -> Result<String> {
-    let mut values = values(settings, environment)?;
+    let mut values = values(settings, &settings.section.files.migration, environment)?;
     let publishers = Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?;
     values.push(("publishers", publishers));
     Ok(fill(include_str!("../../../manifests/workflows/migrate-fleet.yml"), &values))
 }
 
-fn values(settings: &WorkflowSettings, environment: &str) -> Result<Vec<(&'static str, Yaml)>> {
+fn values(
+    settings: &WorkflowSettings,
+    file: &str,
+    environment: &str,
+) -> Result<Vec<(&'static str, Yaml)>> {
     let section = &settings.section;
     let granted = section.nightly.secrets.iter().map(|name| (name.as_str(), name.as_str()));
     let env = [
@@ -58,7 +64,7 @@ fn values(settings: &WorkflowSettings, environment: &str) -> Result<Vec<(&'stati
         // The account's name is part of the configuration. No blob is read.
         when(settings.has_azure_blobs, BLOBS),
     ];
-    let mut values = shared(settings)?;
+    let mut values = named(settings, file)?;
     values.extend([
         ("environment", Yaml::text(environment)?),
         ("setup", Yaml::steps(&section.nightly.setup)?),

@@ -1,7 +1,7 @@
 //! The two workflows of lanes, the script that one of them calls, and the page that describes the loop.
 
 use super::{
-    render::{header, shared},
+    render::{header, named, shared},
     yaml::{Yaml, fill, shell_word},
 };
 use crate::{
@@ -11,7 +11,8 @@ use crate::{
 };
 
 pub(super) fn dispatch(settings: &WorkflowSettings) -> Result<String> {
-    Ok(fill(include_str!("../../../manifests/workflows/dispatch-lanes.yml"), &shared(settings)?))
+    let values = named(settings, &settings.section.files.dispatch_lanes)?;
+    Ok(fill(include_str!("../../../manifests/workflows/dispatch-lanes.yml"), &values))
 }
 
 /// Nothing when every lane is hosted.
@@ -28,7 +29,7 @@ pub(super) fn runner(settings: &WorkflowSettings, lanes: &LaneSettings) -> Optio
         ]);
         Ok(fill(include_str!("../../../manifests/workflows/lane-runner.job.yml"), &values))
     });
-    let head = shared(settings)
+    let head = named(settings, &settings.section.files.lane_runner)
         .map(|values| fill(include_str!("../../../manifests/workflows/lane-runner.yml"), &values));
     Some(head.and_then(|head| Ok(head + &jobs.collect::<Result<Vec<_>>>()?.join("\n"))))
 }
@@ -39,6 +40,11 @@ pub(super) fn script(settings: &WorkflowSettings) -> Result<String> {
     Yaml::comment(&header(settings))?;
     let values = [("header", header(settings)), ("folder", shell_word(&folder, false))];
     Ok(substitute(include_str!("../../../manifests/lanes/run-lane.sh"), &values))
+}
+
+/// Without this, a Windows runner's git would give the script CRLF, which bash cannot run.
+pub(super) fn attributes(settings: &WorkflowSettings) -> Result<String> {
+    Ok(format!("{}\nrun-lane.sh text eol=lf\n", header(settings)))
 }
 
 /// As a comment of Markdown.

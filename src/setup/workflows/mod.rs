@@ -3,6 +3,7 @@
 mod fleet;
 mod lanes;
 mod render;
+mod strays;
 mod yaml;
 
 use std::{io::ErrorKind, path::PathBuf};
@@ -10,27 +11,17 @@ use std::{io::ErrorKind, path::PathBuf};
 pub(crate) use yaml::is_pinned;
 
 use crate::{
-    config::{ConfigError, Project},
+    config::{ConfigError, Project, WorkflowFiles},
     disk::{self, Access},
     documents::text,
     error::{Context, Diagnosis, Diagnostic, Result, refused, usage},
     fleet::INGEST_WORKFLOW,
     lanes::LOOP_DOCUMENT,
-    publish::index::WORKFLOW_FILE,
     services::git::Checkout,
 };
 
 const LIMIT: u64 = 1 << 20;
-/// The name of every workflow that lexops may write under `.github/workflows`.
-pub(crate) const FILES: [&str; 7] = [
-    WORKFLOW_FILE,
-    "release.yml",
-    "publish-evaluation.yml",
-    "nightly-fleet.yml",
-    "migrate-fleet.yml",
-    "dispatch-lanes.yml",
-    "lane-runner.yml",
-];
+const FOLDER: &str = ".github/workflows";
 
 #[derive(Debug, thiserror::Error)]
 enum WorkflowError {
@@ -38,6 +29,8 @@ enum WorkflowError {
     Foreign(String),
     #[error("{0}")]
     Stale(String),
+    #[error("{0}")]
+    Namesake(String),
 }
 
 impl Diagnostic for WorkflowError {
@@ -45,6 +38,8 @@ impl Diagnostic for WorkflowError {
         match self {
             Self::Foreign(_) => usage("WORKFLOW_FOREIGN")
                 .hint("move it aside, or replace it with `lexops workflows write --force`"),
+            Self::Namesake(_) => refused("WORKFLOW_DUPLICATE")
+                .hint("delete it if the generated workflow replaces it, and otherwise give it another name"),
             Self::Stale(_) => refused("WORKFLOW_STALE").hint("lexops workflows write"),
         }
     }
@@ -78,11 +73,17 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     );
     let ingest = nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it));
 
-    let texts =
-        FILES.map(in_folder).into_iter().zip([index, release, evaluation, night, migration]);
+    let files = settings.section.files.all().map(in_folder);
+    let texts = files.into_iter().zip([index, release, evaluation, night, migration]);
     let texts = texts.chain([(format!(".github/corpus/{INGEST_WORKFLOW}"), ingest)]);
     let mut workflows = compare(project, &render::header(&settings), texts)?;
     workflows.extend(plan_for_lanes(project)?);
+    // What was generated under a usual name, before `workflows.files` gave it another.
+    let usual = WorkflowFiles::default().all().map(in_folder);
+    let is_planned = |file: &String| workflows.iter().any(|it| it.file == *file);
+    let others =
+        Vec::from_iter(usual.into_iter().filter(|it| !is_planned(it)).map(|file| (file, None)));
+    workflows.extend(compare(project, &render::header(&settings), others)?);
     if workflows.is_empty() {
         let sections = "[workflows.release], [lanes], or a fleet with an enabled publisher,";
         return Err(ConfigError::Missing(sections).into());
@@ -90,13 +91,18 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     Ok(workflows)
 }
 
-/// The same, of only the lanes' files. Two of them are no workflows, but follow from the same settings.
+/// The same, of only the lanes' files. Three of them are no workflows, but follow from the same settings.
 pub(crate) fn plan_for_lanes(project: &Project) -> Result<Vec<Workflow>> {
-    let (settings, [.., dispatch, runner]) = (project.workflows()?, FILES.map(in_folder));
+    let settings = project.workflows()?;
+    let [.., dispatch, runner] = settings.section.files.all().map(in_folder);
     let wanted = settings.lanes.as_ref();
     let runs = wanted.and_then(|it| lanes::runner(&settings, it));
     let texts = [
         ("tools/lanes/run-lane.sh".to_owned(), runs.as_ref().map(|_| lanes::script(&settings))),
+        (
+            "tools/lanes/.gitattributes".to_owned(),
+            runs.as_ref().map(|_| lanes::attributes(&settings)),
+        ),
         (dispatch, wanted.map(|_| lanes::dispatch(&settings))),
         (runner, runs),
     ];
@@ -107,7 +113,7 @@ pub(crate) fn plan_for_lanes(project: &Project) -> Result<Vec<Workflow>> {
 }
 
 fn in_folder(name: &str) -> String {
-    format!(".github/workflows/{name}")
+    format!("{FOLDER}/{name}")
 }
 
 /// Each file with the text that is wanted in it, if any is.
@@ -188,6 +194,29 @@ pub(crate) fn write(workflows: &[Workflow], force: bool) -> Result<Vec<&Workflow
 pub(crate) fn check(workflows: &[Workflow]) -> Result<()> {
     let drifts = Vec::from_iter(workflows.iter().filter_map(Workflow::drift));
     if drifts.is_empty() { Ok(()) } else { Err(WorkflowError::Stale(drifts.join("\n")).into()) }
+}
+
+/// Refuses another workflow that has the name of a generated one. That is most likely the one that
+/// it replaces, and both would run.
+pub(crate) fn check_names(project: &Project, workflows: &[Workflow]) -> Result<()> {
+    let known = Vec::from_iter(workflows.iter().map(|it| it.file.as_str()));
+    let mut namesakes = Vec::new();
+    for other in strays::others(&project.repository_root()?, &known)? {
+        let Some(name) = strays::name_of(&other.text) else { continue };
+        let has_name = |ours: &&Workflow| {
+            let own = ours.wanted.as_deref().filter(|_| ours.file.starts_with(FOLDER));
+            own.and_then(strays::name_of).is_some_and(|own| own.eq_ignore_ascii_case(name))
+        };
+        let ours = workflows.iter().find(has_name);
+        namesakes.extend(
+            ours.map(|ours| format!("{} is named {name}, as {} is", other.file, ours.file)),
+        );
+    }
+    if namesakes.is_empty() {
+        Ok(())
+    } else {
+        Err(WorkflowError::Namesake(namesakes.join("\n")).into())
+    }
 }
 
 impl Workflow {

@@ -2,7 +2,7 @@
 
 use super::yaml::{Yaml, fill};
 use crate::{
-    config::{ConfigError, ReleaseWorkflow, WorkflowSettings},
+    config::{ConfigError, EvaluatedApp, ReleaseWorkflow, WorkflowFiles, WorkflowSettings},
     documents::{ManifestPath, PublisherId},
     error::Result,
 };
@@ -18,15 +18,18 @@ const VAULT: [&str; 2] =
     ["AZURE_KEY_VAULT: ${{ vars.AZURE_KEY_VAULT }}", "AZURE_KEY_NAME: ${{ vars.AZURE_KEY_NAME }}"];
 const KEY: [&str; 1] = ["LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}"];
 
-const AZURE_CLI: [&str; 7] = [
-    "- uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0",
-    "  with:",
-    "    client-id: ${{ vars.AZURE_CLIENT_ID }}",
-    "    tenant-id: ${{ vars.AZURE_TENANT_ID }}",
-    "    subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}",
-    "- name: Get the hooks' token while the login's assertion lasts",
-    "  run: az account get-access-token --scope https://management.azure.com/.default --output none",
-];
+const AZURE_CLI: &str = "\
+- uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0
+  with:
+    client-id: ${{ vars.AZURE_CLIENT_ID }}
+    tenant-id: ${{ vars.AZURE_TENANT_ID }}
+    subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+    environment: <<cloud>>
+    audience: <<audience>>
+- name: Get the hooks' token while the login's assertion lasts
+  env:
+    SCOPE: <<scope>>
+  run: az account get-access-token --scope \"$SCOPE\" --output none";
 
 // No package is installed by name: whoever held that name would run beside the signing key.
 const NO_INSTALL: [&str; 6] = [
@@ -45,7 +48,7 @@ pub(super) fn header(settings: &WorkflowSettings) -> String {
 
 pub(super) fn index(settings: &WorkflowSettings) -> Result<String> {
     let section = &settings.section;
-    let mut values = shared(settings)?;
+    let mut values = named(settings, &section.files.index)?;
     values.extend([
         ("publishers", Yaml::list(settings.publishers.iter().map(PublisherId::as_str))?),
         ("environment", Yaml::text(&settings.index_environment)?),
@@ -78,7 +81,7 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     } else {
         r#"flags=(--repo "$GITHUB_REPOSITORY")"#
     };
-    let mut values = shared(settings)?;
+    let mut values = named(settings, &section.files.release)?;
     values.extend([
         ("tags", Yaml::list(&release.tags)?),
         ("runners", Yaml::list(runners)?),
@@ -93,7 +96,7 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     Ok(fill(include_str!("../../../manifests/workflows/release.yml"), &values))
 }
 
-pub(super) fn evaluation(settings: &WorkflowSettings, app: &str) -> Result<String> {
+pub(super) fn evaluation(settings: &WorkflowSettings, app: &EvaluatedApp) -> Result<String> {
     let (section, own) = (&settings.section, &settings.section.evaluation);
     let tokens = match &own.code_token_secret {
         Some(secret) => Yaml::join([
@@ -102,17 +105,30 @@ pub(super) fn evaluation(settings: &WorkflowSettings, app: &str) -> Result<Strin
         ]),
         None => Yaml::lines(["GH_TOKEN: ${{ github.token }}"]),
     };
-    let mut values = shared(settings)?;
+    let login = [
+        ("cloud", Yaml::name(app.cloud)?),
+        ("audience", Yaml::text(&app.audience)?),
+        ("scope", Yaml::text(&format!("{}/.default", app.management_url))?),
+    ];
+    let azure_cli = if own.azure_cli { Yaml::filled(AZURE_CLI, &login) } else { Yaml::default() };
+    let mut values = named(settings, &section.files.evaluation)?;
     values.extend([
-        ("group", Yaml::text(&format!("revisions-{app}"))?),
+        ("group", Yaml::text(&format!("revisions-{}", app.name))?),
         ("environment", Yaml::text(&settings.index_environment)?),
         ("administration_token", Yaml::secret(section.fleet_token())?),
         ("tokens", tokens),
         ("setup", Yaml::steps(&own.setup)?),
-        ("azure_cli", when(own.azure_cli, AZURE_CLI)),
+        ("azure_cli", azure_cli),
         ("azure_login", Yaml::lines(LOGIN)),
     ]);
     Ok(fill(include_str!("../../../manifests/workflows/publish-evaluation.yml"), &values))
+}
+
+/// What every workflow has, with the name that follows from its `file`.
+pub(super) fn named(settings: &WorkflowSettings, file: &str) -> Result<Vec<(&'static str, Yaml)>> {
+    let mut values = shared(settings)?;
+    values.push(("name", Yaml::text(WorkflowFiles::stem(file).unwrap_or_default())?));
+    Ok(values)
 }
 
 pub(super) fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Yaml)>> {

@@ -74,6 +74,10 @@ impl Yaml {
         pairs.map(line).collect::<Result<_>>().map(Self)
     }
 
+    pub(super) fn filled(template: &'static str, values: &[(&str, Self)]) -> Self {
+        Self(fill(template, values).lines().map(str::to_owned).collect())
+    }
+
     pub(super) fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         Self(parts.into_iter().flat_map(|part| part.0).collect())
     }

@@ -4,17 +4,18 @@ pub(crate) mod embedded;
 mod handout;
 mod sigstore;
 mod statement;
+#[cfg(feature = "cli")]
+mod tuf;
 
 pub(crate) use handout::bundle_in;
 pub use sigstore::AttestationRoot;
 pub(crate) use sigstore::RootSource;
 pub(crate) use statement::Attested;
+#[cfg(feature = "cli")]
+pub(crate) use tuf::RootProof;
 
 use super::VerifyError;
-use crate::{
-    documents::{PublicKey, Tag},
-    error::Result,
-};
+use crate::{documents::PublicKey, error::Result};
 
 /// The largest accepted attestation, in bytes.
 pub(crate) const LIMIT: u64 = 4 << 20;
@@ -35,6 +36,14 @@ impl Authority {
             Self::GitHub(root) => root.open(attestation),
         }
     }
+
+    /// What an offline reader needs in order to trust this authority too, if anything.
+    pub(crate) fn proof(&self) -> Option<std::sync::Arc<[u8]>> {
+        match self {
+            Self::Embedded(_) => None,
+            Self::GitHub(root) => root.proof.clone(),
+        }
+    }
 }
 
 /// What an attestation says, with nothing to vouch for it.
@@ -43,11 +52,6 @@ pub(crate) fn claimed(attestation: &[u8]) -> Result<Attested> {
         true => embedded::open(attestation, &embedded::claimed_key(attestation)?),
         false => Ok(sigstore::read(attestation)?.1),
     }
-}
-
-/// Whether a bundle says that it is about another tag. That is only a reason to pass it over.
-pub(crate) fn names_other_tag(attestation: &[u8], tag: &Tag) -> bool {
-    sigstore::read(attestation).is_ok_and(|(_, claimed)| claimed.tag != tag.as_str())
 }
 
 fn invalid<T>(problem: impl Into<String>) -> Result<T> {

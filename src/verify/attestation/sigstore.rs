@@ -14,7 +14,7 @@ use super::{Attested, invalid};
 use crate::{
     disk,
     documents::{Document, DocumentError, dsse::PAYLOAD_TYPE, text},
-    error::{Context, Result, same},
+    error::{Context, Error, Result, same},
     verify::VerifyError,
 };
 
@@ -26,6 +26,10 @@ pub struct AttestationRoot {
     verifier: Arc<Verifier>,
     newest_authority: Option<Timestamp>,
     signer: String,
+    /// For a root that came from GitHub's TUF repository: the `RootProof` that leads to it.
+    pub(super) proof: Option<Arc<[u8]>>,
+    /// For the built-in root: why a newer one could not be had.
+    refresh_failure: Option<Error>,
 }
 
 /// Where a root comes from. It is read when it is first needed.
@@ -34,6 +38,8 @@ pub(crate) struct RootSource {
     /// Nothing means the built-in root.
     pub(crate) file: Option<PathBuf>,
     pub(crate) trust_domain: Option<String>,
+    /// The `root.json` from which a refresh starts. Nothing means GitHub's, which is built in.
+    pub(crate) tuf_root: Option<PathBuf>,
 }
 
 impl RootSource {
@@ -44,10 +50,14 @@ impl RootSource {
             }
             None => AttestationRoot::built_in(),
         };
-        Ok(match &self.trust_domain {
+        Ok(self.in_domain(root))
+    }
+
+    pub(super) fn in_domain(&self, root: AttestationRoot) -> AttestationRoot {
+        match &self.trust_domain {
             Some(domain) => root.in_trust_domain(domain),
             None => root,
-        })
+        }
     }
 }
 
@@ -77,6 +87,8 @@ impl AttestationRoot {
             newest_authority: starts.max(),
             verifier: Arc::new(Verifier::new(root).map_err(|error| shape(error.to_string()))?),
             signer: String::new(),
+            proof: None,
+            refresh_failure: None,
         };
         Ok(root.in_trust_domain("dotcom"))
     }
@@ -84,6 +96,18 @@ impl AttestationRoot {
     /// For an enterprise with data residency, whose releases have a signer of their own.
     pub fn in_trust_domain(self, domain: &str) -> Self {
         Self { signer: format!("https://{domain}.releases.github.com"), ..self }
+    }
+
+    pub(crate) fn proved_by(self, proof: Vec<u8>) -> Self {
+        Self { proof: Some(proof.into()), ..self }
+    }
+
+    pub(crate) fn standing_in_after(self, refresh_failure: Error) -> Self {
+        Self { refresh_failure: Some(refresh_failure), ..self }
+    }
+
+    pub(crate) fn is_refreshed(&self) -> bool {
+        self.proof.is_some()
     }
 
     pub(crate) fn newest_authority(&self) -> Option<Timestamp> {
@@ -105,6 +129,10 @@ impl AttestationRoot {
         match self.verifier.verify(Sha256Hash::new(*digest.as_bytes()), &bundle, &policy) {
             Ok(verified) => attested.signed_at = verified.verified_timestamps().first().copied(),
             Err(error) if is_from_unknown_authority(&error) => {
+                if let Some(failure) = self.refresh_failure.clone() {
+                    return Err(failure.with_hint(VerifyError::NEWER_ROOT))
+                        .about("the built-in root does not know its authority");
+                }
                 let newest = self.newest_authority.map(|start| start.strftime("%F").to_string());
                 return Err(VerifyError::UnknownAuthority(newest.unwrap_or("never".into())).into());
             }

@@ -3,7 +3,7 @@
 use lexops_peers::{Entra, Fault, Vault};
 use serde_json::json;
 
-use crate::support::{CloudFleet, Example, PUBLISH};
+use crate::support::{CloudFleet, Example, PUBLISH, deployed::Deployed};
 
 #[test]
 fn a_conditional_write_whose_reply_is_lost_is_not_taken_for_a_conflict() {
@@ -178,4 +178,32 @@ fn a_builder_stages_with_a_sas_url() {
         fleet.run(&line).exits(exit).says(words);
     }
     assert!(fleet.cloud.entra.server.log().is_empty());
+}
+
+#[test]
+fn az_is_asked_once_for_all_of_a_runs_requests() {
+    let Some(mut fleet) = CloudFleet::new() else { return };
+    Deployed::on(&fleet);
+    let token = json!({
+        "accessToken": fleet.cloud.entra.token(fleet.cloud.arm.server.url()),
+        "expires_on": jiff::Timestamp::now().as_second() + 3600,
+        "tokenType": "Bearer",
+    });
+    fleet.write("../bin/az", format!("#!/bin/sh\necho asked >>$HOME/asked; echo '{token}'\n"));
+    fleet.sh("chmod +x ../bin/az");
+    let path = format!("{}:{}", fleet.path("../bin").display(), std::env::var("PATH").unwrap());
+    fleet.set("PATH", path);
+    fleet.set("LEXOPS_AZURE_LOGIN", "cli");
+    fleet.ok("deploy status");
+    assert!(fleet.cloud.arm.server.log().len() > 1);
+    assert_eq!(fleet.text("../asked"), "asked\n");
+}
+
+#[test]
+fn the_audience_of_the_jobs_token_can_be_another_clouds() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    fleet.cloud.entra.state().audience = "api://AzureADTokenExchangeUSGov".to_owned();
+    fleet.fails(&Example::stage_line("alpha"), 5, "SERVICE_DENIED").says("AADSTS700212");
+    fleet.configure("azure.audience", r#""api://AzureADTokenExchangeUSGov""#);
+    fleet.stage("alpha");
 }

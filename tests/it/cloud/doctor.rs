@@ -3,7 +3,11 @@
 use lexops_peers::{Fault, GitHub};
 use serde_json::{Value, json};
 
-use crate::support::{CloudFleet, Example, PUBLISH, Sandbox, Tool, read_json, text};
+use crate::support::{
+    CloudFleet, Example, PUBLISH, Sandbox, Tool,
+    deployed::{Deployed, OLD},
+    read_json, text,
+};
 
 /// Every check that did not pass, as `verdict name: detail`.
 #[track_caller]
@@ -51,6 +55,7 @@ fn each_fault_is_reported_and_hides_no_other() {
     {
         let mut github = fleet.cloud.github.state();
         github.repository("example/corpus-beta").mutable = true;
+        github.repository("example/articles").mutable = true;
         github.repository("example/articles").rules = vec!["deletion"];
         github.repository("example/app").rules.clear();
         github.repository("example/app").protection = Some(GitHub::protection(false, false));
@@ -63,6 +68,7 @@ fn each_fault_is_reported_and_hides_no_other() {
         fail signature: G2 key: the signing key is disabled, or outside its period of validity
         fail blobs: listing current/ was refused: HTTP 403
         fail immutability: it is not enabled in example/corpus-beta
+        fail immutability: it is not enabled in example/articles
         fail branch_rules: main of example/articles can be force-pushed
         fail branch_rules: main of example/corpus-alpha can be deleted"#]]
     .assert_eq(&findings(&fleet, 1).join("\n"));
@@ -74,6 +80,7 @@ fn a_setting_that_the_token_may_not_read_is_unchecked_and_not_passed() {
     tool.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
     let found = findings(&tool, 0);
     assert!(found.len() == 1 && found[0].starts_with("warn immutability"), "{found:?}");
+    tool.run("doctor --strict").exits(1);
     tool.set("GH_TOKEN", "");
     assert!(findings(&tool, 1)[0].starts_with("fail token"));
 }
@@ -110,22 +117,53 @@ fn an_old_attestation_root_is_a_warning() {
     assert_eq!(findings(&tool, 0), [expected]);
 }
 
-#[test]
-fn a_legacy_key_may_go_once_no_current_release_needs_it() {
-    let (example, other) = (Example::published(), Sandbox::new());
+fn add_legacy_key(project: &Sandbox) {
+    let other = Sandbox::new();
     other.ok("init");
-    let mut roots = read_json(example.path("trust-roots.json"));
+    let mut roots = read_json(project.path("trust-roots.json"));
     let mut legacy = read_json(other.path("trust-roots.json"))[0].clone();
     legacy["key_id"] = "legacy".into();
     roots.as_array_mut().unwrap().push(legacy);
-    example.write("trust-roots.json", roots.to_string());
-    example.configure("trust.legacy_key_id", r#""legacy""#);
+    project.write("trust-roots.json", roots.to_string());
+    project.configure("trust.legacy_key_id", r#""legacy""#);
+}
+
+#[test]
+fn a_legacy_key_may_go_once_no_release_has_needed_it_for_30_days() {
+    let example = Example::published();
+    add_legacy_key(&example);
     example.run("doctor").exits(0).says("`legacy` must stay: beta has no pointer yet");
 
     example.stage("beta");
     example.ok(&PUBLISH.replace("alpha", "beta"));
+    let published = |days: u32| {
+        example
+            .host_sql(&format!("UPDATE releases SET published_at = unixepoch() - {days} * 86400"));
+    };
+    published(29);
+    example
+        .run("doctor")
+        .exits(0)
+        .says("must stay: alpha has had another key for less than 30 days");
+    published(31);
+    example.stage_next("alpha");
+    example.ok(PUBLISH);
     example.configure("trust.legacy_key_until", &days_ago(-2));
     example.run("doctor").exits(0).says("`legacy` must stay: it is kept until");
     example.configure("trust.legacy_key_until", &days_ago(1));
     example.run("doctor").exits(0).says("`legacy` may be retired");
+}
+
+#[test]
+fn a_deployment_adds_the_ops_repository_and_the_revisions_that_a_rollback_may_need() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    let app = Deployed::on(&fleet);
+    add_legacy_key(&app);
+    app.cloud.github.state().repository("example/ops").mutable = true;
+    app.cloud.arm.state().add("web--r0123456-89abcdef", app.template(OLD), false);
+    let ran = app.run("doctor").exits(1).says("it is not enabled in example/ops");
+    assert!(!ran.says("Azure keeps the revision web--old").stdout.contains("web--r0123456"));
+
+    let rotate = format!("key rotate --vault-version {}", lexops_peers::Vault::NEWEST);
+    app.run(&rotate).exits(0).says("warning: the application verifies evaluation evidence too");
 }

@@ -3,7 +3,7 @@
 use lexops_peers::{Fault, GitHub, github::Quirks};
 use serde_json::json;
 
-use crate::support::Tool;
+use crate::support::{CloudFleet, PUBLISH, Tool};
 
 const RELEASES: &str = "/repos/me/tool/releases";
 
@@ -160,12 +160,44 @@ fn an_apps_token_is_narrowed_to_the_repository_and_renewed_before_it_expires() {
 }
 
 #[test]
-fn a_commit_that_changes_a_workflow_names_the_permission_that_it_needs() {
+fn a_jobs_token_releases_a_commit_whose_workflows_differ_from_the_default_branchs() {
     let mut tool = Tool::new();
     tool.github.state().workflow_commits.insert(tool.head.clone());
+    tool.github
+        .state()
+        .repository("me/tool")
+        .tags
+        .insert("v1.0.0".to_owned(), (tool.head.clone(), 0));
     tool.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
-    tool.fails(&format!("{} --assume-immutable", Tool::PUBLISH), 5, "SERVICE_DENIED")
+    assert_eq!(tool.ok(&format!("{} --assume-immutable", Tool::PUBLISH))["commit"], tool.head);
+    tool.assert_finished();
+}
+
+#[test]
+fn an_index_must_show_its_commit_and_so_names_the_permission_that_it_needs() {
+    let Some(mut fleet) = CloudFleet::staged() else { return };
+    let corpus = fleet.sh("git -C repos/corpus-alpha.git rev-parse main");
+    fleet.cloud.github.state().workflow_commits.insert(corpus);
+    fleet.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
+    fleet
+        .fails(&format!("{PUBLISH} --assume-immutable"), 5, "SERVICE_DENIED")
         .says("Workflows write");
+}
+
+#[test]
+fn a_release_whose_attestation_could_never_be_read_is_refused_before_anything_is_made() {
+    let mut tool = Tool::new();
+    tool.github.state().is_enterprise_server = true;
+    for line in [Tool::PUBLISH, &format!("{} --dry-run", Tool::PUBLISH)] {
+        tool.fails(line, 1, "HOST_UNSUPPORTED").says("G1").says("Enterprise Server");
+    }
+    tool.run("doctor").exits(1).says("makes no release attestations");
+
+    tool.github.state().is_enterprise_server = false;
+    tool.set("GH_TOKEN", GitHub::narrowed(GitHub::OWNER_TOKEN, &json!({ "contents": "write" })));
+    tool.fails(Tool::PUBLISH, 5, "SERVICE_DENIED").says("G1").says("attestations: read");
+    let mut state = tool.github.state();
+    assert!(state.releases.is_empty() && state.repository("me/tool").tags.is_empty());
 }
 
 #[test]

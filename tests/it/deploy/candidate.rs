@@ -51,6 +51,9 @@ fn a_candidate_is_built_tried_and_stopped_and_can_then_be_evaluated_and_promoted
         let env = template["containers"][0]["env"].as_array().unwrap();
         assert!(env.contains(&json!({ "name": "API_KEY", "secretRef": "api-key" })));
         assert!(env.contains(&json!({ "name": "MODE", "value": "candidate" })));
+        assert!(env.contains(&json!({ "name": "DEPLOY_IMAGE", "value": made["image"] })));
+        let digest = sha256(app.read("review-roots.json"));
+        assert!(env.contains(&json!({ "name": "ROOTS_SHA256", "value": digest })));
         assert_eq!(Vec::from_iter(env.iter().filter(|it| it["name"] == "MANIFEST_SET")).len(), 1);
         assert_eq!(template["scale"]["rules"], json!([{ "name": "http" }]));
     }
@@ -168,14 +171,9 @@ fn incident_30_what_is_not_visible_yet_is_awaited_and_what_is_wrong_is_not() {
     app.configure("deploy.patience_seconds", "0");
     let checks = |build: Value| {
         let mut runs =
-            vec![json!({ "name": "docs", "status": "completed", "conclusion": "skipped" }); 5];
-        runs.push(json!({ "name": "build", "status": "completed", "conclusion": build }));
-        app.cloud
-            .github
-            .state()
-            .repository("example/app")
-            .check_runs
-            .insert(app.commit.clone(), runs);
+            Vec::from_iter((1..=5).map(|id| check(id, &format!("docs {id}"), "skipped".into())));
+        runs.push(check(6, "build", build));
+        set_checks(&app, runs);
     };
     app.fails(&candidate, 3, "CHECKS_PENDING").says("build, which has not started");
     checks(Value::Null);
@@ -194,4 +192,53 @@ fn incident_30_what_is_not_visible_yet_is_awaited_and_what_is_wrong_is_not() {
         app.ok(&candidate);
         assert_eq!(app.hooks_run(), hooks);
     }
+}
+
+/// A job of the workflow run `id / 10`.
+fn check(id: u32, name: &str, conclusion: Value) -> Value {
+    json!({
+        "id": id, "name": name, "conclusion": conclusion, "app": { "slug": "github-actions" },
+        "details_url": format!("https://github.invalid/example/app/actions/runs/{}/job/{id}", id / 10),
+    })
+}
+
+fn set_checks(app: &Deployed, runs: Vec<Value>) {
+    let state = &mut *app.cloud.github.state();
+    state.repository("example/app").check_runs.insert(app.commit.clone(), runs);
+}
+
+#[test]
+fn only_the_newest_run_of_a_check_counts_and_never_the_job_that_asks() {
+    let Some(mut fleet) = CloudFleet::new() else { return };
+    fleet.set("GITHUB_RUN_ID", "3");
+    let app = Deployed::on(&fleet);
+    let candidate = command(&app);
+    app.configure("deploy.candidate.required_checks", r#"["*", "web"]"#);
+    app.configure("deploy.candidate.checks_app", r#""github-actions""#);
+    app.configure("deploy.patience_seconds", "0");
+    let [passed, failed] = ["success", "failure"].map(Value::from);
+    let mut foreign = check(40, "web", passed.clone());
+    foreign["app"]["slug"] = "another-app".into();
+    let asking = check(30, "deploy", Value::Null);
+
+    set_checks(&app, vec![foreign.clone(), asking.clone()]);
+    app.fails(&candidate, 3, "CHECKS_PENDING").says("web, which has not started");
+    set_checks(
+        &app,
+        vec![check(20, "web", failed.clone()), check(10, "web", passed.clone()), foreign],
+    );
+    app.fails(&candidate, 1, "MISMATCH").says("the check web");
+
+    let mut runs = vec![
+        check(10, "web", failed.clone()),
+        check(11, "deploy", failed),
+        check(20, "web", passed),
+        asking,
+    ];
+    set_checks(&app, [&runs[..], &[check(31, "lint", Value::Null)]].concat());
+    app.fails(&candidate, 3, "CHECKS_PENDING").says("lint");
+    runs.push(check(31, "lint", "success".into()));
+    set_checks(&app, runs);
+    app.configure("deploy.patience_seconds", "30");
+    app.ok(&candidate);
 }

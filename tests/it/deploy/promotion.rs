@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::{refusal, signal, writes};
 use crate::support::{
-    CloudFleet,
+    CloudFleet, ROOT,
     deployed::{AT_REST, Deployed, NEW, OLD, PROMOTED},
-    wait_until,
+    shared, wait_until,
 };
 
 #[test]
@@ -101,7 +101,7 @@ fn a_failure_before_the_move_only_stops_the_target() {
     let run = app.until_hook(&promote, "probe");
     let request =
         json!({ "task": "revision-promotion", "environment": "production", "payload": "" });
-    let rival = Deployment { id: 9, request, states: vec!["success".to_owned()] };
+    let rival = Deployment { id: 9, request, states: vec!["success".to_owned()], deleted: 0 };
     app.cloud.github.state().repository("example/ops").deployments.push(rival);
     app.write("go", "");
     app.finish(run).fails(4, "RECEIPT_DIFFERS").says("expected none, found 9");
@@ -184,4 +184,32 @@ fn once_a_third_revision_has_traffic_nothing_more_is_touched() {
     signal(&app, &run, "INT");
     app.finish(run).exits(5).says("50 % on web--third");
     assert_eq!(app.picture(), "web--old 0*, web--new 50*, web--third 50*");
+}
+
+#[test]
+fn receipts_keep_their_endings_after_github_has_deleted_their_statuses() {
+    let Some(fleet) = CloudFleet::new() else { return };
+    let app = Deployed::on(&fleet);
+    let promote = format!("deploy promote {}", app.evaluated(NEW, OLD));
+    let receipt = app.ok(&promote)["receipt"].clone();
+    let rollback = format!("deploy rollback {} --dry-run", app.evaluated(OLD, NEW));
+    let ninety_days_after = |states: &[&str]| {
+        let state = &mut *app.cloud.github.state();
+        let deployment = &mut state.repository("example/ops").deployments[0];
+        deployment.states = states.iter().map(|it| it.to_string()).collect();
+        deployment.deleted = states.len();
+    };
+    ninety_days_after(&["failure"]);
+    app.fails(&rollback, 1, "NEVER_PROMOTED");
+    for states in [&["success"][..], &["success", "inactive"]] {
+        ninety_days_after(states);
+        app.ok(&format!("{rollback} --prior-receipt {receipt}"));
+    }
+    assert_eq!(app.ok(&promote)["already_done"], true);
+
+    let Some(modules) = shared::installed("schema/node_modules") else { return };
+    app.write("exchanges.json", json!(app.cloud.github.state().queries).to_string());
+    let checked = app
+        .sh(&format!("node {ROOT}/tests/peers/graphql.cjs {} exchanges.json", modules.display()));
+    assert!(checked.contains("DeploymentState"));
 }

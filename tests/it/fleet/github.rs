@@ -46,7 +46,7 @@ fn a_failed_night_opens_one_issue_and_later_ones_comment_on_it() {
 
         ``````text
         alpha: failed_ingest: the ingest hook failed
-          the ingest hook ended with exit status: 1
+          the ingest hook of alpha ended with exit status: 1
           | ```
           | @all ![](x)
         ``````

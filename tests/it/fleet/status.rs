@@ -88,7 +88,7 @@ fn incident_5_failures_in_a_row_are_counted_from_the_last_success() {
           next      lexops fleet run
         alpha
           night     2026-02-04 failed_ingest: the ingest hook failed
-                    the ingest hook ended with exit status: 69
+                    the ingest hook of alpha ended with exit status: 69
                     | The publisher is away
                     2 nights in a row failed; last success: 2026-02-01T02:17:00Z
           current   index-alpha-<2>

@@ -118,7 +118,7 @@ fn the_index_lane_reports_a_failed_build_as_text_and_goes_on_where_it_stopped() 
         ```
 
         ``````text
-        alpha: the build hook ended with exit status: 1
+        alpha: the build hook of alpha ended with exit status: 1
           | ``` @|all <img src=x>
         ``````
     "#]]

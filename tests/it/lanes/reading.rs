@@ -95,3 +95,26 @@ fn each_query_and_each_answer_fits_githubs_schema() {
         document.lines().filter_map(|line| line.strip_prefix("query ")?.split('(').next());
     assert_eq!(BTreeSet::from_iter(checked.lines()), written.chain(["Numbered"]).collect());
 }
+
+#[test]
+fn graphqls_rate_limit_is_waited_for_although_its_status_is_200() {
+    let team = Team::new();
+    let spent = |kind: &str, seconds: i64| {
+        let reset = jiff::Timestamp::now().as_second() + seconds;
+        let error =
+            json!({ "type": kind, "message": "API rate limit already exceeded for user ID 1." });
+        Fault::Refuse {
+            status: 200,
+            headers: vec![
+                ("x-ratelimit-remaining", "0".to_owned()),
+                ("x-ratelimit-reset", reset.to_string()),
+            ],
+            body: json!({ "errors": [error] }).to_string(),
+        }
+    };
+    team.github.api.fail("POST /graphql", 1, spent("RATE_LIMITED", 3000));
+    team.fails("lanes dispatch --dry-run", 5, "SERVICE_UNAVAILABLE").says("asks for a wait of");
+    assert_eq!(team.github.api.requests("POST /graphql").len(), 1);
+    team.github.api.fail("POST /graphql", 1, spent("RATE_LIMIT", 0));
+    team.run("lanes dispatch --dry-run").exits(0).says("rate limit asks for a wait");
+}

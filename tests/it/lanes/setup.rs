@@ -17,6 +17,7 @@ fn a_dry_run_writes_nothing_and_a_second_apply_changes_nothing() {
           lexops.toml
           docs/build-loop.md
           tools/lanes/run-lane.sh
+          tools/lanes/.gitattributes
           .github/workflows/dispatch-lanes.yml
           .github/workflows/lane-runner.yml
           docs/lanes/codex.md

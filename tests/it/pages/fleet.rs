@@ -53,7 +53,10 @@ fn the_nightly_workflow_runs_a_night_and_its_input_stays_text() {
 #[test]
 fn with_fan_out_it_waits_for_each_corpus_repositorys_workflow() {
     let Some(fleet) = hosted_fleet() else { return };
-    write_workflows(&fleet, r"printf '[nightly]\nfan_out = true\ncollect_seconds = 120\n' >>lexops.toml");
+    write_workflows(
+        &fleet,
+        r"printf '[nightly]\nfan_out = true\ncollect_seconds = 120\n' >>lexops.toml",
+    );
     let workflow =
         yaml(&fleet.sh("git -C repos/ops.git show main:.github/corpus/fleet-ingest.yml"));
     let declared = workflow["on"]["workflow_dispatch"]["inputs"].as_object().unwrap();

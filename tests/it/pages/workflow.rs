@@ -6,7 +6,7 @@ use lexops_peers::{GitHub, github::Quirks};
 use serde_json::{Value, json};
 
 use super::{ACTION, blocks, follow, machine};
-use crate::support::{ROOT, Runner, Sandbox, read_json, text};
+use crate::support::{Act, ROOT, Runner, Sandbox, read_json, text};
 
 /// A checkout with a remote.
 fn maintainer(github: &GitHub) -> Sandbox {
@@ -17,22 +17,10 @@ fn maintainer(github: &GitHub) -> Sandbox {
     maintainer
 }
 
-fn runner<'a>(
-    github: &'a GitHub,
-    maintainer: &Sandbox,
-    repository: &'a str,
-    key: &str,
-) -> Runner<'a> {
-    Runner {
-        own: Vec::new(),
-        github,
-        entra: None,
-        repository,
-        origin: maintainer.path("../origin.git"),
-        environment: "release",
-        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(key) }),
-        vars: json!({}),
-    }
+fn act<'a>(github: &'a GitHub, maintainer: &Sandbox) -> Option<Act<'a>> {
+    let (origin, key) =
+        (maintainer.path("../origin.git"), maintainer.text(".lexops/keys/release.pem"));
+    Act::new(github, "me/tool", origin, key)
 }
 
 #[test]
@@ -45,15 +33,15 @@ fn a_pushed_tag_becomes_a_release() {
     follow(&maintainer, &format!("{init}{release}{check}"));
     assert!(!maintainer.sh("git ls-files").contains(".pem"));
 
-    let runner = runner(&github, &maintainer, "me/tool", ".lexops/keys/release.pem");
+    let Some(act) = act(&github, &maintainer) else { return };
     // The first run dies with its draft whole. Another run makes the same bytes, and so keeps it.
     github.api.fail("PATCH releases", 1, lexops_peers::Fault::status(403));
-    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap_err();
-    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap();
+    act.push("v1.0.0", 1).exits(1).says("HTTP 403");
+    act.push("v1.0.0", 2).exits(0);
     assert_eq!(github.uploads.log().len(), 5);
 
     maintainer.sh("git tag v1.1.0-rc1; git push -q origin v1.1.0-rc1");
-    runner.run("release.yml", "refs/tags/v1.1.0-rc1", &json!({})).unwrap();
+    act.push("v1.1.0-rc1", 1).exits(0);
     let kinds = Vec::from_iter(github.state().releases.iter().map(|it| (it.draft, it.prerelease)));
     assert_eq!(kinds, [(false, false), (false, true)]);
 
@@ -72,6 +60,28 @@ fn a_pushed_tag_becomes_a_release() {
 }
 
 #[test]
+fn a_tag_that_lexops_makes_starts_no_second_writer() {
+    let github = GitHub::start(Quirks::default());
+    let maintainer = maintainer(&github);
+    maintainer.ok(&format!("init --github me/tool --action {ACTION}"));
+    maintainer
+        .sh("git add .; git commit -qm start; git tag v1.0.0; git push -q origin HEAD v1.0.0");
+    maintainer.write("dist/tool", "built by hand");
+
+    // While assets are missing there is no tag, and so no workflow.
+    github.uploads.fail("POST name=tool", 1, lexops_peers::Fault::status(403));
+    maintainer.fails("publish files dist --tag v1.0.0", 5, "SERVICE_DENIED");
+    assert!(github.state().repository("me/tool").tags.is_empty());
+    maintainer.ok("publish files dist --tag v1.0.0");
+
+    let Some(act) = act(&github, &maintainer) else { return };
+    github.api.clear_log();
+    act.push("v1.0.0", 1).exits(0).says("has a public release already");
+    assert_eq!(github.api.log().len(), 1);
+    act.push("v1.0.0", 2).exits(1).says("already public with other contents");
+}
+
+#[test]
 fn lexops_publishes_itself_and_its_action_installs_that_release() {
     let github = GitHub::start(Quirks::default());
     let maintainer = maintainer(&github);
@@ -84,10 +94,20 @@ fn lexops_publishes_itself_and_its_action_installs_that_release() {
             "tar c -C {ROOT} {files} | tar x\n{make_key}git add .; git commit -qm all; git tag {tag}; git tag v9; git push -q origin --tags"
         ),
     );
-    let runner = runner(&github, &maintainer, "example/lexops", "../lexops-release.pem");
+    let runner = Runner {
+        own: Vec::new(),
+        github: &github,
+        entra: None,
+        repository: "example/lexops",
+        origin: maintainer.path("../origin.git"),
+        environment: "release",
+        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text("../lexops-release.pem") }),
+        vars: json!({}),
+    };
     let mistagged = runner.run("release.yml", "refs/tags/v9", &json!({})).unwrap_err();
     assert!(mistagged.contains("Cargo.toml has the version"), "{mistagged}");
-    runner.run("release.yml", &format!("refs/tags/{tag}"), &json!({})).unwrap();
+    let log = runner.run("release.yml", &format!("refs/tags/{tag}"), &json!({})).unwrap();
+    assert_eq!(log.matches("Built on Debian 12").count(), 1);
 
     let trust = "--repo example/lexops --trust-roots manifests/self/trust-roots.json";
     maintainer.ok(&format!("fetch {tag} {trust} --out ../fetched"));

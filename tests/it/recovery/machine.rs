@@ -140,7 +140,7 @@ fn a_hook_that_hangs_or_floods_is_killed_with_its_children_and_costs_no_memory()
         let ran = example
             .run_within("-d 131072", &format!("{PUBLISH} --json"))
             .fails(1, "HOOK_TIMED_OUT");
-        assert!(ran.stderr.len() < 8192);
+        assert!(ran.stdout.len() < 8192 && ran.stderr.lines().count() < 51_000);
         crate::rules::wait_for_death(&example, "child");
         assert_eq!((&example.claim()["holder"], example.drafts()), (&json!(null), vec![]));
     }

@@ -121,7 +121,8 @@ impl<'a> Deployed<'a> {
             "patience_seconds": 30, "poll_ms": 1, "keep_inactive": 1,
             "candidate": { "cpu": 1.0, "memory": "2Gi", "replicas": 1, "env": { "MODE": "candidate" } },
             "variables": {
-                "code_commit": "CODE_COMMIT", "manifest_set": "MANIFEST_SET",
+                "code_commit": "CODE_COMMIT", "manifest_set": "MANIFEST_SET", "image": "DEPLOY_IMAGE",
+                "file_digests": { "ROOTS_SHA256": "review-roots.json" },
                 "model_endpoint": "MODEL_ENDPOINT", "model_deployment": "MODEL",
             },
             "hooks": {
@@ -151,6 +152,8 @@ impl<'a> Deployed<'a> {
         let env = json!([
             { "name": "CODE_COMMIT", "value": self.commit },
             { "name": "MANIFEST_SET", "value": sha256("set") },
+            { "name": "DEPLOY_IMAGE", "value": image(revision) },
+            { "name": "ROOTS_SHA256", "value": sha256("an earlier file") },
             { "name": "MODEL_ENDPOINT", "value": "https://Chat.openai.invalid/" },
             { "name": "MODEL", "value": "small" },
             { "name": "API_KEY", "secretRef": "api-key" },

@@ -1,5 +1,6 @@
 //! A folder to run `lexops` in, and what came of running it.
 
+mod act;
 mod cloud;
 pub mod deployed;
 mod embedded;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use act::Act;
 pub use cloud::{Cloud, CloudFleet, Tool, attach_github};
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;

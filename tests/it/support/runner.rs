@@ -1,7 +1,7 @@
-//! Enough of a GitHub Actions runner to execute the generated workflows.
+//! A stand-in for GitHub's runner, for the workflows that need what `act` cannot give.
 //!
-//! Each job starts on a new machine with no lexops. It gets the secrets only in their environment,
-//! and only the tokens that its permissions grant.
+//! A job gets the secrets only in their environment, an OIDC endpoint and a token only as its
+//! permissions grant them, and the name of the operating system that its label asks for.
 
 use std::path::{Path, PathBuf};
 
@@ -12,13 +12,19 @@ use serde_json::{Value, json};
 use super::{ROOT, Sandbox, text};
 
 /// Stands for the minutes of a real build, which `scripts/check-install` covers.
-const CARGO: &str = concat!(
+pub(super) const CARGO: &str = concat!(
     "#!/bin/sh -e\nfor last; do :; done\n",
     r#"case $1 in install) test -f "$4/Cargo.toml"; to=$last/bin ;; build) to=target/release ;; esac"#,
     "\nmkdir -p $to; cd $to; printf '#!/bin/sh\\nexec ",
     env!("CARGO_BIN_EXE_lexops"),
     " \"$@\"\\n' | tee lexops >lexops.exe; chmod +x lexops lexops.exe\n"
 );
+
+/// Runs the command here, if it was meant for Debian 12.
+const DOCKER: &str = r#"#!/bin/sh -e
+until case $1 in rust:*-bookworm) true ;; *) false ;; esac; do shift; done
+shift; echo "Built on Debian 12"; exec "$@"
+"#;
 
 pub struct Runner<'a> {
     pub github: &'a GitHub,
@@ -66,6 +72,9 @@ impl Runner<'_> {
                     job["if"].as_str().and_then(|it| it.strip_prefix("vars.")) =>
                 {
                     self.vars[name.trim_end_matches(" == 'true'")] == "true"
+                }
+                None if let Some(condition) = job["if"].as_str() => {
+                    needed["result"] == "success" && differs(needed, condition)
                 }
                 None => needed.is_null() || needed["result"] == "success",
             };
@@ -119,9 +128,10 @@ impl Runner<'_> {
     pub fn machine(&self, label: &str, job: &Value, inputs: &Value) -> Machine {
         let mut sandbox = Sandbox::new();
         sandbox.write("../bin/cargo", CARGO);
+        sandbox.write("../bin/docker", DOCKER);
         sandbox.write("../path", "");
         sandbox.write("../outputs", "");
-        sandbox.sh("chmod +x ../bin/cargo; mkdir ../temp");
+        sandbox.sh("chmod +x ../bin/*; mkdir ../temp");
         let beside = |name: &str| sandbox.path("..").join(name).display().to_string();
         let [temp, path, bin, outputs] = ["temp", "path", "bin", "outputs"].map(beside);
         let os = match label.split('-').next() {
@@ -135,6 +145,7 @@ impl Runner<'_> {
             ("GITHUB_SERVER_URL", self.github.api.url()),
             ("GITHUB_REPOSITORY", self.repository),
             ("GITHUB_RUN_ID", &fastrand::u32(..).to_string()),
+            ("GITHUB_RUN_ATTEMPT", "1"),
             ("GITHUB_PATH", &path),
             ("GITHUB_OUTPUT", &outputs),
             ("RUNNER_TEMP", &temp),
@@ -161,7 +172,7 @@ impl Runner<'_> {
             "inputs": inputs,
             "secrets": is_admitted.then_some(&self.secrets),
             "vars": is_admitted.then_some(&self.vars),
-            "github": { "token": token },
+            "github": { "token": GitHub::narrowed(token, &job["permissions"]) },
             "runner": { "temp": temp },
         });
         Machine { sandbox, context }

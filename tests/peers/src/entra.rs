@@ -26,6 +26,8 @@ pub struct EntraState {
     pub claims: Value,
     /// The subject of the identity's federated credential.
     pub federated_subject: String,
+    /// Its audience.
+    pub audience: String,
     pub token_seconds: i64,
     /// Every token that either side has issued.
     pub issued: Vec<String>,
@@ -49,6 +51,7 @@ impl Entra {
                 "environment": "production",
             }),
             federated_subject: subject.to_owned(),
+            audience: "api://AzureADTokenExchange".to_owned(),
             token_seconds: 3599,
             issued: Vec::new(),
             assertions: BTreeMap::new(),
@@ -126,7 +129,7 @@ impl EntraState {
             }
             _ if field("client_id") != Entra::CLIENT => (700016, "No such application.".to_owned()),
             None => (700024, "Client assertion is not within its valid time range.".to_owned()),
-            Some(audience) if audience != "api://AzureADTokenExchange" => {
+            Some(audience) if audience != self.audience => {
                 (700212, "No matching federated identity record for the audience.".to_owned())
             }
             Some(_) if subject != self.federated_subject => {

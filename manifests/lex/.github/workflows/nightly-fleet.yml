@@ -1,5 +1,5 @@
 # Generated from lexops.toml. Change that, and run `lexops workflows write`.
-name: nightly-fleet
+name: "nightly-fleet"
 
 on:
   schedule:
@@ -16,6 +16,7 @@ permissions: {}
 concurrency:
   group: nightly-fleet
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:

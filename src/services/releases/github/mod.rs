@@ -1,6 +1,8 @@
 //! GitHub Releases.
 
+mod attestations;
 mod models;
+mod root;
 mod transfer;
 
 use std::{
@@ -9,19 +11,21 @@ use std::{
 };
 
 use async_trait::async_trait;
-use models::{AssetJson, AttestationsJson, ReferenceJson, ReleaseJson, listing_json};
+use attestations::Attestations;
+use models::{AssetJson, ReferenceJson, ReleaseJson, listing_json};
 use reqwest::Method;
+pub(crate) use root::Roots;
 use serde_json::json;
 use url::Url;
 
-use super::{Asset, Immutability, Publication, Release, ReleaseHost, TagRef, Upload};
+use super::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload};
 use crate::{
     disk::Sink,
-    documents::{Commit, Repository, Tag, claim::Listing},
+    documents::{Commit, Repository, Tag},
     error::Result,
     progress::Meter,
     services::{Conditional, ServiceError, github::GitHub},
-    verify::attestation::{Authority, RootSource},
+    verify::attestation::Authority,
 };
 
 /// An annotated tag may name another.
@@ -35,14 +39,15 @@ const ADMINISTRATION_HINT: &str = "put a token with Administration read in LEXOP
 
 pub(crate) struct GitHubReleases {
     github: Arc<GitHub>,
-    root: RootSource,
+    roots: Roots,
+    attestations: Attestations,
     /// By release id. Assets go to another host, which each release names.
     upload_urls: Mutex<BTreeMap<u64, Url>>,
 }
 
 impl GitHubReleases {
-    pub(crate) fn new(github: Arc<GitHub>, root: RootSource) -> Self {
-        Self { github, root, upload_urls: Mutex::default() }
+    pub(crate) fn new(github: Arc<GitHub>, roots: Roots) -> Self {
+        Self { github, roots, attestations: Attestations::default(), upload_urls: Mutex::default() }
     }
 
     fn remember(&self, json: ReleaseJson) -> Release {
@@ -176,15 +181,9 @@ impl ReleaseHost for GitHubReleases {
         if reply.is_success() { Ok(()) } else { Err(reply.failure()) }
     }
 
-    async fn create_draft(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        listing: &Listing,
-    ) -> Result<Release> {
+    async fn create_draft(&self, repository: &Repository, shown: Shown<'_>) -> Result<Release> {
         let call = self.github.call(repository, "creating a draft");
-        let reply =
-            call.send_json(Method::POST, &["releases"], listing_json(tag, listing, true)).await?;
+        let reply = call.send_json(Method::POST, &["releases"], listing_json(shown, true)).await?;
         match reply.status {
             403 | 404 => Err(reply.failure_with(WRITE_HINT)),
             422 => Err(reply.failure_with("the commit to be tagged must have been pushed")),
@@ -196,11 +195,10 @@ impl ReleaseHost for GitHubReleases {
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Publication> {
-        let call = self.github.call(repository, format_args!("publishing {tag}"));
-        let body = listing_json(tag, listing, false);
+        let call = self.github.call(repository, format_args!("publishing {}", shown.tag));
+        let body = listing_json(shown, false);
         let reply = call.send_json(Method::PATCH, &["releases", &id.to_string()], body).await?;
         match reply.status {
             200 => Ok(Publication::Accepted),
@@ -218,11 +216,10 @@ impl ReleaseHost for GitHubReleases {
         &self,
         repository: &Repository,
         id: u64,
-        tag: &Tag,
-        listing: &Listing,
+        shown: Shown<'_>,
     ) -> Result<Conditional<()>> {
-        let call = self.github.call(repository, format_args!("making {tag} a draft again"));
-        let body = listing_json(tag, listing, true);
+        let call = self.github.call(repository, format_args!("making {} a draft again", shown.tag));
+        let body = listing_json(shown, true);
         let reply = call.send_json(Method::PATCH, &["releases", &id.to_string()], body).await?;
         match reply.status {
             200 => Ok(Conditional::Done(())),
@@ -283,27 +280,23 @@ impl ReleaseHost for GitHubReleases {
         transfer::download(&self.github, &call, asset, sink).await
     }
 
-    async fn attestations(&self, repository: &Repository, tagged: &Commit) -> Result<Vec<Vec<u8>>> {
-        let call = self.github.call(repository, "reading the release attestations");
-        let mut url = call.url(&["attestations", &format!("sha1:{tagged}")]);
-        url.set_query(Some("predicate_type=release"));
-        let pages = call.pages::<AttestationsJson>(url).await?;
-        let mut bundles = Vec::new();
-        for entry in pages.into_iter().flatten().flat_map(|page| page.attestations) {
-            // Anyone who may write to the repository can add attestations of their own.
-            if entry.initiator.is_some_and(|initiator| initiator != "github") {
-                continue;
-            }
-            bundles.extend(match (entry.bundle_url, entry.bundle) {
-                (Some(url), _) => Some(transfer::bundle(&self.github, &call, &url).await?),
-                (None, inline) => inline.map(|bundle| bundle.to_string().into_bytes()),
-            });
-        }
-        Ok(bundles)
+    async fn attests(&self, repository: &Repository) -> Result<bool> {
+        let are_made = attestations::are_made(&self.github, repository).await?;
+        // Trouble with the root, too, must show before a release is public.
+        self.roots.current().await.map(|_| are_made)
+    }
+
+    async fn attestations(
+        &self,
+        repository: &Repository,
+        tag: &Tag,
+        tag_object: &Commit,
+    ) -> Result<Vec<Vec<u8>>> {
+        self.attestations.about(&self.github, repository, tag, tag_object).await
     }
 
     async fn authority(&self) -> Result<Authority> {
-        Ok(Authority::GitHub(self.root.load()?))
+        Ok(Authority::GitHub(self.roots.current().await?))
     }
 }
 
@@ -313,12 +306,16 @@ mod tests {
 
     use super::*;
     use crate::{
+        clock::SystemClock,
         progress::Silent,
         services::{
             github::{Credential, Credentials},
             http::Http,
+            releases::conformance::Suite,
+            retry::Retry,
             secret::Secret,
         },
+        verify::attestation::RootSource,
     };
 
     #[tokio::test]
@@ -332,9 +329,13 @@ mod tests {
                 Http::for_peers(),
                 Arc::new(Silent),
             );
-            let root =
-                RootSource { file: Some(lexops_peers::attestation_root()), trust_domain: None };
-            super::super::conformance::run(&GitHubReleases::new(Arc::new(github), root)).await;
+            let source = RootSource {
+                file: Some(lexops_peers::attestation_root()),
+                ..RootSource::default()
+            };
+            let retry = Retry::quick(Arc::new(SystemClock));
+            let roots = Roots::new(source, None, Http::for_peers(), &retry);
+            Suite::on(&GitHubReleases::new(Arc::new(github), roots)).run().await;
         }
     }
 }

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    documents::{Commit, Tag, claim::Listing},
+    documents::Commit,
     services::{
         http,
-        releases::{Asset, Release},
+        releases::{Asset, Release, Shown},
     },
 };
 
@@ -53,16 +53,19 @@ impl From<ReleaseJson> for Release {
 }
 
 /// Always whole: an edit that leaves out the tag can reset a draft's to `untagged-…`.
-pub(super) fn listing_json(tag: &Tag, listing: &Listing, draft: bool) -> Value {
-    json!({
+pub(super) fn listing_json(Shown { tag, listing, needs_target }: Shown, draft: bool) -> Value {
+    let mut json = json!({
         "tag_name": tag,
-        "target_commitish": listing.shown_target(),
         "name": listing.title,
         "body": listing.notes,
         "draft": draft,
         "prerelease": listing.prerelease,
         "make_latest": (listing.latest && !draft).to_string(),
-    })
+    });
+    if needs_target {
+        json["target_commitish"] = listing.shown_target().into();
+    }
+    json
 }
 
 #[derive(Deserialize)]

@@ -62,7 +62,8 @@ impl Revision {
             json!({
                 "code_commit": variable("CODE_COMMIT"),
                 "artifact_manifest_set": variable("MANIFEST_SET"),
-                "image": container["image"],
+                // A container cannot see its own image, so Lex reports what it was told.
+                "image": variable("DEPLOY_IMAGE"),
             })
         })
     }

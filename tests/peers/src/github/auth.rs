@@ -14,6 +14,9 @@ use crate::{
 
 pub(super) const NOT_ACCESSIBLE: &str = "Resource not accessible by personal access token";
 
+/// Ends a token that lacks Attestations read.
+pub(super) const WITHOUT_ATTESTATIONS: &str = "0unattested";
+
 pub(super) static APP_KEY: LazyLock<rcgen::KeyPair> =
     LazyLock::new(|| rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap());
 
@@ -23,6 +26,7 @@ pub(super) struct Caller {
     pub(super) login: &'static str,
     /// A fine-grained token that has only Contents, Issues and Pull requests.
     pub(super) lacks_statuses: bool,
+    pub(super) lacks_attestations: bool,
     pub(super) writes: bool,
     pub(super) administers: bool,
     /// An installation of an App, as `GITHUB_TOKEN` is too.
@@ -37,6 +41,9 @@ impl Caller {
     /// Nothing for a token that GitHub does not know.
     pub(super) fn identify(state: &State, token: Option<&str>) -> Option<Self> {
         let Some(token) = token else { return Some(Self::default()) };
+        if let Some(token) = token.strip_suffix(WITHOUT_ATTESTATIONS) {
+            return Some(Self { lacks_attestations: true, ..Self::identify(state, Some(token))? });
+        }
         let reader = Self { is_known: true, login: "reader", ..Self::default() };
         let writer = Self { writes: true, login: "writer", ..reader.clone() };
         Some(match token {
@@ -74,7 +81,9 @@ impl Caller {
             Self { is_integration: true, .. } => {
                 error(403, "Resource not accessible by integration")
             }
-            Self { lacks_statuses: true, .. } => error(403, NOT_ACCESSIBLE),
+            Self { lacks_statuses: true, .. } | Self { lacks_attestations: true, .. } => {
+                error(403, NOT_ACCESSIBLE)
+            }
             _ => not_found(),
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, error, not_found};
+use super::{Call, State, error, not_found};
 use crate::server::{self, Response};
 
 #[derive(Clone)]
@@ -12,6 +12,28 @@ pub struct Deployment {
     pub request: Value,
     /// Oldest first.
     pub states: Vec<String>,
+    /// How many of them are over 90 days old, and so have been deleted.
+    pub deleted: usize,
+}
+
+impl Deployment {
+    fn json(&self) -> Value {
+        json!({ "id": self.id, "node_id": format!("DE_{}", self.id), "payload": self.request["payload"] })
+    }
+}
+
+/// The state that stays on a deployment, which GraphQL spells in its own way.
+pub(super) fn node(state: &mut State, request: &Value) -> Response {
+    let mut all = state.repositories.values().flat_map(|it| &it.deployments);
+    let found = all.find(|it| it.json()["node_id"] == request["variables"]["id"]).unwrap();
+    let lasting = match found.states.last().map(String::as_str) {
+        None => "PENDING".to_owned(),
+        Some("success") => "ACTIVE".to_owned(),
+        Some(other) => other.to_uppercase(),
+    };
+    let answer = json!({ "data": { "node": { "__typename": "Deployment", "state": lasting } } });
+    state.queries.push([request.clone(), answer.clone()]);
+    server::json(200, answer)
 }
 
 impl Call<'_> {
@@ -28,9 +50,7 @@ impl Call<'_> {
                         .all(|key| query.get(*key).is_none_or(|value| it.request[key] == *value))
                 };
                 let listed = all.iter().rev().filter(is_asked);
-                let listed = listed
-                    .map(|it| json!({ "id": it.id, "payload": it.request["payload"] }))
-                    .collect();
+                let listed = listed.map(Deployment::json).collect();
                 self.page(listed, Value::from)
             }
             ("POST", [], _) if body["auto_merge"] != false => server::json(
@@ -41,11 +61,11 @@ impl Call<'_> {
                 error(409, "Conflict: Commit status checks failed.")
             }
             ("POST", [], _) => {
-                all.push(Deployment { id, request: body.clone(), states: Vec::new() });
-                server::json(201, json!({ "id": id, "payload": body["payload"] }))
+                all.push(Deployment { id, request: body.clone(), states: Vec::new(), deleted: 0 });
+                server::json(201, all.last().unwrap().json())
             }
             ("GET", [_, "statuses"], Some(at)) => {
-                let statuses = all[at].states.iter().enumerate().rev();
+                let statuses = all[at].states.iter().enumerate().skip(all[at].deleted).rev();
                 let listed =
                     statuses.map(|(id, state)| json!({ "id": id, "state": state })).collect();
                 self.page(listed, Value::from)

@@ -99,6 +99,8 @@ pub struct State {
     /// Holds `<name>.git` for each repository that git can reach.
     pub git_root: Option<PathBuf>,
     pub anyone_may_clone: bool,
+    /// It then has a version, and makes no attestations.
+    pub is_enterprise_server: bool,
     /// How many uploads are still to end in 502, leaving a `starter` asset.
     pub broken_uploads: u32,
     /// How many download links are still to be expired when they are used.
@@ -210,6 +212,7 @@ impl GitHub {
             assets: Vec::new(),
             git_root: None,
             anyone_may_clone: false,
+            is_enterprise_server: false,
             broken_uploads: 0,
             expired_links: 0,
             workflow_commits: BTreeSet::new(),
@@ -227,6 +230,13 @@ impl GitHub {
             downloads: downloads.serve(&state, assets::signed),
             state,
         }
+    }
+
+    /// A job's token, less what these `permissions` of a workflow do not grant.
+    pub fn narrowed(token: &str, permissions: &Value) -> String {
+        let suffix =
+            if permissions["attestations"].is_null() { auth::WITHOUT_ATTESTATIONS } else { "" };
+        format!("{token}{suffix}")
     }
 
     /// Classic protection that binds administrators too, and keeps the history linear.
@@ -406,13 +416,20 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
     let Some(caller) = Caller::identify(state, request.bearer()) else {
         return error(401, "Bad credentials");
     };
-    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let (repository, rest) = match segments {
+        ["meta"] if state.is_enterprise_server => {
+            let meta = json!({ "verifiable_password_authentication": true, "installed_version": "3.20.1" });
+            return server::json(200, meta);
+        }
         ["meta"] => {
             return server::json(
                 200,
                 json!({ "domains": { "artifact_attestations": { "trust_domain": "" } } }),
             );
+        }
+        ["graphql"] if body["operationName"] == "DeploymentState" => {
+            return deployments::node(state, &body);
         }
         ["graphql"] if is_lexops(&body) => return tracker::answer(state, &caller, &body),
         ["graphql"] => return graphql::answer(state, &body),

@@ -145,7 +145,7 @@ impl Call<'_> {
     }
 
     fn publish(&mut self, release: &mut Release) {
-        let lag = self.state.quirks.lag;
+        let (lag, attests) = (self.state.quirks.lag, !self.state.is_enterprise_server);
         let assets = self.state.assets.iter().filter(|asset| asset.release == release.id);
         let assets: Vec<_> = assets
             .filter_map(|asset| {
@@ -164,6 +164,9 @@ impl Call<'_> {
         }
         release.immutable = true;
         repository.spent_tags.insert(release.tag.clone());
+        if !attests {
+            return;
+        }
         let purl = format!("pkg:github/{}@{}", release.repository, release.tag);
         let tagged = json!({ "uri": purl, "digest": { "sha1": tag_object } });
         let bundle = sigstore::bundle(&json!({

@@ -37,6 +37,7 @@ impl Call<'_> {
             }
             ("POST", ["git", "refs"]) => self.create_tag(),
             ("GET", ["git", "tags", sha]) => self.tag_object(sha),
+            ("GET", ["attestations", _]) if self.caller.lacks_attestations => self.caller.refusal(),
             ("GET", ["attestations", digest]) => {
                 self.attestations(digest.trim_start_matches("sha1:"))
             }

@@ -1,5 +1,5 @@
 # Generated from lexops.toml. Change that, and run `lexops workflows write`.
-name: publish-evaluation
+name: "publish-assistant-evaluation"
 run-name: Publish ${{ inputs.evaluation_release }}
 
 # `lexops stage evaluation` prints these inputs.
@@ -20,10 +20,11 @@ on:
 
 permissions: {}
 
-# Give any workflow that runs `lexops deploy` this group too.
+# A group holds only within one repository. So run `lexops deploy` here too, under this group.
 concurrency:
   group: "revisions-ca-lex-web"
   cancel-in-progress: false
+  queue: max # or a waiting run would be cancelled when the next arrives
 
 defaults:
   run:
@@ -44,6 +45,7 @@ jobs:
       error_code: ${{ steps.prepare.outputs.error_code }}
     permissions:
       contents: write # to see and complete the draft
+      attestations: read # to check GitHub's attestation of the release
       id-token: write # to prove the branch and the environment, to lexops and to Azure
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -67,8 +69,12 @@ jobs:
           client-id: ${{ vars.AZURE_CLIENT_ID }}
           tenant-id: ${{ vars.AZURE_TENANT_ID }}
           subscription-id: ${{ vars.AZURE_SUBSCRIPTION_ID }}
+          environment: AzureCloud
+          audience: "api://AzureADTokenExchange"
       - name: Get the hooks' token while the login's assertion lasts
-        run: az account get-access-token --scope https://management.azure.com/.default --output none
+        env:
+          SCOPE: "https://management.azure.com/.default"
+        run: az account get-access-token --scope "$SCOPE" --output none
       - name: Prepare
         id: prepare
         env:
@@ -109,6 +115,7 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: write # to publish the draft
+      attestations: read # to check GitHub's attestation of the release
       id-token: write # to prove the branch and the environment, to lexops and to Azure
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -140,6 +147,7 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: read # to read the release
+      attestations: read # to check GitHub's attestation of the release
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

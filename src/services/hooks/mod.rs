@@ -1,28 +1,57 @@
 //! The application's own programs: no shell, a time limit, and only the environment they are granted.
 
+mod transcript;
+
 use std::{
-    collections::VecDeque,
     ffi::OsString,
     path::PathBuf,
     process::{ExitStatus, Stdio},
-    sync::Mutex,
+    sync::Arc,
     time::Duration,
 };
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt},
-    process::Command,
-};
+use tokio::process::Command;
+use transcript::Transcript;
 
 use super::{process_tree::ProcessTree, secret};
-use crate::error::{Diagnosis, Diagnostic, Result, listed, refused, usage};
+use crate::{
+    error::{Diagnosis, Diagnostic, Result, listed, refused, usage},
+    progress::Reporter,
+};
 
-/// How much of the end of a hook's output is kept.
-const TAIL_BYTES: usize = 4096;
-/// Without these, a program cannot be found, or on Windows cannot start.
-const ALWAYS_GRANTED: [&str; 3] = ["PATH", "SystemRoot", "PATHEXT"];
+/// Every hook sees these. Windows keeps the places of its own folders in the environment, and
+/// programs such as NuGet fail without them.
+const ALWAYS_GRANTED: &[&str] = &[
+    "PATH",
+    "ALLUSERSPROFILE",
+    "APPDATA",
+    "CommonProgramFiles",
+    "CommonProgramFiles(x86)",
+    "CommonProgramW6432",
+    "COMPUTERNAME",
+    "ComSpec",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "NUMBER_OF_PROCESSORS",
+    "OS",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "ProgramData",
+    "ProgramFiles",
+    "ProgramFiles(x86)",
+    "ProgramW6432",
+    "PUBLIC",
+    "SystemDrive",
+    "SystemRoot",
+    "TEMP",
+    "TMP",
+    "USERNAME",
+    "USERPROFILE",
+    "windir",
+];
 
 /// A program that belongs to the application.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -33,7 +62,7 @@ pub(crate) struct Hook {
     /// When to kill it, and everything that it started.
     #[serde(default = "an_hour")]
     pub(crate) timeout_seconds: u64,
-    /// The environment variables that it may see, besides `PATH`.
+    /// The environment variables that it may see, besides `PATH` and those that Windows needs.
     #[serde(default)]
     pub(crate) env: Vec<String>,
 }
@@ -48,10 +77,10 @@ pub(crate) enum HookError {
     NotStarted { name: &'static str, program: String, source: std::io::Error },
     #[error("the {name} hook names {{{unknown}}}, and its placeholders are: {known}")]
     Placeholder { name: &'static str, unknown: String, known: String },
-    #[error("the {name} hook was killed after its limit of {seconds} s{tail}")]
-    TimedOut { name: &'static str, seconds: u64, tail: String },
-    #[error("the {name} hook ended with {status}{tail}")]
-    Failed { name: &'static str, status: String, tail: String },
+    #[error("{hook} was killed after its limit of {seconds} s{output}")]
+    TimedOut { hook: String, seconds: u64, output: String },
+    #[error("{hook} ended with {status}{output}")]
+    Failed { hook: String, status: String, output: String },
 }
 
 impl Diagnostic for HookError {
@@ -111,25 +140,30 @@ impl Hook {
         self.command.iter().map(fill).collect()
     }
 
-    /// Its output may become public, and a variable that it was granted may hold a credential.
-    fn redact(&self, output: &str) -> String {
-        let mut output = secret::redact(output);
-        for name in &self.env {
-            let value = std::env::var(name).unwrap_or_default();
-            for line in value.lines().filter(|line| line.len() >= secret::SHORTEST) {
-                output = output.replace(line, &format!("${name}"));
+    /// `key` is what precedes the names of its keys in a message.
+    pub(crate) fn validate(&self, key: &str) -> Result<(), String> {
+        let is_credential =
+            |name: &&String| secret::VARIABLES.iter().any(|it| it.eq_ignore_ascii_case(name));
+        match self.env.iter().find(is_credential) {
+            _ if self.command.is_empty() => Err(format!("`{key}command` is empty")),
+            _ if self.env.iter().any(|name| name.contains('=')) => {
+                Err(format!("`{key}env` takes names, and no values"))
             }
+            Some(name) => {
+                Err(format!("`{key}env` grants {name}, but no hook may see a credential of lexops"))
+            }
+            None => Ok(()),
         }
-        secret::redact_lookalikes(&output)
     }
 }
 
 pub(crate) struct Ended {
-    name: &'static str,
+    /// Such as "the derive hook of alpha".
+    hook: String,
     /// Nothing when it ran out of time.
     status: Option<ExitStatus>,
     limit_seconds: u64,
-    /// Its last lines, redacted.
+    /// Its first and last lines, redacted.
     pub(crate) output: String,
 }
 
@@ -140,11 +174,11 @@ impl Ended {
 
     pub(crate) fn require(&self, expected: &[i32]) -> Result<i32, HookError> {
         // Behind a bar, no log can take a line for a command.
-        let tail = self.output.lines().map(|line| format!("\n  | {line}")).collect();
-        let name = self.name;
+        let output = self.output.lines().map(|line| format!("\n  | {line}")).collect();
+        let hook = self.hook.clone();
         self.exit_code().filter(|code| expected.contains(code)).ok_or(match self.status {
-            Some(status) => HookError::Failed { name, status: status.to_string(), tail },
-            None => HookError::TimedOut { name, seconds: self.limit_seconds, tail },
+            Some(status) => HookError::Failed { hook, status: status.to_string(), output },
+            None => HookError::TimedOut { hook, seconds: self.limit_seconds, output },
         })
     }
 }
@@ -153,6 +187,7 @@ impl Ended {
 pub(crate) struct Hooks {
     /// Where hooks run: the folder of `lexops.toml`.
     pub(crate) root: PathBuf,
+    pub(crate) reporter: Arc<dyn Reporter>,
 }
 
 impl Hooks {
@@ -189,12 +224,10 @@ impl Hooks {
             return Err(HookError::Placeholder { name, unknown: unknown.to_owned(), known }.into());
         }
         let arguments = hook.arguments(&values);
-        let mut tree = self.spawn(hook, &arguments).map_err(|source| HookError::NotStarted {
-            name,
-            program: arguments[0].display().to_string(),
-            source,
-        })?;
-        let tail = Tail::default();
+        let mut tree = self.spawn(name, hook, &arguments)?;
+        let publisher = values.iter().find(|(key, _)| *key == "publisher");
+        let whose = publisher.map(|(_, id)| format!(" of {}", id.display())).unwrap_or_default();
+        let transcript = Transcript::new(format!("{name}{whose}"), &hook.env, &*self.reporter);
         let (stdout, stderr) = (tree.program.stdout().take(), tree.program.stderr().take());
         let wait = async {
             let status = tree.wait(Duration::from_secs(hook.timeout_seconds)).await;
@@ -202,7 +235,7 @@ impl Hooks {
             status
         };
         let mut drain = std::pin::pin!(futures::future::maybe_done(async {
-            tokio::join!(tail.drain(stdout), tail.drain(stderr))
+            tokio::join!(transcript.follow(stdout), transcript.follow(stderr))
         }));
         let mut wait = std::pin::pin!(wait);
         let status = tokio::select! {
@@ -212,10 +245,10 @@ impl Hooks {
         let _ = tokio::time::timeout(Duration::from_secs(1), drain).await;
 
         Ok(Ended {
-            name,
+            hook: format!("the {name} hook{whose}"),
             status: status?,
             limit_seconds: hook.timeout_seconds,
-            output: hook.redact(&tail.last_lines()),
+            output: transcript.excerpt(),
         })
     }
 
@@ -225,23 +258,26 @@ impl Hooks {
         if program.to_string_lossy().contains('{') {
             return Ok(None);
         }
-        let missing = |_| HookError::NotStarted {
-            name,
-            program: program.display().to_string(),
-            source: std::io::Error::other("no such program can be executed"),
-        };
-        Ok(Some(which::which(self.program(program)).map_err(missing)?))
+        Ok(Some(self.find(name, program)?))
     }
 
-    /// A bare name is looked for on the path, and any other starts at the project's folder.
-    fn program(&self, program: &OsString) -> PathBuf {
-        let program = PathBuf::from(program);
-        if program.components().count() > 1 { self.root.join(program) } else { program }
+    /// A bare name is looked for on the path, and any other starts at the project's folder. Windows
+    /// would by itself find only an `.exe`, and not a `.cmd` such as `npm`.
+    fn find(&self, name: &'static str, program: &OsString) -> Result<PathBuf, HookError> {
+        which::which_in(program, std::env::var_os("PATH"), &self.root).map_err(|_| {
+            let source = std::io::Error::other("no such program can be executed");
+            HookError::NotStarted { name, program: program.display().to_string(), source }
+        })
     }
 
-    fn spawn(&self, hook: &Hook, arguments: &[OsString]) -> std::io::Result<ProcessTree> {
-        let granted = ALWAYS_GRANTED.into_iter().chain(hook.env.iter().map(String::as_str));
-        let mut command = Command::new(self.program(&arguments[0]));
+    fn spawn(
+        &self,
+        name: &'static str,
+        hook: &Hook,
+        arguments: &[OsString],
+    ) -> Result<ProcessTree, HookError> {
+        let granted = ALWAYS_GRANTED.iter().copied().chain(hook.env.iter().map(String::as_str));
+        let mut command = Command::new(self.find(name, &arguments[0])?);
         command
             .args(&arguments[1..])
             .current_dir(&self.root)
@@ -250,32 +286,11 @@ impl Hooks {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        ProcessTree::spawn(command)
-    }
-}
-
-#[derive(Default)]
-struct Tail(Mutex<VecDeque<u8>>);
-
-impl Tail {
-    async fn drain(&self, stream: Option<impl AsyncRead + Unpin>) {
-        let Some(mut stream) = stream else { return };
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = stream.read(&mut buffer).await {
-            let mut kept = self.0.lock().unwrap();
-            kept.extend(&buffer[length.saturating_sub(TAIL_BYTES)..length]);
-            let excess = kept.len().saturating_sub(TAIL_BYTES);
-            kept.drain(..excess);
-        }
-    }
-
-    fn last_lines(&self) -> String {
-        let mut kept = self.0.lock().unwrap();
-        let is_cut = kept.len() == TAIL_BYTES;
-        let text = String::from_utf8_lossy(kept.make_contiguous());
-        // Half a secret would not be recognized.
-        let whole = text.split_once(char::is_whitespace).filter(|_| is_cut);
-        let lines: Vec<_> = whole.map_or(&*text, |(_, rest)| rest).lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
+        let program = arguments[0].display().to_string();
+        ProcessTree::spawn(command).map_err(|source| HookError::NotStarted {
+            name,
+            program,
+            source,
+        })
     }
 }

@@ -1,0 +1,35 @@
+//! How many requests GitHub gets. A job's token has a thousand an hour.
+
+use lexops_peers::{GitHub, github::Quirks};
+
+use crate::support::{Tool, shared};
+
+fn as_github_pages() -> Tool {
+    Tool::with(Quirks { page_size: 100, ..Quirks::default() })
+}
+
+#[test]
+fn a_release_takes_two_requests_for_each_asset_and_a_hundred_more() {
+    const DOCUMENTS: usize = 4;
+    let (tool, assets) = (as_github_pages(), if shared::is_thorough() { 1000 } else { 250 });
+    (1..assets - DOCUMENTS).for_each(|n| tool.write(&format!("dist/{n}.txt"), n.to_string()));
+    tool.ok(Tool::PUBLISH);
+    let GitHub { api, uploads, .. } = &tool.github;
+    assert_eq!(uploads.log().len(), assets);
+    let requests = api.log().len() + uploads.log().len();
+    assert!(requests <= 2 * assets + 100, "{requests} requests for {assets} assets");
+}
+
+#[test]
+fn history_reads_each_attestation_once_although_releases_share_a_commit() {
+    const RELEASES: usize = 8;
+    let tool = as_github_pages();
+    for n in 0..RELEASES {
+        tool.ok(&format!("publish files dist --tag v1.{n}.0"));
+    }
+    let GitHub { api, downloads, .. } = &tool.github;
+    [api, downloads].map(|server| server.clear_log());
+    assert_eq!(tool.ok("history")["releases"].as_array().unwrap().len(), RELEASES);
+    assert_eq!(api.requests("GET /attestations/").len(), 1);
+    assert_eq!(downloads.requests("GET /attestations/").len(), RELEASES);
+}
