@@ -155,7 +155,11 @@ fn a_workflow_can_have_another_file_and_one_that_it_replaces_is_noticed() {
         "name: tests\njobs:\n  a:\n    name: nightly-fleet\n",
     );
     example.run("workflows write").exits(0).says("nightly.yml is named Nightly-Fleet");
-    example.fails("workflows check", 1, "WORKFLOW_DUPLICATE").complains(expect![[r#""#]]);
+    example.fails("workflows check", 1, "WORKFLOW_DUPLICATE").complains(expect![[r#"
+        error: .github/workflows/nightly.yml is named Nightly-Fleet, as .github/workflows/nightly-fleet.yml is
+        changed: nothing
+        hint: delete it if the generated workflow replaces it, and otherwise give it another name
+    "#]]);
 
     example.configure("workflows.files.nightly", r#""nightly.yml""#);
     example.fails("workflows write", 2, "WORKFLOW_FOREIGN");

@@ -28,7 +28,8 @@ fn history_reads_each_attestation_once_although_releases_share_a_commit() {
         tool.ok(&format!("publish files dist --tag v1.{n}.0"));
     }
     let GitHub { api, downloads, .. } = &tool.github;
-    [api, downloads].map(|server| server.clear_log());
+    api.clear_log();
+    downloads.clear_log();
     assert_eq!(tool.ok("history")["releases"].as_array().unwrap().len(), RELEASES);
     assert_eq!(api.requests("GET /attestations/").len(), 1);
     assert_eq!(downloads.requests("GET /attestations/").len(), RELEASES);
