@@ -320,6 +320,7 @@ fn g10_draft() {
     let first = refuse(&example, "", "G10").says("found extra.exe").json();
     let changed = first["error"]["changed"].as_array().unwrap();
     let mut uploaded: Vec<_> = changed[1..].iter().map(|change| change.as_str().unwrap()).collect();
+    assert!(uploaded.pop().unwrap().starts_with("tagged "));
     uploaded.sort_unstable();
     assert_eq!(
         uploaded,

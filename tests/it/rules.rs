@@ -235,7 +235,6 @@ fn rule_6_other_pins_are_a_conflict_until_the_attempt_is_abandoned() {
     example.run("abandon --publisher alpha").exits(0).prints(expect![[r#"
         Abandoned index-alpha-<1>
           The draft 1 was deleted.
-          The tag stays in example/corpus-alpha, so the next attempt must come from its commit.
     "#]]);
     let staged = example.ok(&replace);
     example.ok(PUBLISH);
@@ -251,7 +250,7 @@ fn rule_6_other_pins_are_a_conflict_until_the_attempt_is_abandoned() {
 fn rule_7_abandon_fences_first_and_can_be_repeated() {
     let example = Example::staged();
     assert_eq!(example.ok("abandon")["found"], false);
-    example.stop_before("signature", PUBLISH);
+    example.stop_after_tag(PUBLISH);
     add_draft(&example, "'Made by a person'");
     example.host_sql(
         "CREATE TRIGGER stuck BEFORE DELETE ON releases BEGIN SELECT RAISE(ABORT, 'outage'); END",
@@ -267,6 +266,7 @@ fn rule_7_abandon_fences_first_and_can_be_repeated() {
             (&deleted, &json!(true))
         );
     }
+    example.run(&format!("abandon --tag {}", example.tag())).exits(0).says("The tag stays in");
     assert_eq!(example.drafts(), [2]);
 }
 
@@ -326,7 +326,7 @@ fn rule_9_the_former_scripts_claim_is_replaced_only_by_naming_its_run() {
     example.fails(PUBLISH, 4, "LEGACY_CLAIM").complains(expect![[r#"
         error: index-alpha-<1> is claimed by run 4242 of Lex's former scripts, whose claims never expire
         changed: nothing
-        hint: make sure that run has ended, then publish with --take-over 4242
+        hint: make sure that run has ended, then add --take-over 4242
     "#]]);
     example.fails(&format!("{PUBLISH} --take-over 4243"), 4, "LEGACY_CLAIM");
     example.fails("abandon", 4, "LEGACY_CLAIM");
@@ -401,7 +401,7 @@ fn every_outside_change_is_in_the_ledger() {
     adapters.dedup();
     assert_eq!(
         adapters.join(" "),
-        "git.push blob.stage blob.seal github.draft github.tag github.asset github.publish blob.pointer blob.delete"
+        "git.push blob.stage blob.seal github.draft github.asset github.tag github.publish blob.pointer blob.delete"
     );
 
     let shown = example.ok(&format!("effects show {:.15}", text(&effects[0]["operation_id"])));

@@ -46,7 +46,7 @@ fn the_real_ticket_with_the_line_ending_defect_is_refused() {
         .fails(&verify("21aed8e69c7b", "committed"), 1, "SOURCE_LINE_ENDINGS")
         .complains(expect![[r#"
             error: G4 sources: eu/manifest.committed.json has LF line endings and the digest <1>, but the digest <2> was taken from a copy with CRLF line endings
-            hint: no fresh clone can reproduce this ticket; derive again from the committed bytes, then queue a new one with `lexops ticket build --queue`
+            hint: no fresh clone can reproduce this ticket; `lexops fleet run` derives the articles again from the committed bytes, and queues a new one
         "#]]);
     sandbox.ok(&format!(
         "{} --articles-generation eu/generation.json",
@@ -172,7 +172,7 @@ fn the_list_covers_the_whole_history_and_says_why_a_ticket_is_blocked() {
         alpha  <3>  2026-01-02T00:00:00Z  waiting     queue commit <4>
         beta   <5>  2026-01-02T00:00:00Z  blocked     queue commit <6>
           problem   G4 sources: manifest.json in example/corpus-beta at <7> has LF line endings and the digest <8>, but the digest <9> was taken from a copy with CRLF line endings
-          remedy    no fresh clone can reproduce this ticket; derive again from the committed bytes, then queue a new one with `lexops ticket build --queue`
+          remedy    no fresh clone can reproduce this ticket; `lexops fleet run` derives the articles again from the committed bytes, and queues a new one
         beta   <3>  2026-01-02T00:00:00Z  waiting     queue commit <4>
     "#]]);
     listed.complains(expect![[r#"

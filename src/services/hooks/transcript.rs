@@ -129,14 +129,11 @@ impl Line {
     fn take(&mut self) -> String {
         let bytes = std::mem::take(&mut self.bytes);
         let text = String::from_utf8_lossy(&bytes);
-        if self.is_in_key || text.contains(PrivateKey::PEM_MARK) {
-            let is_digit = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-            let has_mark = text.contains(PrivateKey::PEM_MARK);
-            let is_of_key = has_mark || text.trim().chars().all(is_digit);
-            self.is_in_key = is_of_key && !text.contains("-----END");
-            if is_of_key {
-                return if has_mark { "[private key]".to_owned() } else { String::new() };
-            }
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        let was_in_key = std::mem::take(&mut self.is_in_key);
+        if text.contains(PrivateKey::PEM_MARK) || was_in_key && text.trim().chars().all(is_base64) {
+            self.is_in_key = !text.contains("-----END");
+            return if was_in_key { "" } else { "[private key]" }.to_owned();
         }
         match bytes.len() {
             // Half a secret would not be recognized, so the word that was cut goes too.

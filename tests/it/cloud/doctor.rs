@@ -132,7 +132,7 @@ fn add_legacy_key(project: &Sandbox) {
 fn a_legacy_key_may_go_once_no_release_has_needed_it_for_30_days() {
     let example = Example::published();
     add_legacy_key(&example);
-    example.run("doctor").exits(0).says("`legacy` must stay: beta has no pointer yet");
+    example.run("doctor").exits(0).says("`legacy` must stay").says("beta has no pointer yet");
 
     example.stage("beta");
     example.ok(&PUBLISH.replace("alpha", "beta"));

@@ -107,7 +107,7 @@ fn files_publish_with_github_and_a_key_whichever_answers_github_gives() {
         let release = tool.github.direct("GET", "/repos/me/tool/releases/latest", json!(null)).1;
         assert_eq!(
             [&release["tag_name"], &release["target_commitish"], &release["body"]],
-            [&json!("v1.0.0"), &json!(tool.head), &json!(null)]
+            [&json!("v1.0.0"), &json!("main"), &json!(null)]
         );
 
         tool.forget_local_state();

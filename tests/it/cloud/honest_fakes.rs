@@ -115,7 +115,7 @@ fn its_replies_fit_githubs_openapi_description() {
         }
     }
     assert_eq!(checked.len(), 19, "{checked:#?}");
-    assert_eq!(Vec::from_iter(undescribed), ["generate-notes", "tool"]);
+    assert_eq!(Vec::from_iter(undescribed), ["generate-notes", "meta", "tool"]);
 }
 
 #[test]

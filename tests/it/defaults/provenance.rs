@@ -32,7 +32,7 @@ fn changed_tracked_files_are_refused_before_anything_is_written() {
 fn a_tag_that_is_not_at_the_head_is_refused_with_both_commits() {
     let sandbox = project();
     let first = sandbox.sh("git tag -a v1 -m v1; git rev-parse HEAD");
-    sandbox.stop_before("signature", &publish("v2"));
+    sandbox.stop_after_tag(&publish("v2"));
     sandbox.ok("abandon");
     let head = sandbox.sh("git commit -q --allow-empty -m two; git rev-parse HEAD");
     for (tag, place) in [("v1", "of this checkout"), ("v2", "of the release host")] {

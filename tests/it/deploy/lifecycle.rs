@@ -32,8 +32,8 @@ fn a_failure_at_any_step_leaves_the_candidate_inactive_and_the_draft_private() {
     for (server, request) in [
         (&cloud.arm.server, "POST /activate"),
         (&cloud.vault.server, "POST /sign"),
-        (&cloud.github.api, "POST /git/refs"),
         (&cloud.github.uploads, "POST .sig"),
+        (&cloud.github.api, "POST /git/refs"),
         (&cloud.github.api, "PATCH /releases/"),
     ] {
         server.fail(request, u32::MAX, Fault::status(503));

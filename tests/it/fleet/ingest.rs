@@ -59,12 +59,12 @@ fn incident_5_a_failed_ingest_keeps_its_exit_code_and_the_end_of_its_output() {
 
     assert_eq!((&failure["exit_code"], &failure["code"]), (&json!(7), &json!("HOOK_FAILED")));
     let output = Vec::from_iter(text(&failure["output"]).lines());
-    assert_eq!(output.len(), 20);
+    assert_eq!(output.len(), 41);
     expect![[r#"
         100000
         {work}/corpora/alpha/works: 1492 notices have only metadata
         GET https://[secret]@publisher.invalid/acts?[secret] with $PUBLISHER_KEY"#]]
-    .assert_eq(&output[17..].join("\n"));
+    .assert_eq(&output[38..].join("\n"));
 }
 
 #[test]

@@ -158,9 +158,10 @@ fn a_draft_is_found_without_its_tag_and_a_failed_lookup_never_makes_a_second() {
 fn a_run_resumes_from_no_draft_an_empty_a_partial_or_a_complete_one_and_a_public_release() {
     for (server, pattern, nth, drafts, assets) in [
         (3, "PUT publication-runs", 2, 0, 0..=0),
-        (0, "POST /git/refs", 1, 1, 0..=0),
+        (0, "POST /releases$", 1, 1, 0..=0),
         // Those that were in flight beside it may still land.
         (1, "POST /assets", 1, 1, 1..=3),
+        (0, "POST /git/refs", 1, 1, 12..=12),
         (3, "PUT publication-runs", 4, 1, 12..=12),
         (0, "PATCH /releases/", 1, 0, 12..=12),
     ] {

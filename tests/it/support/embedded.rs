@@ -8,8 +8,8 @@ use super::Sandbox;
 /// Where a run can be stopped: the host fails that kind of request until it is told otherwise.
 pub const STOPS: [(&str, &str); 4] = [
     ("draft", "INSERT ON releases"),
-    ("tag", "INSERT ON tags"),
     ("signature", "INSERT ON assets WHEN NEW.name LIKE '%.sig'"),
+    ("tag", "INSERT ON tags"),
     ("patch", "UPDATE ON releases WHEN NOT NEW.draft"),
 ];
 
@@ -86,6 +86,14 @@ impl Sandbox {
         .unwrap();
         self.run(line).exits(5).says("outage");
         db.execute_batch("DROP TRIGGER outage").unwrap();
+    }
+
+    /// Runs the first publication until it has made its tag, and has G10 refuse the draft.
+    #[track_caller]
+    pub fn stop_after_tag(&self, line: &str) {
+        self.stop_before("tag", line);
+        self.host_sql("UPDATE releases SET title = 'Another' WHERE id = 1");
+        self.run(line).exits(1).says("G10");
     }
 
     pub fn blob_names(&self, prefix: &str) -> Vec<String> {
