@@ -1,5 +1,7 @@
 //! The command line: parse arguments, call one function, print.
 
+#![allow(rustdoc::invalid_html_tags, reason = "these comments are the text of `--help`")]
+
 mod actions;
 mod args;
 mod artifact;

@@ -174,9 +174,9 @@ impl Kind for FilesRelease<'_> {
         }
         let before = self.current_tag().await?;
         let place = self.place().await.gate(Gate::Lineage)?;
-        let stays = place.behind.is_some()
-            || (!place.has_pointer && !(self.request.is_stable() && self.may_be_latest().await?));
-        let after = if stays { before.clone() } else { Some(self.subject.tag.clone()) };
+        let moves = place.behind.is_none()
+            && (place.has_pointer || self.request.is_stable() && self.may_be_latest().await?);
+        let after = if moves { Some(self.subject.tag.clone()) } else { before.clone() };
         Ok(Preview::new([Gate::Key, Gate::Lineage], &self.target, &self.request.folder.files)
             .moving(&place.channel, before, after))
     }

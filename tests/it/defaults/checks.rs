@@ -89,7 +89,8 @@ fn an_empty_history_passes_only_where_the_project_awaits_its_first_release() {
 
 #[test]
 fn no_command_calls_a_revoked_deleted_or_forged_release_current() {
-    let harms: [(fn(&Sandbox), &str); 3] = [
+    type Harm = fn(&Sandbox);
+    let harms: [(Harm, &str); 3] = [
         (|it| drop((it.ok("key rotate"), it.ok("key revoke release-1"))), "KEY_REVOKED"),
         (|it| it.host_sql("DELETE FROM releases"), "RELEASE_MISSING"),
         (

@@ -1,7 +1,7 @@
 //! Release attestations. GitHub files them under the object that a tag holds, so all the releases
 //! of one commit share a list.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use reqwest::Method;
 use tokio::sync::Mutex;
@@ -72,14 +72,13 @@ async fn add_new(
             (None, Some(inline)) => inline.to_string(),
             (None, None) => continue,
         };
-        if !bundles.contains_key(&key) {
-            let bytes = match &bundle_url {
-                Some(url) => transfer::bundle(github, &call, url).await?,
-                None => key.clone().into_bytes(),
-            };
-            let tag = attestation::claimed(&bytes).ok().map(|claimed| claimed.tag);
-            bundles.insert(key, Bundle { tag, bytes });
-        }
+        let Entry::Vacant(new) = bundles.entry(key) else { continue };
+        let bytes = match &bundle_url {
+            Some(url) => transfer::bundle(github, &call, url).await?,
+            None => new.key().clone().into_bytes(),
+        };
+        let tag = attestation::claimed(&bytes).ok().map(|claimed| claimed.tag);
+        new.insert(Bundle { tag, bytes });
     }
     Ok(())
 }
