@@ -18,7 +18,7 @@ defaults:
 
 jobs:
   # A tag that `lexops publish` makes with a person's token starts this workflow too. Its release is
-  # public by now, and a second build could only conflict with it. A rerun always goes on.
+  # public and signed by now, and a second build could only conflict with it. A rerun always goes on.
   look:
     name: Look for the release
     runs-on: <<runner>>
@@ -34,7 +34,7 @@ jobs:
         run: |
           status=$(curl --silent --show-error --globoff --retry 5 --output "$RUNNER_TEMP/release" --write-out '%{http_code}' \
             --header @- "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/releases/tags/$GITHUB_REF_NAME" <<<"Authorization: Bearer $TOKEN")
-          if [[ $status == 200 && $GITHUB_RUN_ATTEMPT == 1 ]]; then
+          if [[ $status == 200 && $GITHUB_RUN_ATTEMPT == 1 ]] && grep -qF '"release.manifest.sig"' "$RUNNER_TEMP/release"; then
             echo '::notice::This tag has a public release already, so nothing is built'
             echo is_public=true >>"$GITHUB_OUTPUT"
           fi

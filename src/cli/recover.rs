@@ -169,7 +169,7 @@ async fn only_unfinished(
     };
     let mut unfinished = Vec::new();
     for folder in folders {
-        unfinished.extend(status::unfinished(project, folder).await?);
+        unfinished.extend(status::unfinished(project, folder, None).await?);
     }
     unfinished.retain(|it| {
         repository.is_none() || it.repository.is_none() || it.repository.as_ref() == repository

@@ -122,10 +122,7 @@ impl Project {
             }),
             benchmark: index.hooks.benchmark.clone(),
             smoke: index.hooks.smoke.clone(),
-            build: match variable("LEXOPS_BUILD_HOOK") {
-                Some(path) => Some(load::read_hook(path.as_ref()).about("LEXOPS_BUILD_HOOK")?),
-                None => index.hooks.build.clone(),
-            },
+            build: Self::own_build_hook()?.or_else(|| index.hooks.build.clone()),
             workflow_file: self.file.workflows.files.index.clone(),
             publishers: fleet
                 .settings
@@ -135,6 +132,12 @@ impl Project {
                 .map(|it| (it.id.clone(), publisher(&it.id)))
                 .collect(),
         })
+    }
+
+    /// The hook with which this machine's builder replaces `index.hooks.build`.
+    pub(crate) fn own_build_hook() -> Result<Option<Hook>> {
+        let read = |path: String| load::read_hook(path.as_ref()).about("LEXOPS_BUILD_HOOK");
+        variable("LEXOPS_BUILD_HOOK").map(read).transpose()
     }
 
     /// The deployment environment in which a job must run to publish an index.

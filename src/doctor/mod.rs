@@ -183,7 +183,16 @@ fn hooks(project: &Project) -> Vec<Check> {
         Err(error) if name == "build" => Check::error("hook", Verdict::Warn, &error),
         Err(error) => Check::error("hook", Verdict::Fail, &error),
     };
-    project.hooks().into_iter().map(check).collect()
+    let own_build = match Project::own_build_hook() {
+        Ok(hook) => hook,
+        Err(error) => return vec![Check::error("hook", Verdict::Fail, &error)],
+    };
+    let mut all = project.hooks();
+    if let Some(hook) = &own_build {
+        all.retain(|&(_, name, _)| name != "build");
+        all.push(("index", "build", hook));
+    }
+    all.into_iter().map(check).collect()
 }
 
 fn today(project: &Project) -> jiff::civil::Date {

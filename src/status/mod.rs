@@ -92,9 +92,11 @@ async fn read(project: &Project) -> Result<Status> {
     let mut status = Status::default();
     if let Some(blobs) = project.blobs.as_deref() {
         status.channels = PointerStatus::read_all(blobs).await?;
-        status.publications = unfinished(project, Subject::FILES_FOLDER).await?;
+        status.publications = unfinished(project, Subject::FILES_FOLDER, None).await?;
         if project.evaluation().is_ok() {
-            status.publications.extend(unfinished(project, Subject::EVALUATIONS_FOLDER).await?);
+            status
+                .publications
+                .extend(unfinished(project, Subject::EVALUATIONS_FOLDER, None).await?);
         }
     }
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
@@ -138,13 +140,17 @@ async fn publisher_status(
     tickets: &[&Listed],
 ) -> Result<PublisherStatus> {
     let id = &publisher.id;
+    let with = |standing| tickets.iter().filter(move |listed| listed.standing == standing);
+    let current = pointer.as_ref().and_then(|it| it.tag.as_ref());
+    let newest_public = with(Standing::Published).next().map(|listed| listed.id.tag());
+    let unpointed = newest_public.as_ref().filter(|&tag| Some(tag) != current);
     let (staged, mut publications) = match project.blobs.as_deref() {
-        Some(blobs) => {
-            (staging::staged_tickets(blobs, id).await?, unfinished(project, id.as_str()).await?)
-        }
+        Some(blobs) => (
+            staging::staged_tickets(blobs, id).await?,
+            unfinished(project, id.as_str(), unpointed).await?,
+        ),
         None => Default::default(),
     };
-    let with = |standing| tickets.iter().filter(move |listed| listed.standing == standing);
 
     for publication in &mut publications {
         if !with(Standing::Waiting).any(|listed| listed.id.tag().as_str() == publication.tag) {

@@ -43,6 +43,7 @@ impl Publication {
             self.next = Some(format!("lexops abandon --tag {} --take-over {run_id:.40}", self.tag));
         }
     }
+
     /// A run that a wrong pointer has stopped can go on only by replacing it.
     pub(super) fn overrule(&mut self, pointer: &PointerStatus) {
         let is_stopped =
@@ -58,7 +59,12 @@ impl Publication {
 }
 
 /// Those whose claims lie in `folder`: a publisher's id, or that of another kind.
-pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Publication>> {
+/// `unpointed` is a publisher's newest public release, if its pointer does not name that.
+pub(crate) async fn unfinished(
+    project: &Project,
+    folder: &str,
+    unpointed: Option<&Tag>,
+) -> Result<Vec<Publication>> {
     let now = project.retry.clock.now();
     let mut publications = Vec::new();
     for FoundClaim { repository, tag, state } in read_claims(&**project.store()?, folder).await? {
@@ -76,7 +82,12 @@ pub(crate) async fn unfinished(project: &Project, folder: &str) -> Result<Vec<Pu
         publications.push(match state {
             StoredState::Damaged(_) => idle("damaged", Some(commands.abandon())),
             StoredState::TooNew(_) => idle("too_new", None),
-            // The scripts never end a claim, so only the release shows that they finished.
+            // The scripts never end a claim, so only the release and the pointer show that they finished.
+            StoredState::Readable(StoredClaim::Legacy { .. })
+                if unpointed.is_some_and(|it| it.as_str() == tag) =>
+            {
+                idle("legacy", Some(commands.resume(None)))
+            }
             StoredState::Readable(StoredClaim::Legacy { .. })
                 if is_public(project, &tag).await? =>
             {

@@ -45,6 +45,9 @@ impl Transaction<'_> {
         for &id in &doomed {
             self.delete_draft(subject, id).await?;
         }
+        if take_over.is_some() {
+            self.name_foreign_drafts(subject).await?;
+        }
         let found = fenced.is_some() || !doomed.is_empty();
         if let Some((slot, fenced)) = slot.zip(fenced) {
             // Until its seal is dropped, `status` and `abandon` count the claim as unfinished.

@@ -96,10 +96,7 @@ impl Attempt<'_> {
             if draft.notes.contains(&marker) || (took_over && is_the_scripts) {
                 transaction.delete_draft(subject, draft.id).await?;
             } else if is_unmarked {
-                let Release { id, url, .. } = draft;
-                transaction.retry.reporter.warn(&format!(
-                    "the draft {id} has this tag and is not ours, so it is left alone: {url}"
-                ));
+                transaction.leave_alone(draft);
             }
         }
         Ok(())
@@ -117,6 +114,19 @@ fn is_marked(draft: &Release) -> bool {
 }
 
 impl Transaction<'_> {
+    fn leave_alone(&self, Release { id, url, .. }: &Release) {
+        self.retry.reporter.warn(&format!(
+            "the draft {id} has this tag and is not ours, so it is left alone: {url}"
+        ));
+    }
+
+    /// Warns of each draft of the tag that lexops did not make.
+    pub(super) async fn name_foreign_drafts(&self, subject: &Subject) -> Result<()> {
+        let drafts = self.drafts_of(subject).await?;
+        drafts.iter().filter(|draft| !is_marked(draft)).for_each(|draft| self.leave_alone(draft));
+        Ok(())
+    }
+
     fn draft_input(&self, subject: &Subject, listing: &Listing) -> DraftInput {
         DraftInput {
             host: self.host.location(),

@@ -28,6 +28,7 @@ fn output_reaches_the_log_redacted_while_the_hook_runs() {
     example.configure("index.hooks.benchmark.env", r#"["API_KEY"]"#);
     example.wrap_benchmark(
         r#"printf 'with a-granted-'; sleep 0.1; printf 'secret\r\n'; cat .lexops/keys/release.pem
+           sed 's/.*/{"info": "&"}/' .lexops/keys/release.pem
            echo '::error::ghp_abcdefgh'; echo waiting
            while [ ! -e go ]; do sleep 0.05; done; benchmark"#,
     );
@@ -37,7 +38,7 @@ fn output_reaches_the_log_redacted_while_the_hook_runs() {
         .by_ref()
         .filter_map(|line| Some(line.split_once("benchmark of alpha | ")?.1.to_owned()));
     let said = Vec::from_iter(said.take_while(|line| line != "waiting"));
-    assert_eq!(said, ["with $API_KEY", "[private key]", "::error::[secret]"]);
+    assert_eq!(said, ["with $API_KEY", "[private key]", "[private key]", "::error::[secret]"]);
     example.write("go", "");
     log.for_each(drop);
     example.finish(child).exits(0);

@@ -34,6 +34,16 @@ fn the_claim_of_a_publication_that_the_scripts_finished_hides_nothing() {
 }
 
 #[test]
+fn a_release_that_the_scripts_left_without_its_pointer_is_an_alarm_until_it_is_finished() {
+    let example = Example::staged();
+    example.stop_before("pointer", PUBLISH);
+    leave_claim(&example);
+    example.run("status --strict").exits(1).says("ALARM  the publication of index-alpha-");
+    assert!(follow_next(&example).starts_with("lexops publish index"));
+    assert_eq!(example.ok("status --strict")["publishers"][0]["pointer"]["tag"], example.tag());
+}
+
+#[test]
 fn the_claim_of_a_ticket_that_will_never_be_published_can_be_given_up() {
     let example = Example::staged();
     leave_claim(&example);
@@ -44,7 +54,16 @@ fn the_claim_of_a_ticket_that_will_never_be_published_can_be_given_up() {
 
     let abandon = format!("abandon --tag {} --take-over", example.tag());
     example.fails(&format!("{abandon} 4243"), 4, "LEGACY_CLAIM");
-    assert_eq!(follow_next(&example), format!("lexops {abandon} 4242"));
+    assert_eq!(alpha(&example)["next"], format!("lexops {abandon} 4242"));
+    example.host_sql(&format!(
+        "INSERT INTO releases(repository, tag, target, title, notes, prerelease, draft)
+         SELECT repository, '{}', target, title, '', 0, 1 FROM releases",
+        example.tag()
+    ));
+    example
+        .run(&format!("{abandon} 4242"))
+        .exits(0)
+        .says("the draft 2 has this tag and is not ours");
     assert_eq!(example.ok("status --strict")["alarms"], json!([]));
 }
 
@@ -86,7 +105,11 @@ fn a_builder_chooses_its_own_build_with_a_file() {
         assert!(words.contains(part), "{words}");
     }
 
+    example.write("../own.toml", "command = ['no-such-builder']");
+    example.run("doctor").exits(0).says("no-such-builder: no such program");
+
     example.write("../own.toml", "command = ['build']\nenv = ['GH_TOKEN']");
+    example.run("doctor").exits(1).says("own.toml: `env` grants GH_TOKEN");
     example
         .fails("ticket checkout --publisher alpha", 2, "CONFIG_INVALID")
         .says("own.toml: `env` grants GH_TOKEN");

@@ -13,6 +13,8 @@ const KEPT_LINES: usize = 20;
 const KEPT_BYTES: usize = 400;
 /// A longer line is cut.
 const LINE_BYTES: usize = 4096;
+/// The most lines that a private key can have. A logger may put anything before and after each.
+const KEY_LINES: usize = 128;
 /// After this many lines, or this many bytes, the log gets no more.
 const SHOWN_LINES: usize = 50_000;
 const SHOWN_BYTES: usize = 8 << 20;
@@ -44,7 +46,8 @@ impl Kept {
 #[derive(Default)]
 struct Line {
     bytes: Vec<u8>,
-    is_in_key: bool,
+    /// How many more lines may belong to a private key that has begun and not ended.
+    key_lines: usize,
 }
 
 impl<'a> Transcript<'a> {
@@ -129,10 +132,13 @@ impl Line {
     fn take(&mut self) -> String {
         let bytes = std::mem::take(&mut self.bytes);
         let text = String::from_utf8_lossy(&bytes);
-        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-        let was_in_key = std::mem::take(&mut self.is_in_key);
-        if text.contains(PrivateKey::PEM_MARK) || was_in_key && text.trim().chars().all(is_base64) {
-            self.is_in_key = !text.contains("-----END");
+        let was_in_key = self.key_lines > 0;
+        if was_in_key || text.contains(PrivateKey::PEM_MARK) {
+            self.key_lines = match was_in_key {
+                _ if text.contains("-----END") => 0,
+                true => self.key_lines - usize::from(!text.is_empty()),
+                false => KEY_LINES,
+            };
             return if was_in_key { "" } else { "[private key]" }.to_owned();
         }
         match bytes.len() {

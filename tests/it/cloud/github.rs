@@ -160,16 +160,18 @@ fn an_apps_token_is_narrowed_to_the_repository_and_renewed_before_it_expires() {
 }
 
 #[test]
-fn a_jobs_token_releases_a_commit_whose_workflows_differ_from_the_default_branchs() {
+fn a_jobs_token_releases_a_tag_whose_workflows_differ_from_the_default_branchs() {
     let mut tool = Tool::new();
     tool.github.state().workflow_commits.insert(tool.head.clone());
-    tool.github
-        .state()
-        .repository("me/tool")
-        .tags
-        .insert("v1.0.0".to_owned(), (tool.head.clone(), 0));
     tool.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
-    assert_eq!(tool.ok(&format!("{} --assume-immutable", Tool::PUBLISH))["commit"], tool.head);
+    let publish = format!("{} --assume-immutable", Tool::PUBLISH);
+    tool.fails(&publish, 5, "SERVICE_DENIED").says("Workflows write").says("push the tag");
+
+    let pushed = (tool.head.clone(), 0);
+    tool.github.state().repository("me/tool").tags.insert("v1.0.0".to_owned(), pushed);
+    tool.github.uploads.clear_log();
+    assert_eq!(tool.ok(&publish)["commit"], tool.head);
+    assert_eq!(tool.github.uploads.log().len(), 0);
     tool.assert_finished();
 }
 

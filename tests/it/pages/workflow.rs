@@ -79,6 +79,13 @@ fn a_tag_that_lexops_makes_starts_no_second_writer() {
     act.push("v1.0.0", 1).exits(0).says("has a public release already");
     assert_eq!(github.api.log().len(), 1);
     act.push("v1.0.0", 2).exits(1).says("already public with other contents");
+
+    // A release that someone made at GitHub has nothing signed in it, and its run must not pass.
+    maintainer.sh("git tag v2.0.0; git push -q origin v2.0.0");
+    let by_hand =
+        json!({ "tag_name": "v2.0.0", "target_commitish": maintainer.sh("git rev-parse HEAD") });
+    assert_eq!(github.direct("POST", "/repos/me/tool/releases", by_hand).0, 201);
+    act.push("v2.0.0", 1).exits(1).says("release.manifest");
 }
 
 #[test]

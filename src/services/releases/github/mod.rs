@@ -136,7 +136,9 @@ impl ReleaseHost for GitHubReleases {
         let reply = call.send_json(Method::POST, &["git", "refs"], body).await?;
         match reply.status {
             201 => Ok(Conditional::Done(())),
-            403 | 404 => Err(reply.failure_with(WRITE_HINT)),
+            403 | 404 => {
+                Err(reply.failure_with(&format!("{WRITE_HINT}; or push the tag yourself")))
+            }
             // The wording for a taken name is not promised, so the tag itself is asked for too.
             409 | 422 if reply.says("already exists") => Ok(Conditional::Stale),
             409 | 422 if self.tag(repository, tag).await?.is_some() => Ok(Conditional::Stale),

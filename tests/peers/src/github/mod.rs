@@ -105,7 +105,7 @@ pub struct State {
     pub broken_uploads: u32,
     /// How many download links are still to be expired when they are used.
     pub expired_links: u32,
-    /// Commits that only a token with Workflows write may release.
+    /// Commits that only a token with Workflows write may tag, or name as a release's target.
     pub workflow_commits: BTreeSet<String>,
     /// How long an installation's token lasts.
     pub token_seconds: i64,

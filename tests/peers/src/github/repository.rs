@@ -82,6 +82,8 @@ impl Call<'_> {
         let lag = self.state.quirks.lag;
         if self.repository().tags.contains_key(tag) {
             return error(422, "Reference already exists");
+        } else if self.state.workflow_commits.contains(&sha) && !self.caller.administers {
+            return error(403, "Resource not accessible by integration");
         }
         self.repository().tags.insert(tag.to_owned(), (sha.clone(), lag));
         self.reference(201, tag, &sha)
