@@ -24,7 +24,8 @@ pub fn folder() -> tempfile::TempDir {
 
 /// `line` is split at spaces.
 pub fn lexops(folder: &Path, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lexops"));
+    let program = std::env::var_os("LEXOPS_UNDER_TEST");
+    let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_lexops").into()));
     command.current_dir(folder).args(line.split_whitespace()).arg("--quiet");
     command
 }
