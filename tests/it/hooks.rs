@@ -45,6 +45,18 @@ fn output_reaches_the_log_redacted_while_the_hook_runs() {
 }
 
 #[test]
+fn a_key_stays_out_of_the_log_when_it_begins_on_the_line_where_another_block_ends() {
+    let example = Example::staged();
+    example.wrap_benchmark(
+        r#"key=$(cat .lexops/keys/release.pem)
+           printf '%s' '-----END CERTIFICATE-----' "$key" "$key"; echo; echo after; benchmark"#,
+    );
+    let log = example.run(PUBLISH).exits(0).stderr;
+    let said = log.lines().filter_map(|line| Some(line.split_once("benchmark of alpha | ")?.1));
+    assert_eq!(Vec::from_iter(said.take(2)), ["[private key]", "after"]);
+}
+
+#[test]
 fn a_failed_derive_names_its_publisher_and_keeps_the_first_lines_and_the_last() {
     let example = Example::new();
     let script = r#"[ $0 = alpha ] || { echo Unhandled exception; seq 1 100; exit 7; }"#;

@@ -133,12 +133,16 @@ impl Line {
         let bytes = std::mem::take(&mut self.bytes);
         let text = String::from_utf8_lossy(&bytes);
         let was_in_key = self.key_lines > 0;
-        if was_in_key || text.contains(PrivateKey::PEM_MARK) {
-            self.key_lines = match was_in_key {
-                _ if text.contains("-----END") => 0,
-                true => self.key_lines - usize::from(!text.is_empty()),
-                false => KEY_LINES,
-            };
+        let has_mark = text.contains(PrivateKey::PEM_MARK);
+        if was_in_key || has_mark {
+            // One block may end and the next begin on the same line, so the last boundary decides.
+            if text.rfind("-----END") > text.rfind("-----BEGIN") {
+                self.key_lines = 0;
+            } else if has_mark {
+                self.key_lines = KEY_LINES;
+            } else if !text.is_empty() {
+                self.key_lines -= 1;
+            }
             return if was_in_key { "" } else { "[private key]" }.to_owned();
         }
         match bytes.len() {
