@@ -183,16 +183,14 @@ fn hooks(project: &Project) -> Vec<Check> {
         Err(error) if name == "build" => Check::error("hook", Verdict::Warn, &error),
         Err(error) => Check::error("hook", Verdict::Fail, &error),
     };
-    let own_build = match Project::own_build_hook() {
-        Ok(hook) => hook,
-        Err(error) => return vec![Check::error("hook", Verdict::Fail, &error)],
-    };
+    let own_build = Project::own_build_hook();
     let mut all = project.hooks();
-    if let Some(hook) = &own_build {
+    if let Ok(Some(hook)) = &own_build {
         all.retain(|&(_, name, _)| name != "build");
         all.push(("index", "build", hook));
     }
-    all.into_iter().map(check).collect()
+    let unreadable = own_build.as_ref().err().map(|it| Check::error("hook", Verdict::Fail, it));
+    all.into_iter().map(check).chain(unreadable).collect()
 }
 
 fn today(project: &Project) -> jiff::civil::Date {

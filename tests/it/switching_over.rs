@@ -109,7 +109,7 @@ fn a_builder_chooses_its_own_build_with_a_file() {
     example.run("doctor").exits(0).says("no-such-builder: no such program");
 
     example.write("../own.toml", "command = ['build']\nenv = ['GH_TOKEN']");
-    example.run("doctor").exits(1).says("own.toml: `env` grants GH_TOKEN");
+    example.run("doctor").exits(1).says("own.toml: `env` grants GH_TOKEN").says("hooks.smoke runs");
     example
         .fails("ticket checkout --publisher alpha", 2, "CONFIG_INVALID")
         .says("own.toml: `env` grants GH_TOKEN");
