@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{StoredState, Subject, Transaction, TransactionError, claim::Slot};
+use super::{StoredState, Subject, Transaction, TransactionError, claim::Slot, drafts::is_marked};
 use crate::{
     documents::{
         Document, Pointer,
@@ -30,7 +30,8 @@ impl Transaction<'_> {
     ) -> Result<Abandoned> {
         self.require_push_access(subject).await?;
         // What is listed before the fence belongs to its seal or to an earlier one, never to a later.
-        let mut doomed = self.marked_drafts(subject).await?;
+        let drafts = self.drafts_of(subject).await?;
+        let mut doomed = Vec::from_iter(drafts.iter().filter(|it| is_marked(it)).map(|it| it.id));
         let slot = self.slot(subject);
         let fenced = match &slot {
             Some(slot) => self.fence(slot, subject, take_over).await?,
@@ -46,7 +47,9 @@ impl Transaction<'_> {
             self.delete_draft(subject, id).await?;
         }
         if take_over.is_some() {
-            self.name_foreign_drafts(subject).await?;
+            for draft in drafts.iter().filter(|it| !is_marked(it) && !doomed.contains(&it.id)) {
+                self.leave_alone(draft);
+            }
         }
         let found = fenced.is_some() || !doomed.is_empty();
         if let Some((slot, fenced)) = slot.zip(fenced) {

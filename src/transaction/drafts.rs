@@ -109,22 +109,15 @@ pub(super) fn with_marker(listing: &Listing, marker: &str) -> Listing {
     Listing { notes: format!("{}\n\n{marker}", listing.notes.trim_end()), ..listing.clone() }
 }
 
-fn is_marked(draft: &Release) -> bool {
+pub(super) fn is_marked(draft: &Release) -> bool {
     draft.notes.contains(OperationId::MARKER_START)
 }
 
 impl Transaction<'_> {
-    fn leave_alone(&self, Release { id, url, .. }: &Release) {
+    pub(super) fn leave_alone(&self, Release { id, url, .. }: &Release) {
         self.retry.reporter.warn(&format!(
             "the draft {id} has this tag and is not ours, so it is left alone: {url}"
         ));
-    }
-
-    /// Warns of each draft of the tag that lexops did not make.
-    pub(super) async fn name_foreign_drafts(&self, subject: &Subject) -> Result<()> {
-        let drafts = self.drafts_of(subject).await?;
-        drafts.iter().filter(|draft| !is_marked(draft)).for_each(|draft| self.leave_alone(draft));
-        Ok(())
     }
 
     fn draft_input(&self, subject: &Subject, listing: &Listing) -> DraftInput {
@@ -156,7 +149,7 @@ impl Transaction<'_> {
     }
 
     /// The drafts of this tag that any seal has made.
-    pub(super) async fn marked_drafts(&self, subject: &Subject) -> Result<Vec<u64>> {
+    async fn marked_drafts(&self, subject: &Subject) -> Result<Vec<u64>> {
         let drafts = self.drafts_of(subject).await?;
         Ok(drafts.into_iter().filter(is_marked).map(|draft| draft.id).collect())
     }
