@@ -11,7 +11,7 @@ use crate::{
     publish::named_release,
     ticket::Fleet,
     transaction::CurrentPointer,
-    verify::Keys,
+    verify::{Keys, VerifyError},
 };
 
 const NAME: &str = "legacy_key";
@@ -103,7 +103,7 @@ impl LegacyKey<'_> {
             match transaction.read_back(keys).attest(repository, release).await {
                 Ok(other) if other.bundle.pointer.owner() != owner => {}
                 Ok(release) => return Ok(release.bundle.key_id != id),
-                Err(error) if error.code() == "NOT_A_RELEASE" => {}
+                Err(error) if error.code() == VerifyError::NOT_A_RELEASE => {}
                 Err(error) if error.is_refusal() => return Ok(false),
                 Err(error) => return Err(error),
             }

@@ -15,7 +15,7 @@ use crate::{
     error::{Context, Error, Gate, Result, same},
     progress::Meter,
     transaction::{AttestedRelease, LockedRelease, ReadBack, Reader},
-    verify::folder,
+    verify::{VerifyError, folder},
 };
 
 pub(crate) async fn fetch(
@@ -38,7 +38,7 @@ pub(crate) async fn fetch_signed(
 ) -> Result<(LockedRelease, Sha256)> {
     let (other, reader) = match fetch(read_back, repository, tag, to).await {
         Ok(attested) => return Ok(((*attested).clone(), attested.bundle.manifest_sha256)),
-        Err(error) if error.code() == "NOT_A_RELEASE" => (error, read_back.reader),
+        Err(error) if error.code() == VerifyError::NOT_A_RELEASE => (error, read_back.reader),
         Err(error) => return Err(error),
     };
     let release = reader.find(repository, tag).await?;

@@ -16,6 +16,7 @@ use crate::{
     error::Result,
     services::{git::Branch, releases::Release},
     transaction::{AttestedRelease, ReadBack},
+    verify::VerifyError,
 };
 
 const RELEASES_IN_FLIGHT: usize = 4;
@@ -191,7 +192,7 @@ impl History {
                     attested.push(release)
                 }
                 Ok(other) => _ = self.others.insert(other.bundle.pointer.owner().clone()),
-                Err(error) if is_channel && error.code() == "NOT_A_RELEASE" => {
+                Err(error) if is_channel && error.code() == VerifyError::NOT_A_RELEASE => {
                     self.unchecked.push(format!("{tag}, which has no signed manifest"));
                 }
                 Err(error) if error.is_refusal() => {

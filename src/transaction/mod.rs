@@ -54,7 +54,7 @@ use crate::{
         retry::Retry,
     },
     shutdown::Shutdown,
-    verify::{Keys, bundle::Bundle},
+    verify::{Keys, VerifyError, bundle::Bundle},
 };
 
 /// One kind of release: its own gates, and where its bytes come from.
@@ -258,7 +258,7 @@ impl Transaction<'_> {
         };
         let verified = match self.read_back(kind.keys()).verify(&subject.repository, release).await
         {
-            Err(error) if error.code() == "NOT_A_RELEASE" => Err(error.recast(taken())),
+            Err(error) if error.code() == VerifyError::NOT_A_RELEASE => Err(error.recast(taken())),
             verified => verified.or_hint(format!(
                 "if the fault is in the release, it cannot be mended: delete it at its host, run \
                  `lexops abandon --tag {}`, and publish under a new tag or ticket",

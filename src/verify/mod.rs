@@ -85,6 +85,7 @@ pub(crate) enum VerifyError {
 
 impl VerifyError {
     pub(crate) const UNKNOWN_AUTHORITY: &str = "ATTESTATION_AUTHORITY_UNKNOWN";
+    pub(crate) const NOT_A_RELEASE: &str = "NOT_A_RELEASE";
     pub(crate) const NEWER_ROOT: &str = "GitHub adds an authority about twice a year; save \
         `gh attestation trusted-root` to a file, and name it with --attestation-root";
 }
@@ -100,7 +101,7 @@ impl Diagnostic for VerifyError {
             Self::NotAFile(_) | Self::Escapes(_) => "PATH_UNSAFE",
             Self::NotARelease => {
                 let hint = "`lexops attestation verify` checks a release that is only attested, such as a dataset";
-                return refused("NOT_A_RELEASE").hint(hint);
+                return refused(Self::NOT_A_RELEASE).hint(hint);
             }
             Self::Attestation(_) => "ATTESTATION_INVALID",
             Self::UnknownAuthority(_) => {
