@@ -14,12 +14,16 @@ use crate::{
     documents::{
         canonical::Canonical,
         claim::StoredClaim,
-        index_layout::{IndexId, IndexNames},
         json::{self, Numbers},
+        lex::{
+            evaluation,
+            index_layout::{IndexId, IndexNames},
+            night, origins,
+        },
         *,
     },
-    progress::Silent,
     services::{git::TreeEntry, github::Reply, hooks::Hook},
+    system::progress::Silent,
     verify::attestation::{AttestationRoot, Attested, Authority, embedded},
 };
 
@@ -124,7 +128,8 @@ pub fn name(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
     let _ = (read::<Commit>(text), read::<ETag>(text), read::<Sha256>(text), read::<Time>(text));
     let _ = read::<PublisherId>(text).map(|publisher| IndexNames::of(&publisher));
-    let asset = read::<AssetName>(text).inspect(|name| drop(IndexNames::publisher_of(name)));
+    let asset =
+        read::<AssetName>(text).inspect(|name| drop(IndexNames::publisher_of(name.as_str())));
     let paths = [
         asset.map(|name| name.to_string()),
         read::<Repository>(text).map(|it| it.to_string()),
@@ -150,7 +155,7 @@ pub fn reply(bytes: &[u8]) {
 pub fn stamp(bytes: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
-    if let Err(error) = crate::stamp::verify(file.path(), &Default::default(), &Silent) {
+    if let Err(error) = crate::fleet::stamp::verify(file.path(), &Default::default(), &Silent) {
         assert!(error.code().starts_with("STAMP_"), "{error}");
     }
 }

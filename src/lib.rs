@@ -14,23 +14,21 @@
     allow(dead_code, unused_imports, reason = "the command uses the rest of the shared modules")
 )]
 
-// A module imports only from those below it.
+// A module imports only from the groups below it. `docs/architecture.md` says what each is for.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+#[cfg(all(test, feature = "cli"))]
+mod simulation;
 
 #[cfg(feature = "cli")]
-mod board;
+mod operate;
 
 #[cfg(feature = "cli")]
-mod doctor;
-#[cfg(feature = "cli")]
-mod setup;
-#[cfg(feature = "cli")]
-mod status;
+mod kinds;
 
 #[cfg(feature = "cli")]
 mod config;
@@ -38,26 +36,20 @@ mod config;
 #[cfg(feature = "cli")]
 mod flow;
 #[cfg(feature = "cli")]
+mod inspect;
+#[cfg(feature = "cli")]
 mod lanes;
 
 #[cfg(feature = "cli")]
 mod fleet;
 
 #[cfg(feature = "cli")]
-mod inspect;
+mod destinations;
 #[cfg(feature = "cli")]
-mod publish;
-
-#[cfg(feature = "cli")]
-mod deploy;
+mod files;
 
 #[cfg(feature = "cli")]
 mod transaction;
-
-#[cfg(feature = "cli")]
-mod staging;
-#[cfg(feature = "cli")]
-mod ticket;
 
 #[cfg(feature = "cli")]
 mod effects;
@@ -67,21 +59,13 @@ mod services;
 
 #[cfg(feature = "dataset")]
 pub mod dataset;
-#[cfg(feature = "cli")]
-mod stamp;
 #[cfg(feature = "verify")]
 pub mod verify;
 
-mod disk;
+mod system;
 
 pub mod documents;
 
-#[cfg(feature = "cli")]
-mod clock;
 mod error;
-mod progress;
-mod random;
-#[cfg(feature = "cli")]
-mod shutdown;
 
 pub use error::{Error, Result, Status};

@@ -9,8 +9,8 @@ use crate::{
     config::variable,
     documents::{Commit, ETag, PublisherId, Sha256, Time},
     error::Result,
-    publish::index::PinRequest,
-    ticket::Selector,
+    fleet::{index::PinRequest, ticket::Selector},
+    transaction::Options,
 };
 
 /// A flag's value, or else its variable's. An empty variable is an input that was left out.
@@ -121,5 +121,37 @@ impl PinArgs {
             ],
             staging_prefix: self.staging_prefix.or_else(|| variable("STAGING_PREFIX")),
         })
+    }
+}
+
+#[derive(Args)]
+pub(super) struct RunArgs {
+    /// Show what would be published, run the checks that precede signing, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on if the credential may not read the immutability setting; a release that is not locked becomes a draft again
+    #[arg(long)]
+    assume_immutable: bool,
+}
+
+#[derive(Args)]
+pub(super) struct OptionArgs {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Overwrite the pointer with this digest, although it cannot be authenticated
+    #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
+    replace_pointer: Option<Sha256>,
+}
+
+impl RunArgs {
+    pub(super) fn resolve(&self) -> Options {
+        let Self { dry_run, assume_immutable } = *self;
+        Options { dry_run, assume_immutable, replace_pointer: None }
+    }
+}
+
+impl OptionArgs {
+    pub(super) fn resolve(&self) -> Options {
+        Options { replace_pointer: self.replace_pointer, ..self.run.resolve() }
     }
 }

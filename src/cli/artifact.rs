@@ -10,10 +10,10 @@ use serde_json::json;
 
 use super::{CliError, Output, Session};
 use crate::{
-    disk,
     documents::{Document, Manifest, ManifestPath, Sha256, Signature, Time, TrustRoots},
     error::{Context, Result, same},
     services::signer::read_key_file,
+    system::disk,
     verify::{Keys, artifacts},
 };
 

@@ -6,9 +6,9 @@ use clap::Subcommand;
 
 use super::{Output, Session};
 use crate::{
-    disk,
     documents::{Commit, Repository, Sha256},
     error::{Context, Result, same, same_or_absent},
+    system::disk,
     verify::attestation::{self, Authority},
 };
 

@@ -10,9 +10,9 @@ use super::{
     lanes::{Place, View},
 };
 use crate::{
-    board::{Board, Server},
-    disk,
     error::{Context, Result},
+    operate::board::{Board, Server},
+    system::disk,
 };
 
 #[derive(Subcommand)]

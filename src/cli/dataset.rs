@@ -11,9 +11,9 @@ use crate::{
         Options, export,
         files::{self, Input},
     },
-    disk,
     documents::{DatasetSchema, json::pretty, text::counted},
-    error::{Result, usage},
+    error::{Code, Result},
+    system::disk,
 };
 
 #[derive(Subcommand)]
@@ -143,8 +143,8 @@ impl Convert {
     async fn run(self, session: &Session) -> Result<Output> {
         let mut options = self.reading.options();
         if let Some(path) = &self.schema {
-            let invalid = usage("SCHEMA_INVALID")
-                .hint("`lexops dataset schema FILE` prints one to start from");
+            let invalid =
+                Code::SCHEMA_INVALID.hint("`lexops dataset schema FILE` prints one to start from");
             options.schema = disk::read_document(path).map_err(|error| error.recast(invalid))?;
         }
         let mut inputs: Vec<_> = self.files.into_iter().map(Input::new).collect();

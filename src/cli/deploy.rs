@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     config::Project,
-    deploy::{CandidateRequest, Operation, Rested, SwitchRequest},
     documents::{Commit, RevisionName, Tag},
     error::Result,
+    fleet::deploy::{CandidateRequest, Operation, Rested, SwitchRequest},
 };
 
 #[derive(Subcommand)]

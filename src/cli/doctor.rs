@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::{
-    doctor::{self, Check, Verdict},
     documents::Repository,
     error::{Result, Status},
+    operate::doctor::{self, Check, Verdict},
 };
 
 #[derive(Args)]

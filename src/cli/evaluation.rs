@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::{
     CliError, Output, Session,
-    args::{or_variable, required},
-    publish::{RunArgs, would_publish},
+    args::{RunArgs, or_variable, required},
+    published::would_publish,
 };
 use crate::{
-    documents::{Commit, RevisionName, Tag, evaluation_layout::Staged},
+    documents::{Commit, RevisionName, Tag, lex::evaluation_layout::Staged},
     error::{Gate, Result},
-    publish::evaluation::{EvaluationOutcome, EvaluationRequest, Phase},
+    fleet::evaluation::{EvaluationOutcome, EvaluationRequest, Phase},
 };
 
 #[derive(Args)]
@@ -110,7 +110,7 @@ impl Publish {
             verifier_commit: self.verifier.resolve()?,
             phase: self.phase,
         };
-        let (project, tag, options) = (session.project()?, &request.tag, self.run.resolve(None));
+        let (project, tag, options) = (session.project()?, &request.tag, self.run.resolve());
         let series = &project.evaluation()?.name;
         if !series.owns(tag) {
             let problem = format!(

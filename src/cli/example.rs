@@ -9,7 +9,9 @@ use super::{Output, Session};
 use crate::{
     documents::PublisherId,
     error::Result,
-    setup::example::{self, BenchmarkRequest, DeriveRequest, IndexRequest, IngestRequest, Model},
+    operate::setup::example::{
+        self, BenchmarkRequest, DeriveRequest, IndexRequest, IngestRequest, Model,
+    },
 };
 
 #[derive(Subcommand)]

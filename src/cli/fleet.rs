@@ -8,10 +8,10 @@ use serde_json::json;
 use super::{CliError, Output, Session};
 use crate::{
     config::variable,
-    disk,
-    documents::{Commit, PublisherId, Time, json::pretty, night::Record},
-    error::{Context, Result, Status, listed, usage},
-    fleet::{Dispatched, MigrationRequest, Phase, Report, Start, history},
+    documents::{Commit, PublisherId, Time, json::pretty, lex::night::Record},
+    error::{Code, Context, Result, Status, listed},
+    fleet::night::{Dispatched, MigrationRequest, Phase, Report, Start, history},
+    system::disk,
 };
 
 #[derive(Subcommand)]
@@ -103,7 +103,7 @@ impl Command {
                 const NAME: &str = "FORCE_INDEX_PUBLISHER";
                 let inherited = || variable(NAME).map(|id| id.parse().about(NAME));
                 let forced = force_index_publisher.map(Ok).or_else(inherited).transpose();
-                let forced = forced.map_err(|error| error.recast(usage("PUBLISHER_UNKNOWN")))?;
+                let forced = forced.map_err(|error| error.recast(Code::PUBLISHER_UNKNOWN))?;
                 Ok(night(&nightly.run(start.into(), forced.as_ref()).await?))
             }
             Self::Dispatch { by_hand, start } => {
@@ -180,7 +180,7 @@ fn judged(output: Output, records: &[Record]) -> Output {
 }
 
 impl Migrate {
-    async fn run(self, nightly: &crate::fleet::Nightly<'_>) -> Result<Output> {
+    async fn run(self, nightly: &crate::fleet::night::Nightly<'_>) -> Result<Output> {
         let Self { confirmation, code_commit, phase, publisher, create_branch } = self;
         if publisher.is_some() && phase != Some(Phase::Corpus) {
             return Err(CliError::Usage("--publisher needs --phase corpus".to_owned()).into());

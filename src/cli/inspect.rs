@@ -13,24 +13,23 @@ use super::{
 };
 use crate::{
     config::Project,
-    disk,
     documents::{
-        Document, Pointer, PublisherId, Repository, Sha256, Tag, dataset_layout,
+        Channel, Document, Pointer, PublisherId, Repository, Sha256, Tag,
         difference::Shown,
-        index_layout::IndexId,
-        origins::{Origin, Origins},
+        lex::origins::{Origin, Origins},
     },
-    error::{Context, Diagnosis, Diagnostic, Result, Status, listed, usage},
-    inspect::{
-        self, Destination, HistoryRequest, OnDifference, Rebuilt, Series, Served, Sources, Verdict,
-    },
-    publish::files::STABLE,
-    transaction::CurrentPointer,
+    error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, Status, listed},
+    files::STABLE,
+    fleet::index::reproduce::{Rebuilt, SourceBranches},
+    inspect::{self, HistoryRequest, OnDifference, OutFolder, Series, Served},
+    kinds::{self, Kind, NamedRelease},
+    system::disk,
+    transaction::{CurrentPointer, reproduce::Verdict},
 };
 
 /// With `--repo` and `--trust-roots`, a command needs no configuration.
 #[derive(Args)]
-struct Whose {
+struct ReaderArgs {
     /// Where the releases are; by default, as lexops.toml or the registry says
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
@@ -66,7 +65,7 @@ pub(super) struct Fetch {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    whose: Whose,
+    reader: ReaderArgs,
 }
 
 #[derive(Args)]
@@ -83,7 +82,7 @@ pub(super) struct Reproduce {
     #[arg(long, value_name = "FILE")]
     vectors: Option<PathBuf>,
     #[command(flatten)]
-    whose: Whose,
+    reader: ReaderArgs,
     #[command(flatten)]
     origins: OriginArgs,
 }
@@ -95,7 +94,7 @@ pub(super) struct History {
     publisher: Option<PublisherId>,
     /// Or the channel whose releases of files to list [default: stable]
     #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
-    channel: Option<PublisherId>,
+    channel: Option<Channel>,
     /// Go back only as far as this release
     #[arg(long, value_name = "TAG")]
     since: Option<Tag>,
@@ -103,66 +102,51 @@ pub(super) struct History {
     #[arg(long, value_name = "FILE")]
     pointer: Option<PathBuf>,
     #[command(flatten)]
-    whose: Whose,
+    reader: ReaderArgs,
     #[command(flatten)]
     origins: OriginArgs,
 }
 
-impl Whose {
+impl ReaderArgs {
     fn project<'a>(&self, session: &'a Session, needs_keys: bool) -> Result<&'a Project> {
         let is_enough = self.repo.is_some() && (self.trust.is_given() || !needs_keys);
         match (is_enough, self.no_config) {
             (true, true) => session.github_alone(),
             (true, false) => session.reviewers_project(),
             (false, true) => Err(CliError::Usage("--no-config needs --trust-roots".into()).into()),
-            (false, false) => session.project().map_err(|error| match error.code() {
-                Project::MISSING => {
-                    error.with_hint("a reviewer needs none: add --repo and --trust-roots")
-                }
-                _ => error,
-            }),
+            (false, false) => {
+                session.project_or_hint("a reviewer needs none: add --repo and --trust-roots")
+            }
         }
     }
 }
 
 impl OriginArgs {
-    fn resolve(self, project: &Project) -> Result<Sources> {
+    fn resolve(self, project: &Project) -> Result<SourceBranches> {
         let given =
             Origins { tickets: self.ops_repo, code: self.code_repo, articles: self.articles_repo };
         let configured = project.optional_fleet()?.map(|fleet| fleet.origins()).transpose()?;
-        Ok(Sources { git: project.git(), origins: given.or(configured.unwrap_or_default()) })
+        Ok(SourceBranches { git: project.git(), origins: given.or(configured.unwrap_or_default()) })
     }
 }
 
 impl Fetch {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let dataset = dataset_layout::commit_of(&self.tag);
-        if dataset.is_some() && self.whose.trust.names_keys() {
+        let is_signed = Kind::of(&self.tag, None).is_signed();
+        if !is_signed && self.reader.trust.names_keys() {
             let problem = "a dataset is not signed, so no --key-id can be required of it";
             return Err(CliError::Usage(problem.to_owned()).into());
         }
         session.distrust(&self.out);
         let on_difference = if self.force { OnDifference::Replace } else { OnDifference::Update };
-        let to = Destination { folder: &self.out, on_difference };
-        let project = self.whose.project(session, dataset.is_none())?;
+        let to = OutFolder { folder: &self.out, on_difference };
+        let project = self.reader.project(session, is_signed)?;
         session.require_independent(project.attestation_root.file.as_deref())?;
-        let repository = project.subject(&self.tag, self.whose.repo.as_ref())?.repository;
-        let transaction = project.transaction();
-        let (assets, manifest) = match dataset {
-            Some(commit) => {
-                let locked =
-                    inspect::fetch_dataset(transaction.reader(), &repository, &commit, to).await?;
-                (locked.contents.assets, None)
-            }
-            None => {
-                let keys = self.whose.trust.keys(session).await?;
-                let read_back = transaction.read_back(&keys);
-                let (locked, manifest) =
-                    inspect::fetch_signed(read_back, &repository, &self.tag, to).await?;
-                (locked.contents.assets, Some(manifest))
-            }
-        };
-        let trust_roots = manifest.map(|_| self.whose.trust.origin(session)).transpose()?;
+        let release = NamedRelease::resolve(project, &self.tag, self.reader.repo.as_ref())?;
+        let (locked, manifest) = release.attest(self.reader.trust.keys(session)).await?;
+        inspect::save(project.transaction().reader(), &locked, to).await?;
+        let (repository, assets) = (release.subject.repository, locked.contents.assets);
+        let trust_roots = manifest.map(|_| self.reader.trust.origin(session)).transpose()?;
         Ok(Output::new(json!({
             "repository": repository,
             "trust_roots": trust_roots,
@@ -185,14 +169,15 @@ impl Fetch {
 
 impl Reproduce {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let Self { tag, whose, index, vectors, .. } = self;
-        if dataset_layout::commit_of(&tag).is_some() {
+        let Self { tag, reader, index, vectors, .. } = self;
+        let kind = Kind::of(&tag, None);
+        if !kind.is_signed() {
             let problem = "a dataset has no manifest; fetch it, and run `lexops dataset check`";
             return Err(CliError::Usage(problem.to_owned()).into());
         }
         // Before a long download.
         for path in index.iter().chain(&vectors) {
-            if IndexId::from_tag(tag.as_str()).is_none() {
+            if !matches!(kind, Kind::Index(_)) {
                 let problem =
                     format!("{tag} is no index release, so --index and --vectors do not apply");
                 return Err(CliError::Usage(problem).into());
@@ -206,18 +191,22 @@ impl Reproduce {
             }
         }
         self.out.iter().for_each(|out| session.distrust(out));
-        let project = whose.project(session, true)?;
+        let project = reader.project(session, true)?;
         session.require_independent(project.attestation_root.file.as_deref())?;
-        let repository = project.subject(&tag, whose.repo.as_ref())?.repository;
-        let (sources, keys) = (self.origins.resolve(project)?, whose.trust.keys(session).await?);
+        let repository =
+            NamedRelease::resolve(project, &tag, reader.repo.as_ref())?.subject.repository;
+        let (sources, keys) = (self.origins.resolve(project)?, reader.trust.keys(session).await?);
 
-        let temporary = crate::disk::Scratch::temporary()?;
+        let temporary = crate::system::disk::Scratch::temporary()?;
         let (folder, transaction) =
             (self.out.as_deref().unwrap_or(temporary.path()), project.transaction());
-        let to = Destination { folder, on_difference: OnDifference::Report };
-        let release = inspect::fetch(transaction.read_back(&keys), &repository, &tag, to).await?;
+        let to = OutFolder { folder, on_difference: OnDifference::Report };
+        let public = transaction.reader().find(&repository, &tag).await?;
+        let release =
+            transaction.read_back(&keys).attest(&repository, public).await.gate(Gate::Public)?;
+        inspect::save(transaction.reader(), &release, to).await?;
         let comparisons =
-            inspect::reproduce(&release, folder, &sources, &Rebuilt { index, vectors }).await?;
+            kinds::reproduce(&release, folder, &sources, &Rebuilt { index, vectors }).await?;
 
         let reproduced = comparisons.iter().all(|it| it.verdict != Verdict::Differs);
         let mut output = Output::new(json!({
@@ -256,13 +245,13 @@ impl Reproduce {
 )]
 struct NoHistory {
     repository: Repository,
-    owner: PublisherId,
+    owner: Channel,
     others: String,
 }
 
 impl Diagnostic for NoHistory {
     fn diagnose(&self) -> Diagnosis {
-        usage("HISTORY_EMPTY").hint("check the spelling of --channel, --publisher and --repo")
+        Code::HISTORY_EMPTY.hint("check the spelling of --channel, --publisher and --repo")
     }
 }
 
@@ -283,7 +272,7 @@ fn awaits_first_release(project: &Project, request: &HistoryRequest) -> Result<b
 
 impl History {
     async fn request(self, project: &Project) -> Result<(HistoryRequest, TrustArgs)> {
-        let (series, repository) = match (self.publisher, self.whose.repo) {
+        let (series, repository) = match (self.publisher, self.reader.repo) {
             (Some(id), Some(repository)) => (Series::Publisher(id), repository),
             (Some(id), None) => (
                 Series::Publisher(id.clone()),
@@ -294,7 +283,7 @@ impl History {
                 project.repository(repo.as_ref())?,
             ),
         };
-        let served = match (&self.pointer, project.blobs.as_deref()) {
+        let served = match (&self.pointer, project.records.as_deref()) {
             // Its values are compared, so that a copy which a shell has re-encoded still counts.
             (Some(path), _) => {
                 let text = crate::documents::text::decode(&disk::read(path, Pointer::LIMIT)?)
@@ -303,26 +292,26 @@ impl History {
                 let pointer = Pointer::parse(text.as_bytes()).about(path.display())?;
                 Served::Known(Some(Sha256::of(&pointer.to_bytes())))
             }
-            (None, Some(blobs)) if project.keeps_pointer(series.owner(), &repository)? => {
+            (None, Some(records)) if project.keeps_pointer(&series.channel(), &repository)? => {
                 Served::Known(
-                    CurrentPointer::read(blobs, series.owner()).await?.map(|it| it.sha256),
+                    CurrentPointer::read(records, &series.channel()).await?.map(|it| it.sha256),
                 )
             }
             (None, _) => Served::Unknown,
         };
         let request = HistoryRequest {
-            legacy_pointer: project.legacy_pointer(series.owner()),
+            legacy_pointer: project.legacy_pointer(&series.channel()),
             sources: self.origins.resolve(project)?,
             since: self.since,
             repository,
             series,
             served,
         };
-        Ok((request, self.whose.trust))
+        Ok((request, self.reader.trust))
     }
 
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let project = self.whose.project(session, true)?;
+        let project = self.reader.project(session, true)?;
         let (request, trust) = self.request(project).await?;
         let keys = trust.keys(session).await?;
         let history = inspect::history(project.transaction().read_back(&keys), &request).await?;
@@ -332,7 +321,7 @@ impl History {
             let HistoryRequest { repository, series, .. } = request;
             return Err(NoHistory {
                 repository,
-                owner: series.owner().clone(),
+                owner: series.channel(),
                 others: listed(&history.others),
             }
             .into());
@@ -354,7 +343,7 @@ impl History {
                 format!(
                     "{} has no release of `{}` yet.",
                     request.repository,
-                    request.series.owner()
+                    request.series.channel()
                 )
             }
             (true, false) => "No gap, fork or rollback was found.".to_owned(),

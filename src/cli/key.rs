@@ -8,13 +8,13 @@ use serde_json::json;
 use super::{CliError, Output, Session, output::command_line, trust::TrustArgs};
 use crate::{
     config::Project,
-    disk::{self, Access},
     documents::{Time, TrustRoot, TrustRoots, json::pretty},
     error::{Result, listed},
-    setup::{
+    operate::setup::{
         self,
-        keys::{self, Casualty, NewKey},
+        keys::{self, NewKey, SignedRelease},
     },
+    system::disk::{self, Access},
 };
 
 #[derive(Subcommand)]
@@ -131,15 +131,20 @@ async fn revoke(
     let Some(project) = project else { return Ok(output) };
 
     // The revocation is made, and must not look as if it had failed because a service is away.
-    output = match keys::casualties(project, &ids).await {
+    output = match keys::releases_signed_by(project, &ids).await {
         Ok(releases) if releases.is_empty() => {
             output.with("releases", releases).line("It signed no public release.")
         }
         Ok(releases) => {
-            let line = |Casualty { repository, tag, current_of }: &Casualty| match &current_of[..] {
-                [] => format!("  {tag} in {repository}"),
-                owners => {
-                    format!("  {tag} in {repository}, the current release of {}", listed(owners))
+            let line = |SignedRelease { repository, tag, current_of }: &SignedRelease| {
+                match &current_of[..] {
+                    [] => format!("  {tag} in {repository}"),
+                    owners => {
+                        format!(
+                            "  {tag} in {repository}, the current release of {}",
+                            listed(owners)
+                        )
+                    }
                 }
             };
             output

@@ -1,4 +1,4 @@
-//! `completions`, `man` and `reference`: what is generated from the definitions of the commands.
+//! `completions`, `man`, `reference` and `errors`: what is generated from the commands and codes.
 
 use std::{fmt::Write, path::PathBuf};
 
@@ -7,7 +7,10 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::{Cli, Output};
-use crate::{disk, error::Result};
+use crate::{
+    error::{Code, Result},
+    system::disk,
+};
 
 #[derive(Args)]
 pub(super) struct Completions {
@@ -58,6 +61,24 @@ pub(super) fn reference() -> Output {
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
         let _ = write!(page, "\n## `{name}`\n\n{about}.\n\n```text\n{usage}\n```\n");
         table(&mut page, command.get_arguments().filter(|argument| !argument.is_global_set()));
+    }
+    Output::new(json!({ "markdown": page })).line(page.trim_end())
+}
+
+pub(super) fn errors() -> Output {
+    let mut page = "# Error codes\n\n`lexops errors` generates this page. With `--json`, a failure has \
+        one of these codes as `error.code`.\nIts message names the facts, and its hint often gives the \
+        exact command.\n"
+        .to_owned();
+    for group in Code::ALL.chunk_by(|one, other| one.status == other.status) {
+        let (exit, title) = (group[0].status as u8, group[0].status);
+        let _ = write!(
+            page,
+            "\n## {title:?}: exit {exit}\n\n| Code | Meaning | Remedy |\n|---|---|---|\n"
+        );
+        for code in group {
+            let _ = writeln!(page, "| `{}` |{} | {} |", code.name, code.meaning, code.remedy);
+        }
     }
     Output::new(json!({ "markdown": page })).line(page.trim_end())
 }

@@ -22,6 +22,7 @@ mod manual;
 mod output;
 mod publish;
 mod publish_files;
+mod published;
 mod recover;
 mod rehearse;
 mod setup;
@@ -46,11 +47,10 @@ use clap::{Parser, Subcommand};
 use output::Output;
 
 use crate::{
-    clock::SystemClock,
     config::{ConfigError, Project, Runtime, variable},
-    error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
-    progress::Reporter,
+    error::{Code, Context, Diagnosis, Diagnostic, Result},
     services::secret,
+    system::{clock::SystemClock, progress::Reporter},
     verify::attestation::RootSource,
 };
 
@@ -78,7 +78,7 @@ struct Cli {
     /// Print no progress
     #[arg(long, short, global = true, help_heading = "Global options")]
     quiet: bool,
-    /// Print every request to a service
+    /// Print every request to a service, and what the network libraries log
     #[arg(long, short, global = true, conflicts_with = "quiet", help_heading = "Global options")]
     verbose: bool,
     /// Check GitHub's attestations against this root [env: LEXOPS_ATTESTATION_ROOT]
@@ -102,7 +102,7 @@ enum Command {
     /// Make an example fleet, then stage, publish, clean up, fetch and verify
     Rehearse(rehearse::Rehearse),
     /// Show what is published, what is waiting and what to do next
-    Status(status::Status),
+    Status(status::StatusArgs),
     /// Show the whole fleet on one page
     #[command(subcommand)]
     Board(board::Command),
@@ -174,6 +174,9 @@ enum Command {
     /// Print the command reference, in Markdown
     #[command(hide = true)]
     Reference,
+    /// Print every error code with its meaning and remedy, in Markdown
+    #[command(hide = true)]
+    Errors,
     /// The example fleet's application
     #[command(subcommand, hide = true)]
     Example(example::Command),
@@ -194,13 +197,13 @@ enum CliError {
 impl Diagnostic for CliError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Usage(_) => usage("USAGE"),
-            Self::KeyAsArgument => usage("USAGE")
+            Self::Usage(_) => Code::USAGE.into(),
+            Self::KeyAsArgument => Code::USAGE
                 .hint("give the path of the key's file; only LEXOPS_SIGNING_KEY takes its text"),
-            Self::SelfVouching(_) => usage("TRUST_ROOTS_NEEDED").hint(
+            Self::SelfVouching(_) => Code::TRUST_ROOTS_NEEDED.hint(
                 "get that file from the publisher by another way, and keep it outside the folder",
             ),
-            Self::Interrupted => unavailable("INTERRUPTED"),
+            Self::Interrupted => Code::INTERRUPTED.into(),
         }
     }
 }
@@ -222,8 +225,24 @@ impl Session {
     /// Reads the configuration afresh, from the current folder or above, but never from a download.
     fn find_project(&self) -> Result<Project> {
         let here = std::env::current_dir()?;
-        let start = here.ancestors().find(|folder| !self.is_downloaded(folder));
-        Project::find(start.ok_or_else(|| ConfigError::NotFound(here.clone()))?, &self.runtime)
+        let start = self.outside_download(&here).ok_or_else(|| ConfigError::NotFound(here.clone()));
+        Project::find(start?, &self.runtime)
+    }
+
+    fn outside_download<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
+        folder.ancestors().find(|folder| !self.is_downloaded(folder))
+    }
+
+    fn has_project(&self) -> Result<bool> {
+        let is_configured =
+            self.outside_download(&std::env::current_dir()?).is_some_and(Project::exists);
+        Ok(is_configured || self.project.get().is_some())
+    }
+
+    /// As [`Self::project`], with other advice for whoever has none.
+    fn project_or_hint(&self, hint: &str) -> Result<&Project> {
+        let is_missing = !self.has_project()?;
+        self.project().map_err(|error| if is_missing { error.with_hint(hint) } else { error })
     }
 
     /// Says that this command checks or fills `folder`. It must precede any use of the project.
@@ -232,7 +251,7 @@ impl Session {
     }
 
     fn is_downloaded(&self, path: &Path) -> bool {
-        self.download.get().is_some_and(|folder| crate::disk::is_within(path, folder))
+        self.download.get().is_some_and(|folder| crate::system::disk::is_within(path, folder))
     }
 
     /// Requires that a file which says whom to trust did not come with what it is to vouch for.
@@ -244,10 +263,7 @@ impl Session {
     }
 
     fn optional_project(&self) -> Result<Option<&Project>> {
-        match self.project() {
-            Err(error) if error.code() == Project::MISSING => Ok(None),
-            found => found.map(Some),
-        }
+        self.has_project()?.then(|| self.project()).transpose()
     }
 
     /// For a command that was given all that it needs as flags.
@@ -257,10 +273,9 @@ impl Session {
 
     /// The same for a reviewer, who may be standing in a stranger's checkout.
     fn reviewers_project(&self) -> Result<&Project> {
-        let found = self.project_or(|| self.find_project()?.for_reviewer(&self.runtime));
-        match found {
-            Err(error) if error.code() == Project::MISSING => self.github_alone(),
-            found => found,
+        match self.has_project()? {
+            true => self.project_or(|| self.find_project()?.for_reviewer(&self.runtime)),
+            false => self.github_alone(),
         }
     }
 
@@ -289,7 +304,7 @@ impl Session {
         work: impl FnOnce(&dyn Reporter) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let reporter = self.runtime.reporter.clone();
-        crate::disk::blocking(move || work(&*reporter)).await
+        crate::system::disk::blocking(move || work(&*reporter)).await
     }
 }
 
@@ -314,6 +329,9 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let reporter = Arc::new(terminal::Terminal::new(cli.quiet, cli.verbose));
+    if cli.verbose {
+        reporter.clone().show_library_events();
+    }
     let runtime = Runtime {
         clock: Arc::new(SystemClock),
         reporter: reporter.clone(),
@@ -356,7 +374,7 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
         };
         // A project that `init` did not set up, or whose store is new, has this still to do.
         if let Some(project) = session.project.get().filter(|it| !it.effects.changes().is_empty())
-            && let Err(error) = crate::setup::private::protect(project).await
+            && let Err(error) = crate::operate::setup::private::protect(project).await
         {
             session
                 .runtime
@@ -373,7 +391,7 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
     });
     // A hash or a copy that a signal left running is not waited for.
     executor.shutdown_background();
-    crate::disk::Pending::discard_all();
+    crate::system::disk::Pending::discard_all();
     result
 }
 
@@ -409,6 +427,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Completions(completions) => Ok(completions.run()),
         Command::Man(man) => man.run(),
         Command::Reference => Ok(manual::reference()),
+        Command::Errors => Ok(manual::errors()),
         Command::Example(command) => command.run(session).await,
     }
 }

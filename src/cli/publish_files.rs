@@ -4,20 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{
-    CliError, Output, Session,
-    publish::{OptionArgs, describe},
-};
+use super::{CliError, Output, Session, args::OptionArgs, published::describe};
 use crate::{
     config::{self, Project},
-    disk,
-    documents::{PublisherId, Repository, Tag, dataset_layout, index_layout::IndexId, text},
+    documents::{Channel, Repository, Tag, text},
     error::{Context, Gate, Result, listed},
-    publish::{
-        Options,
-        files::{self, Exclusion, FilesRequest, Folder, Reminder},
-    },
+    files::{self, Exclusion, FilesRequest, Folder, Reminder},
+    kinds::Kind,
     services::git::Checkout,
+    system::disk,
+    transaction::Options,
 };
 
 #[derive(Args)]
@@ -30,7 +26,7 @@ pub(super) struct Files {
     tag: Tag,
     /// The channel to move, unless it has a higher version [default: stable, or prerelease for a prerelease]
     #[arg(long, value_name = "NAME")]
-    channel: Option<PublisherId>,
+    channel: Option<Channel>,
     /// By default, `repository` in lexops.toml
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
@@ -55,7 +51,7 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let (project, options) = (session.project()?, self.options.resolve(None));
+        let (project, options) = (session.project()?, self.options.resolve());
         let repository = project.repository(self.repo.as_ref())?;
         let prerelease = (self.prerelease || self.no_prerelease).then_some(self.prerelease);
         let mut request = FilesRequest {
@@ -77,11 +73,11 @@ impl Files {
             Some(Reminder::new(&project.root, release, request.channel(), arguments)?);
 
         let keys = project.keys().await?;
-        let own_keys = project.own_keys(&keys);
+        let (own_keys, limits) = (project.own_keys(&keys), project.destination().limits());
         request.notes.iter().try_for_each(|notes| files::check_notes(notes, &own_keys))?;
         request.folder = session
             .offline(move |reporter| {
-                Folder::read(&self.folders, &self.exclude, &own_keys, reporter)
+                Folder::read(&self.folders, &self.exclude, &own_keys, limits, reporter)
             })
             .await
             .gate(Gate::Staging)?;
@@ -92,7 +88,9 @@ impl Files {
         }
 
         let (transaction, signing) = (project.transaction(), project.signing());
-        let outcome = files::publish(&transaction, &signing, &keys, &request, &options).await?;
+        let outcome =
+            files::publish(&transaction, &*project.forge.host, &signing, &keys, &request, &options)
+                .await?;
         let unchecked = [Gate::Bundle, Gate::Draft, Gate::Public];
         Ok(describe(outcome, &unchecked).with("left_out", left_out))
     }
@@ -116,7 +114,7 @@ impl Files {
             ("--prerelease", self.prerelease),
             ("--no-prerelease", self.no_prerelease),
             ("--allow-dirty", self.allow_dirty),
-            ("--assume-immutable", options.overrides.assume_immutable),
+            ("--assume-immutable", options.assume_immutable),
         ];
         arguments
             .extend(switches.iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_string()));
@@ -130,18 +128,17 @@ fn read_notes(path: &Path) -> Result<String> {
 }
 
 /// Refuses a tag that is a slip, and names that belong to another kind of release.
-fn check_names(project: &Project, tag: &Tag, channel: &PublisherId) -> Result<()> {
+fn check_names(project: &Project, tag: &Tag, channel: &Channel) -> Result<()> {
     let problem = if let Some(name) = tag.as_str().strip_prefix("refs/tags/") {
         format!("{tag} is the full name of a git ref; give the tag's own name: --tag {name}")
     } else if tag.as_str().starts_with("refs/") || tag.as_str() == "HEAD" {
         format!("{tag} names a git ref that is no tag; give the name of a tag, such as v1.2.0")
-    } else if IndexId::from_tag(tag.as_str()).is_some() {
-        "a tag of the form index-<publisher>-<ticket> is kept for `publish index`".to_owned()
-    } else if dataset_layout::commit_of(tag).is_some() {
-        "a tag of the form dataset-<commit> is kept for `publish dataset`".to_owned()
-    } else if project.evaluation().is_ok_and(|evaluation| evaluation.name.owns(tag)) {
-        format!("a tag like {tag} is kept for `publish evaluation`")
-    } else if project.optional_fleet()?.is_some_and(|fleet| fleet.publisher(channel).is_ok()) {
+    } else if let Some(reservation) = Kind::in_project(tag, project).reservation(tag) {
+        reservation
+    } else if project
+        .optional_fleet()?
+        .is_some_and(|fleet| fleet.publisher(&channel.publisher()).is_ok())
+    {
         format!("the channel `{channel}` would share its pointer with the publisher of that name")
     } else {
         return Ok(());

@@ -8,16 +8,19 @@ use serde_json::json;
 use super::{
     CliError, Output, Session,
     args::{or_variable, required_publisher},
-    publish::summary,
+    published::summary,
     status::pointer,
 };
 use crate::{
     config::Project,
-    documents::{Commit, PublisherId, Repository, Sha256, Tag, index_layout::IndexId},
+    documents::{
+        Channel, Commit, PublisherId, Repository, Sha256, Tag, lex::index_layout::IndexId,
+    },
     error::{Result, listed},
-    publish::{PublishError, Published, files::FilesLineage},
-    status::{self, PointerStatus},
-    transaction::{Abandoned, Mandate, Subject},
+    fleet::FleetError,
+    kinds::{Kind, NamedRelease},
+    operate::status::{self, PointerStatus},
+    transaction::{Abandoned, MayReplace},
 };
 
 #[derive(Args)]
@@ -58,7 +61,7 @@ pub(super) enum PointerCommand {
         publisher: Option<PublisherId>,
         /// Only this channel's
         #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
-        channel: Option<PublisherId>,
+        channel: Option<Channel>,
     },
     /// Verify a public release again, and point at it; a pointer never moves back
     Advance {
@@ -108,7 +111,8 @@ impl Cleanup {
                     .await?
             }
         };
-        let (published, deleted) = indexes.cleanup(&id).await?;
+        let (verified, deleted) = indexes.cleanup(&id).await?;
+        let published = &verified.bundle;
         Ok(Output::new(json!({ "tag": published.tag, "manifest_sha256": published.manifest_sha256, "deleted": deleted }))
             .line(format_args!("Verified {} again", published.tag))
             .fact("staging", if deleted.is_empty() { "was empty already" } else { "deleted" })
@@ -124,13 +128,11 @@ impl Abandon {
             None => only_unfinished(project, self.publisher.as_ref(), self.repo.as_ref()).await?,
         };
         let Some((tag, repository)) = named else {
-            let nothing =
-                Abandoned { found: false, deleted_drafts: Vec::new(), tag_remains: false };
+            let nothing = Abandoned::default();
             return Ok(Output::new(nothing).with("tag", ()).line("No publication is unfinished."));
         };
-        let subject = project.subject(&tag, repository.as_ref())?;
-        let subject = project.transaction().as_claimed(subject).await?;
-        let abandoned = project.transaction().abandon(&subject, self.take_over.as_deref()).await?;
+        let mut release = NamedRelease::resolve(project, &tag, repository.as_ref())?;
+        let abandoned = release.abandon(self.take_over.as_deref()).await?;
         let output = Output::new(&abandoned).with("tag", &tag);
         if !abandoned.found {
             return Ok(output.line(format_args!("No publication of {tag} has begun.")));
@@ -143,7 +145,7 @@ impl Abandon {
             .lines(abandoned.tag_remains.then(|| {
                 format!(
                     "  The tag stays in {}, so the next attempt must come from its commit.",
-                    subject.repository
+                    release.subject.repository
                 )
             })))
     }
@@ -161,10 +163,7 @@ async fn only_unfinished(
                 .optional_fleet()?
                 .into_iter()
                 .flat_map(|fleet| &fleet.settings.registry.publishers);
-            publishers
-                .map(|publisher| publisher.id.as_str())
-                .chain([Subject::FILES_FOLDER, Subject::EVALUATIONS_FOLDER])
-                .collect()
+            publishers.map(|publisher| publisher.id.as_str()).chain(Kind::CLAIM_FOLDERS).collect()
         }
     };
     let mut unfinished = Vec::new();
@@ -175,13 +174,13 @@ async fn only_unfinished(
         repository.is_none() || it.repository.is_none() || it.repository.as_ref() == repository
     });
     if unfinished.len() > 1 {
-        return Err(PublishError::Ambiguous {
+        return Err(FleetError::Ambiguous {
             what: "several publications are unfinished",
             candidates: listed(unfinished.iter().map(|it| &it.tag)),
         }
         .into());
     }
-    unfinished.pop().map(|it| Ok((it.tag.parse()?, it.repository))).transpose()
+    Ok(unfinished.pop().map(|it| (it.tag, it.repository)))
 }
 
 impl PointerCommand {
@@ -192,11 +191,11 @@ impl PointerCommand {
                 if let Some(id) = &publisher {
                     project.fleet()?.publisher(id)?;
                 }
-                let blobs = &**project.store()?;
-                let owner = publisher.or(channel);
+                let records = project.require_records()?;
+                let owner = publisher.map(|id| id.channel()).or(channel);
                 let mut pointers = match &owner {
-                    Some(owner) => Vec::from_iter(PointerStatus::read(blobs, owner).await?),
-                    None => PointerStatus::read_all(blobs).await?,
+                    Some(owner) => Vec::from_iter(PointerStatus::read(records, owner).await?),
+                    None => PointerStatus::read_all(records).await?,
                 };
                 PointerStatus::verify_all(project, &mut pointers).await;
                 let output = match (owner, pointers.first()) {
@@ -219,28 +218,11 @@ impl PointerCommand {
             }
             Self::Advance { release, tag, publisher, repo, replace_pointer } => {
                 let tag = release.or(tag).expect("clap requires one of the two");
-                let is_index = index_of(&tag, publisher.as_ref())?.is_some();
-                let (repository, keys, transaction) = (
-                    project.subject(&tag, repo.as_ref())?.repository,
-                    project.keys().await?,
-                    project.transaction(),
-                );
-                let read_back = transaction.read_back(&keys);
-                let verified = read_back
-                    .verify(&repository, read_back.reader.find(&repository, &tag).await?)
-                    .await?;
-                let mandate = Mandate::Operator { replace: replace_pointer };
-                let advanced = match is_index {
-                    true => {
-                        transaction
-                            .advance(&verified, &project.indexes()?.lineage(&keys), mandate)
-                            .await?
-                    }
-                    false => {
-                        transaction.advance(&verified, &FilesLineage(read_back), mandate).await?
-                    }
-                };
-                Ok(summary(&Published::new(&verified, Some(advanced)), "Verified"))
+                index_of(&tag, publisher.as_ref())?;
+                let release = NamedRelease::resolve(project, &tag, repo.as_ref())?;
+                let published =
+                    release.advance(MayReplace::AnyEarlier { replace: replace_pointer }).await?;
+                Ok(summary(&published, "Verified"))
             }
         }
     }

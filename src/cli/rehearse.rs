@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::{Output, Session, output::command_line};
 use crate::{
-    documents::index_layout::IndexId,
-    error::{Diagnosis, Diagnostic, Result, Status},
-    setup::example::{self, ExampleOptions},
+    documents::lex::index_layout::IndexId,
+    error::{Code, Diagnosis, Diagnostic, Result, Status},
+    operate::setup::example::{self, ExampleOptions},
 };
 
 /// Variables that would make a command mean something other than what is shown.
@@ -54,13 +54,13 @@ impl Diagnostic for StepFailed {
         let same = [Status::Refused, Status::Usage, Status::Conflict]
             .into_iter()
             .find(|&status| self.status.code() == Some(status as i32));
-        Diagnosis::new(same.unwrap_or(Status::Unavailable), "REHEARSAL_FAILED")
+        Diagnosis::from(Code::REHEARSAL_FAILED).exiting(same.unwrap_or(Status::Unavailable))
     }
 }
 
 impl Rehearse {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let temporary = crate::disk::Scratch::temporary()?;
+        let temporary = crate::system::disk::Scratch::temporary()?;
         let folder = self.folder.as_deref().unwrap_or(temporary.path());
         show(session, &format!("lexops init --example {}", command_line([folder])));
         let options = ExampleOptions { index_mib: self.index_mib, quarantine: self.quarantine };

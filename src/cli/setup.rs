@@ -7,15 +7,15 @@ use serde_json::json;
 
 use super::{Output, Session, output::command_line};
 use crate::{
-    disk,
     documents::{Repository, json::pretty},
     error::Result,
-    setup::{
+    operate::setup::{
         self, OnGitHub,
         example::{self, ExampleOptions},
         private,
         workflows::{self, Workflow},
     },
+    system::disk,
 };
 
 #[derive(Args)]

@@ -11,12 +11,14 @@ use super::{
 };
 use crate::{
     config::Project,
-    disk,
     documents::{StagedPair, json::pretty},
     error::Result,
+    fleet::{
+        index::{Indexes, Staged},
+        ticket::Order,
+    },
     flow::BuildOutput,
-    publish::index::{Indexes, Staged},
-    ticket::Order,
+    system::disk,
 };
 
 #[derive(Subcommand)]
@@ -130,7 +132,7 @@ impl Upload {
                 .lines(call.inputs.iter().map(|(name, value)| format!("  {name}={value}"))));
         }
         let changes = project.effects.changes().len();
-        let occasion = self.again.then(|| hex::encode(crate::random::random_bytes(8)));
+        let occasion = self.again.then(|| hex::encode(crate::system::random::random_bytes(8)));
         let run = indexes.dispatch(&project.github, &staged, &call, occasion.as_deref()).await?;
         Ok(output
             .with("run_url", &run.url)

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::{Output, Session};
 use crate::{
-    disk,
     documents::{Commit, CorpusManifest, Document, Generation, PublisherId, Sha256},
     error::{Context, Result},
-    stamp::{self, Expected},
+    fleet::stamp::{self, Expected},
+    system::disk,
 };
 
 #[derive(Subcommand)]

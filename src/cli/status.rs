@@ -4,20 +4,20 @@ use clap::Args;
 
 use super::{Output, Session};
 use crate::{
-    documents::{Pointer, Time, claim::Stop, night::Kpi, text::counted},
+    documents::{Pointer, Time, claim::Stop, lex::night::Kpi, text::counted},
     error::{self, Result, listed},
-    fleet::history::{LastNight, NightState, Track, explain},
-    status::{self, PointerStatus, Publication, PublisherStatus},
+    fleet::night::history::{LastNight, NightState, Track, explain},
+    operate::status::{self, PointerStatus, Publication, PublisherStatus},
 };
 
 #[derive(Args)]
-pub(super) struct Status {
+pub(super) struct StatusArgs {
     /// For a monitor: exit 1 if something needs a person
     #[arg(long)]
     strict: bool,
 }
 
-impl Status {
+impl StatusArgs {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
         let mut status = status::status(project).await?;
@@ -33,7 +33,7 @@ impl Status {
     }
 }
 
-fn show(status: &status::Status) -> Output {
+fn show(status: &status::ProjectStatus) -> Output {
     let mut output = status.night.iter().fold(Output::new(status), night);
     output = status.publishers.iter().fold(output, publisher);
     for channel in &status.channels {

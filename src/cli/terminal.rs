@@ -1,16 +1,20 @@
 //! Progress on standard error: bars on a terminal, and a line now and then elsewhere.
 
 use std::{
-    io::{IsTerminal, Write},
-    sync::Mutex,
+    io::{self, IsTerminal, Write},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use tracing_subscriber::filter::LevelFilter;
 
 use super::output::printable;
-use crate::progress::{Meter, Reporter};
+use crate::{
+    services::secret::{redact, redact_lookalikes},
+    system::progress::{Meter, Reporter},
+};
 
 /// Less than this is over before a bar could be seen.
 const WORTH_A_BAR: u64 = 1 << 20;
@@ -33,6 +37,12 @@ impl Terminal {
         }
     }
 
+    /// Prints the `tracing` events of the HTTP and Azure libraries as steps.
+    pub(super) fn show_library_events(self: Arc<Self>) {
+        let events = tracing_subscriber::fmt().with_max_level(LevelFilter::DEBUG).without_time();
+        events.with_writer(move || EventWriter(self.clone())).init();
+    }
+
     pub(super) fn clear(&self) {
         if let Some(bars) = &self.bars {
             let _ = bars.clear();
@@ -42,6 +52,21 @@ impl Terminal {
     fn print(&self, line: &str) {
         let print = || drop(writeln!(anstream::stderr(), "{line}"));
         self.bars.as_ref().map_or_else(print, |bars| bars.suspend(print));
+    }
+}
+
+/// Is given one whole event at each write.
+struct EventWriter(Arc<Terminal>);
+
+impl Write for EventWriter {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        // A library knows of credentials that lexops does not, such as a signed URL's query.
+        self.0.step(&redact_lookalikes(&redact(String::from_utf8_lossy(event).trim())));
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

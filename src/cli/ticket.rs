@@ -11,16 +11,18 @@ use super::{
     output::command_line,
 };
 use crate::{
-    disk,
     documents::{
         Commit, CorpusManifest, Document, Generation, PublisherId, Ticket, TicketDraft, Time,
     },
     error::{Context, Gate, Result, listed},
-    publish::index::CheckedOut,
-    ticket::{
-        BuildRequest, Listed, Selector, Standing, entry_of,
-        sources::{self, SourceFile},
+    fleet::{
+        index::CheckedOut,
+        ticket::{
+            BuildRequest, Listed, Selector, Standing, entry_of,
+            sources::{self, SourceFile},
+        },
     },
+    system::disk,
 };
 
 #[derive(Subcommand)]
@@ -232,7 +234,7 @@ async fn list(session: &Session, publisher: Option<PublisherId>, all: bool) -> R
         None => fleet.enabled().collect(),
     };
     let mut tickets =
-        fleet.backlog(&publishers, &*project.host, &*session.runtime.reporter).await?;
+        fleet.backlog(&publishers, project.destination(), &*session.runtime.reporter).await?;
     tickets
         .retain(|listed| all || matches!(listed.standing, Standing::Waiting | Standing::Blocked));
 

@@ -9,11 +9,11 @@ use clap::Args;
 
 use super::Session;
 use crate::{
-    disk,
     documents::{Commit, Document, ManifestPath, Repository, TrustRoots},
     error::{Context, Result},
-    publish::TrustSource,
+    fleet::TrustSource,
     services::git::Need,
+    system::disk,
     verify::Keys,
 };
 

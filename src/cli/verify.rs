@@ -6,11 +6,10 @@ use clap::Args;
 
 use super::{CliError, Output, Session, trust::TrustArgs};
 use crate::{
-    config::Project,
-    disk,
     documents::{Repository, Tag},
-    error::Result,
-    verify::{Expected, VerifyError, attestation::RootSource, folder},
+    error::{Code, Result},
+    system::disk,
+    verify::{Expected, attestation::RootSource, folder},
 };
 
 pub(super) const NOT_CHECKED: &str = "not checked";
@@ -56,7 +55,7 @@ impl Verify {
                 let under = |root| folder::verify(&self.folder, keys, &expected, &root, reporter);
                 // The built-in root goes first, since a later lexops may be past the folder's proof.
                 match under(root) {
-                    Err(error) if error.code() == VerifyError::UNKNOWN_AUTHORITY => {
+                    Err(error) if error.cause() == Code::ATTESTATION_AUTHORITY_UNKNOWN => {
                         under(folder::proved_root(&self.folder, &source)?.ok_or(error)?)
                     }
                     report => report,
@@ -86,13 +85,9 @@ impl Verify {
         if self.trust.file().is_some() {
             return Ok(&session.runtime.attestation_root);
         }
-        let project = (!self.trust.is_given()).then(|| session.project()).transpose();
-        let project = project.map_err(|error| match error.code() {
-            Project::MISSING => error.with_hint(
-                "name the publisher's keys with --trust-roots; none are taken from the folder being checked",
-            ),
-            _ => error,
-        })?;
+        let hint = "name the publisher's keys with --trust-roots; none are taken from the folder being checked";
+        let project =
+            (!self.trust.is_given()).then(|| session.project_or_hint(hint)).transpose()?;
         match project.filter(|project| project.trust_file().is_some()) {
             Some(project) => Ok(&project.attestation_root),
             None => {

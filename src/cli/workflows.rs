@@ -4,7 +4,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{Output, Session};
-use crate::{error::Result, setup::workflows};
+use crate::{error::Result, operate::setup::workflows};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -2,26 +2,54 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use url::Url;
 
-use super::{
-    ConfigError, ConfigFile, endpoint,
-    file::{AzureSection, BlobsSection, KeyVaultSection, LoginKind, account_url},
-    variable,
-};
+use super::{ConfigError, endpoint, variable};
 use crate::{
     error::Result,
     services::{
         actions::Oidc,
         azure::{Login, LoginMethod},
-        blobs::{Access, AzureBlobs},
         http::Http,
         secret::{self, Secret},
-        signer::KeyAddress,
     },
 };
 
-const SAS_VARIABLE: &str = "LEXOPS_SAS_URL";
+pub(super) const SAS_VARIABLE: &str = "LEXOPS_SAS_URL";
+
+/// How to log in to Azure. For blobs, a SAS URL in `LEXOPS_SAS_URL` takes the place of a login.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct AzureSection {
+    /// `LEXOPS_AZURE_LOGIN` overrides it.
+    pub(super) login: Option<LoginKind>,
+    /// `AZURE_TENANT_ID` overrides it.
+    pub(super) tenant_id: Option<String>,
+    /// `AZURE_CLIENT_ID` overrides it.
+    pub(super) client_id: Option<String>,
+    /// Where Entra is.
+    pub(super) authority: String,
+    /// The audience of the identity's federated credential. By default it is that of the cloud which `authority` names.
+    pub(super) audience: Option<String>,
+}
+
+impl Default for AzureSection {
+    fn default() -> Self {
+        let authority = "https://login.microsoftonline.com".to_owned();
+        Self { login: None, tenant_id: None, client_id: None, authority, audience: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum LoginKind {
+    /// The OIDC token of a GitHub Actions job.
+    Oidc,
+    /// Whoever has run `az login`.
+    Cli,
+}
 
 pub(super) fn oidc(http: &Arc<Http>) -> Oidc {
     let [url, token] = ["ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"]
@@ -29,13 +57,11 @@ pub(super) fn oidc(http: &Arc<Http>) -> Oidc {
     Oidc { http: http.clone(), endpoint: url.zip(token) }
 }
 
-/// Whether reading the blob store would send a login only to Azure's own hosts.
-pub(super) fn is_public_cloud(file: &ConfigFile) -> bool {
-    let BlobsSection::Azure { url, .. } = &file.blobs else { return true };
-    *url == account_url() && file.azure.authority == AzureSection::default().authority
-}
-
 impl AzureSection {
+    pub(super) fn has_public_authority(&self) -> bool {
+        self.authority == Self::default().authority
+    }
+
     /// Each sovereign cloud has an audience of its own.
     pub(super) fn audience(&self) -> String {
         let suffix = self.sovereign_cloud().map_or("", |(suffix, _)| suffix);
@@ -91,24 +117,8 @@ pub(super) fn login(section: &AzureSection, http: &Arc<Http>) -> Arc<Login> {
     Login::new(method())
 }
 
-pub(super) fn blobs(
-    (template, account, container): (&str, &Option<String>, &str),
-    login: &Arc<Login>,
-    http: &Arc<Http>,
-) -> Result<AzureBlobs> {
-    let account = name("AZURE_INDEX_STORAGE_ACCOUNT", "blobs.account", account)?;
-    let account = template.trim_end_matches('/').replace("{account}", &account);
-    let url =
-        endpoint("blobs.url", &format!("{account}/{}", plain("blobs.container", container)?))?;
-    let access = match variable(SAS_VARIABLE) {
-        Some(given) => Access::Sas(sas(&given, &url)?),
-        None => Access::Login(login.clone()),
-    };
-    AzureBlobs::new(url, access, http)
-}
-
 /// The query of a SAS URL for the container, or for its whole account.
-fn sas(given: &str, container: &Url) -> Result<Secret, ConfigError> {
+pub(super) fn sas(given: &str, container: &Url) -> Result<Secret, ConfigError> {
     let invalid = |problem: String| ConfigError::Invalid(format!("{SAS_VARIABLE} {problem}"));
     // cmd.exe keeps the quotes that its ampersands need.
     let mut url: Url =
@@ -130,15 +140,6 @@ fn sas(given: &str, container: &Url) -> Result<Secret, ConfigError> {
     }
 }
 
-pub(super) fn key(section: &KeyVaultSection, version: &str) -> Result<KeyAddress> {
-    let vault = name("AZURE_KEY_VAULT", "signing.key_vault.vault", &section.vault)?;
-    Ok(KeyAddress {
-        vault: endpoint("signing.key_vault.url", &section.url.replace("{vault}", &vault))?,
-        name: name("AZURE_KEY_NAME", "signing.key_vault.name", &section.name)?,
-        version: version.to_owned(),
-    })
-}
-
 /// A variable's value, or else the configured one.
 pub(super) fn name(
     variable_name: &'static str,
@@ -153,7 +154,7 @@ pub(super) fn name(
 }
 
 /// These names become part of a URL, and must not be able to lead it elsewhere.
-fn plain(what: &str, name: &str) -> Result<String, ConfigError> {
+pub(super) fn plain(what: &str, name: &str) -> Result<String, ConfigError> {
     let is_tenant = what.to_ascii_lowercase().contains("tenant");
     let fits = |c: char| c.is_ascii_alphanumeric() || c == '-' || (is_tenant && c == '.');
     match !name.is_empty() && name.chars().all(fits) {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::{Project, Runtime, variable};
 use crate::{
-    clock::SystemClock,
-    progress::Silent,
-    services::{blobs, git::Checkout, releases::conformance::Suite, signer},
+    services::{git::Checkout, releases::conformance::Suite, signer, store},
+    system::{clock::SystemClock, progress::Silent},
     verify::attestation::RootSource,
 };
 
@@ -33,7 +32,7 @@ async fn the_release_host_conforms() {
         commit: checkout.head().await.unwrap().expect("the checkout has a commit"),
         prefix: variable("LEXOPS_SCRATCH_PREFIX").expect("LEXOPS_SCRATCH_PREFIX is set"),
         retry: project.retry.clone(),
-        ..Suite::on(&*project.host)
+        ..Suite::on(&*project.forge.host)
     };
     suite.run().await;
 }
@@ -41,8 +40,9 @@ async fn the_release_host_conforms() {
 #[tokio::test]
 #[ignore = "scripts/check-services runs it"]
 async fn the_blob_store_conforms() {
-    match project().blobs {
-        Some(store) => blobs::conformance::run(&|| store.clone()).await,
+    let project = project();
+    match project.records.zip(project.staging) {
+        Some((records, staging)) => store::conformance::run(&|| records.clone(), &*staging).await,
         None => println!("The project has no blob store."),
     }
 }
@@ -50,5 +50,5 @@ async fn the_blob_store_conforms() {
 #[tokio::test]
 #[ignore = "scripts/check-services runs it"]
 async fn the_signer_conforms() {
-    signer::conformance::run(&*project().signer(None).unwrap()).await;
+    signer::conformance::run(&*project().signing().signer).await;
 }

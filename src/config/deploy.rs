@@ -6,9 +6,11 @@ use super::{
     ConfigError, ConfigFile, Project, azure, endpoint, fleet::WORK, load::as_configuration,
 };
 use crate::{
-    deploy::{Control, Deployer, EvaluationSettings},
     error::{Context, Result},
-    publish::evaluation::Evaluations,
+    fleet::{
+        deploy::{Control, Deployer, EvaluationSettings},
+        evaluation::Evaluations,
+    },
     services::{apps::ContainerApp, azure::Arm, http},
 };
 
@@ -101,6 +103,7 @@ impl Project {
 
     pub(crate) async fn evaluations(&self) -> Result<Evaluations<'_>> {
         Ok(Evaluations {
+            forge: &self.forge,
             settings: self.evaluation()?,
             deployer: self.deployer()?,
             signing: self.signing(),

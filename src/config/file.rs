@@ -7,11 +7,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::workflows::WorkflowsSection;
+use super::{
+    azure::AzureSection, signer::SigningSection, store::BlobsSection, workflows::WorkflowsSection,
+};
 use crate::{
-    deploy::{DeploySettings, EvaluationSettings},
-    documents::{AssetName, Commit, PublisherId, Repository, Sha256, origins::Origin},
-    fleet::{MigrationSettings, NightlySettings},
+    documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::origins::Origin},
+    fleet::{
+        deploy::{DeploySettings, EvaluationSettings},
+        night::{MigrationSettings, NightlySettings},
+    },
     flow::FlowSettings,
     lanes::LaneSettings,
     services::hooks::Hook,
@@ -81,36 +85,6 @@ impl ConfigFile {
     }
 }
 
-/// The key that signs releases.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct SigningSection {
-    /// Its id in the trust roots.
-    pub(super) key_id: String,
-    /// Its fingerprint. No other key will sign, whatever the trust roots say.
-    pub(super) fingerprint: Option<Sha256>,
-    /// A PEM file; `.lexops/keys/release.pem` by default. `LEXOPS_SIGNING_KEY` may hold its text instead.
-    pub(super) key_file: Option<PathBuf>,
-    /// Instead of `key_file`. It needs `fingerprint`.
-    pub(super) key_vault: Option<KeyVaultSection>,
-}
-
-/// One version of a P-256 key in Azure Key Vault.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct KeyVaultSection {
-    /// The vault's name. `AZURE_KEY_VAULT` overrides it.
-    pub(super) vault: Option<String>,
-    /// The key's name. `AZURE_KEY_NAME` overrides it.
-    pub(super) name: Option<String>,
-    /// The version that signs.
-    #[schemars(pattern("^[0-9a-fA-F]{32}$"))]
-    pub(super) version: String,
-    /// The vault's address, in which `{vault}` stands for its name.
-    #[serde(default = "vault_url")]
-    pub(super) url: String,
-}
-
 /// Whose signatures count.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -130,29 +104,6 @@ pub(super) struct TrustSection {
     pub(super) legacy_key_until: Option<Date>,
 }
 
-/// Where staging, claims and pointers live.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
-pub(super) enum BlobsSection {
-    /// In a folder.
-    Embedded {
-        /// `.lexops/store/blobs` by default.
-        path: Option<PathBuf>,
-    },
-    /// In a container of Azure Blob Storage.
-    Azure {
-        /// The storage account. `AZURE_INDEX_STORAGE_ACCOUNT` overrides it.
-        account: Option<String>,
-        /// The container, which must exist.
-        container: String,
-        /// The account's address, in which `{account}` stands for its name.
-        #[serde(default = "account_url")]
-        url: String,
-    },
-    /// Nowhere. Releases of files then have no claim and no pointer.
-    None {},
-}
-
 /// Where releases are published.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
@@ -164,12 +115,6 @@ pub(super) enum ReleasesSection {
     },
     /// On GitHub.
     GitHub {},
-}
-
-impl Default for BlobsSection {
-    fn default() -> Self {
-        Self::Embedded { path: None }
-    }
 }
 
 impl Default for ReleasesSection {
@@ -195,38 +140,6 @@ pub(super) struct GitHubSection {
     /// Whether the environment's credentials are withheld from this server.
     #[serde(skip)]
     pub(super) is_anonymous: bool,
-}
-
-/// How to log in to Azure. For blobs, a SAS URL in `LEXOPS_SAS_URL` takes the place of a login.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub(super) struct AzureSection {
-    /// `LEXOPS_AZURE_LOGIN` overrides it.
-    pub(super) login: Option<LoginKind>,
-    /// `AZURE_TENANT_ID` overrides it.
-    pub(super) tenant_id: Option<String>,
-    /// `AZURE_CLIENT_ID` overrides it.
-    pub(super) client_id: Option<String>,
-    /// Where Entra is.
-    pub(super) authority: String,
-    /// The audience of the identity's federated credential. By default it is that of the cloud which `authority` names.
-    pub(super) audience: Option<String>,
-}
-
-impl Default for AzureSection {
-    fn default() -> Self {
-        let authority = "https://login.microsoftonline.com".to_owned();
-        Self { login: None, tenant_id: None, client_id: None, authority, audience: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum LoginKind {
-    /// The OIDC token of a GitHub Actions job.
-    Oidc,
-    /// Whoever has run `az login`.
-    Cli,
 }
 
 /// Where source repositories are.
@@ -365,14 +278,6 @@ fn date<'de, D: serde::Deserializer<'de>>(parser: D) -> Result<Option<Date>, D::
     let text = toml::Value::deserialize(parser)?.to_string();
     let expected = |_| serde::de::Error::custom("expected a day such as 2026-08-22");
     text.trim_matches('"').parse().map(Some).map_err(expected)
-}
-
-fn vault_url() -> String {
-    "https://{vault}.vault.azure.net".to_owned()
-}
-
-pub(super) fn account_url() -> String {
-    "https://{account}.blob.core.windows.net".to_owned()
 }
 
 fn sixty() -> u32 {

@@ -8,17 +8,16 @@ use super::{
     variable,
 };
 use crate::{
-    disk,
     documents::{PublisherId, Registry},
     error::{Context, Result},
-    publish::{
-        ActionsRun, RunIdentity,
-        dataset::Datasets,
-        index::{IndexSettings, Indexes, ModelSettings, PublisherSettings},
+    fleet::{
+        ActionsRun, Fleet, FleetSettings, RunIdentity,
+        articles::Datasets,
+        index::{IndexSettings, Indexes, ModelSettings, PublisherSettings, staging::Handoffs},
     },
     services::hooks::Hook,
-    staging::Handoffs,
-    ticket::{Fleet, FleetSettings},
+    system::disk,
+    transaction::TransactionError,
 };
 
 pub(super) const ENVIRONMENT: &str = "production";
@@ -72,7 +71,7 @@ impl Project {
         let fleet = self.fleet()?;
         Ok(Indexes {
             transaction: self.transaction(),
-            blobs: self.store()?.clone(),
+            store: self.staging.clone().ok_or(TransactionError::NoStore)?,
             settings: self.index_settings(fleet)?,
             signing: self.signing(),
             trust: self.trust(),

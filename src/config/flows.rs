@@ -2,10 +2,10 @@
 
 use super::{ConfigFile, FILE_NAME, Project, load};
 use crate::{
-    disk,
     documents::Sha256,
     error::{Context, Result},
     flow::{Flows, ReleaseOperators},
+    system::disk,
 };
 
 impl Project {
@@ -24,6 +24,11 @@ impl Project {
 
     pub(crate) fn release_operators<'a>(&'a self, flows: &'a Flows) -> ReleaseOperators<'a> {
         let github = (!self.has_embedded_host()).then_some(&*self.github);
-        ReleaseOperators { indexes: self.indexes(), github, root: &flows.root }
+        ReleaseOperators {
+            indexes: self.indexes(),
+            host: &*self.forge.host,
+            github,
+            root: &flows.root,
+        }
     }
 }

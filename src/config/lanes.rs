@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::{ConfigError, Project, variable};
 use crate::{
     documents::Repository,
-    error::{Error, Result, usage},
+    error::{Code, Error, Result},
     lanes::{Intake, LaneId, LaneSettings, Lanes, Runner},
     services::{
         git::{Checkout, Git},
@@ -84,7 +84,7 @@ impl Project {
         };
         token.ok_or_else(|| {
             Error::from(ConfigError::Invalid(problem.to_owned()))
-                .recast(usage("TOKEN_MISSING").hint(hint))
+                .recast(Code::TOKEN_MISSING.hint(hint))
         })
     }
 
@@ -142,7 +142,7 @@ impl Project {
     pub(crate) fn intake(&self) -> Result<Intake<'_>> {
         Ok(Intake {
             fleet: self.optional_fleet()?,
-            host: &*self.host,
+            destination: self.destination(),
             reporter: &*self.retry.reporter,
         })
     }

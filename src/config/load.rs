@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{ConfigError, ConfigFile, FILE_NAME};
 use crate::{
-    disk,
     documents::{ManifestPath, Tag, text},
-    error::{Context, Error, Result, usage},
+    error::{Code, Context, Error, Result},
     services::{hooks::Hook, secret},
+    system::disk,
 };
 
 pub(super) const LIMIT: u64 = 1 << 20;
@@ -50,7 +50,7 @@ fn from_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, ConfigErro
 
 /// A file that the configuration consists of is bad usage when it is wrong, and never a refusal.
 pub(super) fn as_configuration(error: Error) -> Error {
-    if error.is_refusal() { error.recast(usage("CONFIG_INVALID")) } else { error }
+    if error.is_refusal() { error.recast(Code::CONFIG_INVALID) } else { error }
 }
 
 impl ConfigFile {
@@ -74,15 +74,7 @@ impl ConfigFile {
         if self.trust.file.is_some() && self.trust.code_path.is_some() {
             return Err("`trust.file` and `trust.code_path` exclude each other".to_owned());
         }
-        if let Some(key) = &self.signing.key_vault {
-            if self.signing.key_file.is_some() || self.signing.fingerprint.is_none() {
-                return Err("`signing.key_vault` needs `signing.fingerprint`, and excludes `signing.key_file`".to_owned());
-            }
-            if key.version.len() != 32 || !key.version.bytes().all(|byte| byte.is_ascii_hexdigit())
-            {
-                return Err("`signing.key_vault.version` must be 32 hexadecimal digits".to_owned());
-            }
-        }
+        self.signing.validate()?;
         if url::Url::parse(self.git.url.as_deref().unwrap_or_default())
             .is_ok_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'))
         {

@@ -13,6 +13,8 @@ mod github;
 mod lanes;
 mod load;
 mod nightly;
+mod signer;
+mod store;
 mod workflows;
 
 use std::{
@@ -21,32 +23,31 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use edit::KeyHome;
 pub(crate) use file::ConfigFile;
 pub(crate) use github::builder;
 pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
+pub(crate) use signer::KeySource;
 pub(crate) use workflows::{
     EvaluatedApp, FleetWorkflows, ReleaseWorkflow, Step, WorkflowFiles, WorkflowSettings,
 };
 
 use crate::{
-    clock::Clock,
-    documents::{PublisherId, Repository, Sha256, Tag, dataset_layout, index_layout::IndexId},
+    destinations::Forge,
+    documents::{Channel, Repository, Sha256},
     effects::{Effects, Ledger},
-    error::{Diagnosis, Diagnostic, Result, usage},
-    progress::Reporter,
+    error::{Code, Diagnosis, Diagnostic, Result},
+    fleet::Fleet,
     services::{
         azure::Login,
-        blobs::BlobStore,
         github::GitHub,
         hooks::Hooks,
         http::{self, Http, HttpSettings},
-        releases::{ReleaseHost, Roots},
+        releases::Roots,
         retry::{Retry, RetrySettings},
+        store::{Records, Staging},
     },
-    shutdown::Shutdown,
-    ticket::Fleet,
-    transaction::{Subject, Transaction, TransactionError, TransactionSettings},
+    system::{clock::Clock, progress::Reporter, shutdown::Shutdown},
+    transaction::{Destination, Transaction, TransactionError, TransactionSettings},
     verify::attestation::RootSource,
 };
 
@@ -73,16 +74,16 @@ pub(crate) enum ConfigError {
 impl Diagnostic for ConfigError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::NotFound(here) if here.join(FILE_NAME).exists() => usage(Project::MISSING).hint(
+            Self::NotFound(here) if here.join(FILE_NAME).exists() => Code::CONFIG_MISSING.hint(
                 "the one in the release's own folder is never read; keep the release in another folder",
             ),
-            Self::NotFound(here) if here.join(DEFAULT_KEY).exists() => usage(Project::MISSING).hint(
+            Self::NotFound(here) if here.join(DEFAULT_KEY).exists() => Code::CONFIG_MISSING.hint(
                 "the project's key is here; on a commit from before lexops, run `git restore --source \
                  BRANCH lexops.toml trust-roots.json .lexops`, and if they were never committed, `lexops init`",
             ),
-            Self::NotFound(_) => usage(Project::MISSING).hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
-            Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => usage("CONFIG_INVALID"),
-            Self::NoLogin | Self::NoRunner => usage("LOGIN_MISSING").hint(
+            Self::NotFound(_) => Code::CONFIG_MISSING.hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
+            Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => Code::CONFIG_INVALID.into(),
+            Self::NoLogin | Self::NoRunner => Code::LOGIN_MISSING.hint(
                 "a workflow needs `azure.login = \"oidc\"` and that permission; elsewhere run `az login` \
                  and set LEXOPS_AZURE_LOGIN=cli, or put a SAS URL for the container in LEXOPS_SAS_URL",
             ),
@@ -100,6 +101,14 @@ pub(crate) struct Runtime {
     pub(crate) attestation_root: RootSource,
 }
 
+/// What a job of a generated workflow needs, to reach one back end.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct JobNeeds {
+    /// Lines of its `env`.
+    pub(crate) variables: &'static [&'static str],
+    pub(crate) azure_login: bool,
+}
+
 /// A configuration with its back ends. Making one touches no service and writes no file.
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
@@ -108,8 +117,10 @@ pub(crate) struct Project {
     pub(crate) retry: Retry,
     pub(crate) ledger: Ledger,
     pub(crate) effects: Effects,
-    pub(crate) host: Arc<dyn ReleaseHost>,
-    pub(crate) blobs: Option<Arc<dyn BlobStore>>,
+    pub(crate) forge: Forge,
+    /// These two are nothing when `blobs.kind` is `none`.
+    pub(crate) records: Option<Arc<dyn Records>>,
+    pub(crate) staging: Option<Arc<dyn Staging>>,
     pub(crate) github: Arc<GitHub>,
     pub(crate) attestation_root: RootSource,
     file: ConfigFile,
@@ -121,7 +132,10 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    pub(crate) const MISSING: &str = "CONFIG_MISSING";
+    /// Whether `start`, or a folder above it, has a configuration.
+    pub(crate) fn exists(start: &Path) -> bool {
+        load::find(start).is_some()
+    }
 
     /// The project in `start`, or in the nearest folder above it.
     pub(crate) fn find(start: &Path, runtime: &Runtime) -> Result<Self> {
@@ -147,8 +161,8 @@ impl Project {
                  GITHUB_API_URL to the same address",
             );
         }
-        if !azure::is_public_cloud(&file) {
-            file.blobs = file::BlobsSection::None {};
+        if file.blobs.names_other_server(&file.azure) {
+            file.blobs = store::BlobsSection::None {};
         }
         Self::new(file, root, runtime)
     }
@@ -189,10 +203,14 @@ impl Project {
         let roots = Roots::new(attestation_root.clone(), tuf, http.clone(), &retry);
         let login = azure::login(&file.azure, &http);
         let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
+        let host = backends::host(&root, &file, (&github, roots, &retry));
+        let (records, staging) =
+            store::open(&root, &file.blobs, &file.store_id, (&login, &http, &retry))?.unzip();
         Ok(Self {
             effects: Effects::new(ledger.clone(), retry.clone(), lease),
-            host: backends::host(&root, &file, (&github, roots, &retry)),
-            blobs: backends::blobs(&root, &file, (&login, &http, &retry))?,
+            forge: Forge { host, retry: retry.clone() },
+            records,
+            staging,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
             is_configured: true,
@@ -218,8 +236,8 @@ impl Project {
             ),
         };
         Transaction {
-            host: &*self.host,
-            blobs: self.blobs.clone(),
+            destination: self.destination(),
+            records: self.records.clone(),
             effects: &self.effects,
             retry: &self.retry,
             shutdown: &self.shutdown,
@@ -227,12 +245,16 @@ impl Project {
         }
     }
 
-    pub(crate) fn hook_runner(&self) -> Hooks {
-        Hooks { root: self.root.clone(), reporter: self.retry.reporter.clone() }
+    pub(crate) fn destination(&self) -> &dyn Destination {
+        &self.forge
     }
 
-    pub(crate) fn store(&self) -> Result<&Arc<dyn BlobStore>> {
-        Ok(self.blobs.as_ref().ok_or(TransactionError::NoStore)?)
+    pub(crate) fn require_records(&self) -> Result<&dyn Records> {
+        Ok(self.records.as_deref().ok_or(TransactionError::NoStore)?)
+    }
+
+    pub(crate) fn hook_runner(&self) -> Hooks {
+        Hooks { root: self.root.clone(), reporter: self.retry.reporter.clone() }
     }
 
     /// Where releases of files go: `given`, or else the configured repository. If the two differ
@@ -247,37 +269,15 @@ impl Project {
     }
 
     /// Whether this project's store is the one that points at the releases in `repository`.
-    pub(crate) fn keeps_pointer(
-        &self,
-        owner: &PublisherId,
-        repository: &Repository,
-    ) -> Result<bool> {
-        let publisher = self.optional_fleet()?.and_then(|fleet| fleet.publisher(owner).ok());
+    pub(crate) fn keeps_pointer(&self, channel: &Channel, repository: &Repository) -> Result<bool> {
+        let publisher =
+            self.optional_fleet()?.and_then(|fleet| fleet.publisher(&channel.publisher()).ok());
         let ours = publisher.map(|it| &it.corpus_repo).or(self.file.repository.as_ref());
         Ok(ours.is_none_or(|ours| ours == repository))
     }
 
-    pub(crate) fn legacy_pointer(&self, publisher: &PublisherId) -> Option<Sha256> {
-        self.file.publishers.get(publisher)?.legacy_pointer_sha256
-    }
-
-    /// The release that a tag means. An index's tag names its publisher, and so its repository.
-    pub(crate) fn subject(&self, tag: &Tag, repository: Option<&Repository>) -> Result<Subject> {
-        if let Some(commit) = dataset_layout::commit_of(tag) {
-            let articles = || self.fleet().map(|fleet| &fleet.settings.articles);
-            return Ok(Subject::dataset(repository.map_or_else(articles, Ok)?, &commit));
-        }
-        if self.evaluation().is_ok_and(|evaluation| evaluation.name.owns(tag)) {
-            let ops = || self.fleet().map(|fleet| &fleet.settings.ops);
-            return Ok(Subject::evaluation(repository.map_or_else(ops, Ok)?, tag));
-        }
-        Ok(match (IndexId::from_tag(tag.as_str()), repository) {
-            (Some(id), Some(repository)) => Subject::index(repository, &id),
-            (Some(id), None) => {
-                Subject::index(&self.fleet()?.publisher(&id.publisher)?.corpus_repo, &id)
-            }
-            (None, _) => Subject::files(&self.repository(repository)?, tag),
-        })
+    pub(crate) fn legacy_pointer(&self, channel: &Channel) -> Option<Sha256> {
+        self.file.publishers.get(&channel.publisher())?.legacy_pointer_sha256
     }
 }
 

@@ -2,10 +2,12 @@
 
 use super::{ConfigError, Project, variable};
 use crate::{
-    documents::night::{Record, Stage},
+    documents::lex::night::{Record, Stage},
     error::Result,
-    fleet::{DatasetPolicy, Nightly, PublisherHooks},
-    ticket::TICKET_PATH,
+    fleet::{
+        night::{DatasetPolicy, Nightly, PublisherHooks},
+        ticket::TICKET_PATH,
+    },
 };
 
 impl Project {

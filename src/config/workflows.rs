@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ConfigError, Project, file::BlobsSection};
+use super::{ConfigError, JobNeeds, Project};
 use crate::{
     documents::{ManifestPath, PublisherId, Repository},
     error::Result,
@@ -212,8 +212,8 @@ pub(crate) struct WorkflowSettings {
     pub(crate) lanes: Option<LaneSettings>,
     pub(crate) index_environment: String,
     pub(crate) names_repository: bool,
-    pub(crate) has_azure_blobs: bool,
-    pub(crate) signs_in_vault: bool,
+    pub(crate) store: JobNeeds,
+    pub(crate) signer: JobNeeds,
 }
 
 pub(crate) struct EvaluatedApp {
@@ -278,8 +278,8 @@ impl Project {
             lanes: self.file.lanes.clone(),
             index_environment: self.environment().unwrap_or(super::fleet::ENVIRONMENT).to_owned(),
             names_repository: self.file.repository.is_some(),
-            has_azure_blobs: matches!(self.file.blobs, BlobsSection::Azure { .. }),
-            signs_in_vault: self.signs_in_vault(),
+            store: self.file.blobs.job_needs(),
+            signer: self.key_source().job_needs(),
         })
     }
 }

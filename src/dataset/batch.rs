@@ -4,9 +4,6 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 
-use super::{Options, columns, flat, lines::Chunk};
-use crate::error::Result;
-
 pub(super) struct Batch {
     pub(super) columns: Vec<Values>,
     /// For each row, roughly the bytes that it takes in the [`Values::Typed`] columns.
@@ -21,18 +18,6 @@ pub(super) enum Values {
 }
 
 impl Batch {
-    pub(super) fn parse(chunk: &Chunk, options: &Options) -> Result<Self> {
-        Self::parse_flat(chunk, options).map_or_else(|| columns::parse(chunk, options), Ok)
-    }
-
-    pub(super) fn parse_flat(chunk: &Chunk, options: &Options) -> Option<Self> {
-        let texts = flat::parse(chunk, options.schema.columns())?;
-        Some(Self {
-            columns: texts.into_iter().map(Values::Text).collect(),
-            typed_bytes: vec![0; chunk.rows().len()],
-        })
-    }
-
     pub(super) fn len(&self) -> usize {
         self.typed_bytes.len()
     }

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use parquet::errors::ParquetError;
 
-use crate::error::{Diagnosis, Diagnostic, Error, refused, usage};
+use crate::error::{Code, Diagnosis, Diagnostic, Error};
 
 /// Where a row is. Both count from 1, and only `line` counts blank lines.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -116,22 +116,22 @@ impl Diagnostic for DatasetError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::Row(_, Problem::TooLong(_) | Problem::TooManyValues(_)) => {
-                refused("ROW_TOO_LONG").hint("--max-row-bytes raises the limit")
+                Code::ROW_TOO_LONG.hint("--max-row-bytes raises the limit")
             }
             Self::Row(_, Problem::Archive { .. }) | Self::Behind(..) => {
-                refused("ARCHIVE_DAMAGED").hint("download or make the file again")
+                Code::ARCHIVE_DAMAGED.hint("download or make the file again")
             }
-            Self::Row(_, Problem::Unknown(_)) => refused("FIELD_UNKNOWN"),
+            Self::Row(_, Problem::Unknown(_)) => Code::FIELD_UNKNOWN.into(),
             Self::Row(_, Problem::Array) => {
-                refused("ROW_INVALID").hint("`jq -c '.[]'` turns an array into lines")
+                Code::ROW_INVALID.hint("`jq -c '.[]'` turns an array into lines")
             }
-            Self::Row(..) => refused("ROW_INVALID"),
-            Self::Differs(..) => refused("DATASET_DIFFERS"),
-            Self::NotParquet(..) | Self::Encoding(_) => refused("PARQUET_INVALID"),
-            Self::Article(_) => refused("ARTICLE_INVALID"),
-            Self::NoArticles(_) => refused("FOLDER_EMPTY"),
-            Self::NothingToInfer => refused("SCHEMA_EMPTY").hint("give one with --schema FILE"),
-            Self::Outputs(_) => usage("USAGE"),
+            Self::Row(..) => Code::ROW_INVALID.into(),
+            Self::Differs(..) => Code::DATASET_DIFFERS.into(),
+            Self::NotParquet(..) | Self::Encoding(_) => Code::PARQUET_INVALID.into(),
+            Self::Article(_) => Code::ARTICLE_INVALID.into(),
+            Self::NoArticles(_) => Code::FOLDER_EMPTY.into(),
+            Self::NothingToInfer => Code::SCHEMA_EMPTY.hint("give one with --schema FILE"),
+            Self::Outputs(_) => Code::USAGE.into(),
         }
     }
 }

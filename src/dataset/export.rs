@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::{Options, error::DatasetError, gzip};
 use crate::{
-    disk::{self, Pending},
-    documents::{dataset_layout, json, lex_json, text},
+    documents::{json, lex::dataset_layout, lex_json, text},
     error::{Context, Result},
-    progress::Reporter,
+    system::{
+        disk::{self, Pending},
+        progress::Reporter,
+    },
 };
 
 const VERSION_FILE_LIMIT: u64 = 256 << 20;

@@ -12,10 +12,12 @@ use same_file::Handle;
 
 use super::{Converted, Options, error::DatasetError, infer::Inference, write::CREATED_BY};
 use crate::{
-    disk::{self, Pending},
     documents::DatasetSchema,
-    error::{Context, Result},
-    progress::{Meter, Reporter},
+    error::{Code, Context, Result},
+    system::{
+        disk::{self, Pending},
+        progress::{Meter, Reporter},
+    },
 };
 
 /// A file, a pipe, or `-` for standard input.
@@ -76,7 +78,7 @@ impl Input {
         };
         let name = self.path.file_name().unwrap_or_default().display();
         match work(Metered(bytes, reporter.meter(&format!("{verb} {name}"), size))) {
-            Err(error) if error.is_refusal() && error.code() != "PARQUET_INVALID" => {
+            Err(error) if error.is_refusal() && error.cause() != Code::PARQUET_INVALID => {
                 Err(error).about(self)
             }
             result => result,

@@ -3,10 +3,32 @@
 //! It judges nothing. At anything unusual it gives up, and `serde_json` reads the same rows and
 //! either accepts them or says what is wrong.
 
-use super::{batch::Texts, lines::Chunk};
-use crate::documents::{Column, ColumnType};
+use super::{
+    Options,
+    batch::{Batch, Texts, Values},
+    columns,
+    lines::Chunk,
+};
+use crate::{
+    documents::{Column, ColumnType},
+    error::Result,
+};
 
-pub(super) fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Vec<Texts>> {
+impl Batch {
+    pub(super) fn parse(chunk: &Chunk, options: &Options) -> Result<Self> {
+        Self::parse_flat(chunk, options).map_or_else(|| columns::parse(chunk, options), Ok)
+    }
+
+    pub(super) fn parse_flat(chunk: &Chunk, options: &Options) -> Option<Self> {
+        let texts = parse(chunk, options.schema.columns())?;
+        Some(Self {
+            columns: texts.into_iter().map(Values::Text).collect(),
+            typed_bytes: vec![0; chunk.rows().len()],
+        })
+    }
+}
+
+fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Vec<Texts>> {
     let field = |column: &Column| {
         let key =
             serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)?;

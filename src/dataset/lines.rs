@@ -10,9 +10,9 @@ use encoding_rs_rw::{DecodingReader, MalformedError};
 use super::{
     Options,
     error::{Position, Problem},
-    source::Source,
+    source::Decompressed,
 };
-use crate::error::Result;
+use crate::error::{Code, Result};
 
 /// Large enough that threads seldom have to wake each other.
 const STEP: usize = 1 << 20;
@@ -42,7 +42,7 @@ impl Chunk {
 
 /// An error comes after every row that precedes it, and ends the chunks.
 pub(super) struct Chunks<'a, 's> {
-    text: DecodingReader<BufReader<&'a mut Source<'s>>>,
+    text: DecodingReader<BufReader<&'a mut Decompressed<'s>>>,
     /// What has been read and is in no chunk yet.
     rest: Vec<u8>,
     /// How the stream ended, once it has.
@@ -58,7 +58,7 @@ pub(super) fn read<T>(
     options: &Options,
     work: impl FnOnce(Chunks) -> Result<T>,
 ) -> Result<T> {
-    let mut source = Source::open(jsonl)?;
+    let mut source = Decompressed::open(jsonl)?;
     let decoder = encoding_rs::UTF_8.new_decoder();
     let result = work(Chunks {
         text: DecodingReader::new(BufReader::with_capacity(BUFFER, &mut source), decoder),
@@ -68,8 +68,8 @@ pub(super) fn read<T>(
         row_limit: options.row_limit(),
         max_rows: MAX_CELLS / options.schema.leaves(),
     });
-    result.map_err(|error| match error.code() {
-        "ROW_INVALID" | "FIELD_UNKNOWN" => match source.search_for_damage() {
+    result.map_err(|error| match error.cause() {
+        Code::ROW_INVALID | Code::FIELD_UNKNOWN => match source.search_for_damage() {
             Some(damage) => damage.behind(&error),
             None => error,
         },

@@ -10,13 +10,13 @@ const BUFFER: usize = 128 << 10;
 /// How far past a bad row an archive is read, to see whether the archive is to blame.
 const SEARCH: u64 = 1 << 30;
 
-pub(super) struct Source<'a> {
+pub(super) struct Decompressed<'a> {
     bytes: Box<dyn Read + Send + 'a>,
     archive: Option<&'static str>,
     damage: Option<String>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> Decompressed<'a> {
     pub(super) fn open(mut input: impl Read + Send + 'a) -> io::Result<Self> {
         let mut magic = Vec::new();
         input.by_ref().take(4).read_to_end(&mut magic)?;
@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
     }
 }
 
-impl Read for Source<'_> {
+impl Read for Decompressed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.bytes.read(buffer).inspect_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof => self.damage = Some("truncated".to_owned()),

@@ -8,13 +8,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::Value;
 
-use super::{AssetName, Commit, Document, DocumentError, Measure, Repository, Tag};
-use crate::error::Result;
+use super::{
+    AssetName, Commit, Document, DocumentError, Measure, Repository, Tag,
+    lex::legacy_claim::LegacyClaim,
+};
+use crate::error::{Code, Context, Error, Result};
 
-/// Every claim lies under this blob prefix.
+/// The name of every claim starts with this.
 pub(crate) const PREFIX: &str = "publication-runs/";
 
-const LEGACY: &str = "lex-prebuilt-publication-run/1";
 constant!(pub(crate) ClaimSchema = "lexops-publication-run/1");
 
 /// The one blob through which runs agree on a release. Every change is a compare-and-swap.
@@ -35,7 +37,8 @@ pub(crate) struct Claim {
     /// The draft that will be published, from `drafted` on.
     pub(crate) draft_id: Option<u64>,
     /// Assets that some holder has decided to delete. Each holder deletes them all.
-    pub(crate) doomed_assets: Vec<u64>,
+    #[serde(rename = "doomed_assets")]
+    pub(crate) assets_to_delete: Vec<u64>,
     /// The host has said that this tag can never be published again.
     pub(crate) tag_spent: bool,
     /// The run of Lex's former scripts whose claim this one replaced.
@@ -52,6 +55,12 @@ pub(crate) struct Stop {
     pub(crate) code: String,
     /// Its first line, since the others may be a hook's output.
     pub(crate) message: String,
+}
+
+impl Stop {
+    pub(crate) fn cause(&self) -> Option<Code> {
+        Code::parse(&self.code)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -164,41 +173,54 @@ impl<'de> Deserialize<'de> for Base64 {
     }
 }
 
-/// Whether these bytes say that they are a claim, in a version that this lexops does not know.
-pub(crate) fn is_of_later_version(bytes: &[u8]) -> bool {
-    let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
-    let version =
-        value["schema"].as_str().and_then(|it| it.strip_prefix("lexops-publication-run/"));
-    version.is_some_and(|version| version != "1")
+/// What a run finds under the name of a claim.
+pub(crate) enum ClaimRecord {
+    Readable(Box<Claim>),
+    /// No run can be holding it, so `abandon` may replace it.
+    Damaged(Error),
+    /// A later lexops wrote it, and may be holding it.
+    TooNew(Error),
+    /// Another program wrote it, and may be holding it.
+    Foreign(LegacyClaim),
 }
 
-/// What a claim blob may hold.
+impl ClaimRecord {
+    pub(crate) fn parse(name: &str, bytes: &[u8]) -> Self {
+        let error = match StoredClaim::parse(bytes).about(name) {
+            Ok(StoredClaim::Current(claim)) => return Self::Readable(claim),
+            Ok(StoredClaim::Legacy(claim)) => return Self::Foreign(claim),
+            Err(error) => error,
+        };
+        let value: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        match value["schema"].as_str().and_then(|it| it.strip_prefix("lexops-publication-run/")) {
+            None | Some("1") => Self::Damaged(error),
+            Some(_) => Self::TooNew(error.with_hint("a later lexops wrote it, so upgrade lexops")),
+        }
+    }
+}
+
+/// The formats of a claim.
 #[derive(Clone, Debug)]
 pub(crate) enum StoredClaim {
     Current(Box<Claim>),
-    /// Left by Lex's former scripts. It never expires.
-    Legacy {
-        run_id: String,
-    },
+    Legacy(LegacyClaim),
 }
 
 impl<'de> Deserialize<'de> for StoredClaim {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         let value = Value::deserialize(parser)?;
-        if value["schema"] != LEGACY {
-            return serde_json::from_value(value).map(Self::Current).map_err(D::Error::custom);
-        }
-        match &value["run_id"] {
-            Value::String(run_id) => Ok(Self::Legacy { run_id: run_id.clone() }),
-            Value::Number(run_id) => Ok(Self::Legacy { run_id: run_id.to_string() }),
-            _ => Err(D::Error::missing_field("run_id")),
+        match value["schema"] == LegacyClaim::SCHEMA {
+            true => {
+                LegacyClaim::read(&value).map(Self::Legacy).ok_or(D::Error::missing_field("run_id"))
+            }
+            false => serde_json::from_value(value).map(Self::Current).map_err(D::Error::custom),
         }
     }
 }
 
 impl Document for StoredClaim {
     const NAME: &str = "publication claim";
-    const SCHEMAS: &[&str] = &["lexops-publication-run/1", LEGACY];
+    const SCHEMAS: &[&str] = &["lexops-publication-run/1", LegacyClaim::SCHEMA];
     const LIMIT: u64 = 8 << 20;
 
     fn validate(&self) -> Result<()> {

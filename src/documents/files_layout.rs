@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    AssetName, Commit, Manifest, Measure, PublisherId, Repository, Sha256, Tag,
-    dsse::STATEMENT_TYPE,
-    index_layout::{SignedNames, Sources, sources},
+    AssetName, Channel, Commit, Manifest, Measure, Repository, Sha256, SignedNames, Sources, Tag,
+    dsse::STATEMENT_TYPE, sources,
 };
 use crate::error::Result;
 
@@ -47,7 +46,7 @@ pub(crate) fn checksums(payload: &Payload) -> Vec<u8> {
 pub(crate) struct Place {
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
-    pub(crate) channel: PublisherId,
+    pub(crate) channel: Channel,
     /// False when it follows no pointer: it is `behind`, or was published with no blob store.
     pub(crate) has_pointer: bool,
     /// The release that the channel named before.

@@ -105,16 +105,37 @@ checked_text!(
 );
 
 checked_text!(
-    /// The id of a publisher, which is also its collection; or the name of a channel.
+    /// The id of a publisher, which is also its collection.
     PublisherId,
     "an id (up to 64 lower-case letters, digits and inner hyphens)",
     "^[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?$",
-    |text| {
-        is_word(text, 64, "-")
-            && text == text.trim_matches('-')
-            && !text.bytes().any(|byte| byte.is_ascii_uppercase())
-    }
+    is_id
 );
+
+checked_text!(
+    /// The name of a series of releases, one of which is current. A publisher's is its id.
+    Channel,
+    "an id (up to 64 lower-case letters, digits and inner hyphens)",
+    "^[a-z0-9]([a-z0-9-]{0,62}[a-z0-9])?$",
+    is_id
+);
+
+fn is_id(text: &str) -> bool {
+    is_word(text, 64, "-") && text == text.trim_matches('-') && text == text.to_ascii_lowercase()
+}
+
+impl PublisherId {
+    pub(crate) fn channel(&self) -> Channel {
+        Channel(self.0.clone())
+    }
+}
+
+impl Channel {
+    /// The id of the publisher that has this channel, or would have it.
+    pub(crate) fn publisher(&self) -> PublisherId {
+        PublisherId(self.0.clone())
+    }
+}
 
 checked_text!(
     /// `OWNER/REPO`. It keeps its spelling, and compares without case, as on GitHub.
@@ -284,6 +305,11 @@ impl ETag {
     /// Headers quote an ETag and listings do not.
     pub(crate) fn unquote(text: &str) -> Result<Self, Error> {
         text.trim_matches('"').parse()
+    }
+
+    /// Writes a store's version in the one form that a receipt takes.
+    pub(crate) fn of(version: &str) -> Self {
+        version.parse().unwrap_or_else(|_| Self(format!("0x{}", hex::encode_upper(version))))
     }
 }
 

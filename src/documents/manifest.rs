@@ -6,13 +6,36 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Document, DocumentError, ManifestPath, Measure, Sha256, Time, first_repeat,
+    AssetName, Document, DocumentError, ManifestPath, Measure, Sha256, Time, first_repeat,
     lex_json::{self, ordinal},
 };
 use crate::error::Result;
 
 constant!(ManifestSchema = "lex-artifacts/1");
 constant!(Algorithm = "ECDSA-P256-SHA256");
+
+/// A manifest and its signature.
+#[derive(Clone)]
+pub(crate) struct SignedNames {
+    pub(crate) manifest: AssetName,
+    pub(crate) signature: AssetName,
+}
+
+impl SignedNames {
+    pub(crate) fn of(stem: &str) -> Self {
+        let name =
+            |end| format!("{stem}.manifest.{end}").parse().expect("a stem fits an asset name");
+        Self { manifest: name("json"), signature: name("sig") }
+    }
+}
+
+/// Where the files of a manifest came from.
+pub(crate) type Sources = BTreeMap<String, String>;
+
+/// Drops the entries that have no value.
+pub(crate) fn sources<const N: usize>(entries: [(&str, Option<String>); N]) -> Sources {
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
 
 /// A list of files with their digests, and where they came from. Its id is the digest of its bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -24,63 +24,52 @@ macro_rules! constant {
     };
 }
 pub(crate) use constant;
+pub use dataset_schema::DatasetSchema;
+pub(crate) use dataset_schema::{Column, ColumnType};
+pub use ids::{
+    AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
+};
+pub(crate) use ids::{Channel, Hasher, ResourceId, RevisionName};
+pub use json::Document;
+pub use keys::{PublicKey, Signature};
+pub use lex::benchmark::BenchmarkReport;
+pub(crate) use lex::catalog::Catalog;
+pub use lex::corpus::{CorpusManifest, CorpusPublisher, SourceKind};
+pub use lex::generation::{Generation, GenerationEntry};
+pub(crate) use lex::model::ModelManifest;
+pub use lex::receipt::{
+    PreviousPointer, PublicAsset, Receipt, ReceiptSchema, StagedBlob, StagedPair,
+};
+pub use lex::registry::{Publisher, Registry};
+pub use lex::ticket::{Ticket, TicketEntry};
+pub(crate) use lex::ticket::{TicketDraft, TicketMode};
+pub use manifest::{Manifest, ManifestFile};
+pub(crate) use manifest::{SignedNames, Sources, sources};
+pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
+pub(crate) use private_key::PrivateKey;
+pub use trust_roots::{TrustRoot, TrustRoots};
 
-mod benchmark;
+use crate::error::{Code, Diagnosis, Diagnostic};
+
 pub(crate) mod canonical;
-mod catalog;
 pub(crate) mod claim;
-mod corpus;
-pub(crate) mod dataset_layout;
 mod dataset_schema;
 pub(crate) mod difference;
 pub(crate) mod dsse;
-pub(crate) mod evaluation;
-pub(crate) mod evaluation_layout;
 pub(crate) mod files_layout;
-mod generation;
 mod ids;
-pub(crate) mod index_layout;
 pub(crate) mod json;
 mod keys;
+pub(crate) mod lex;
 pub(crate) mod lex_json;
 mod manifest;
-mod model;
-pub(crate) mod night;
-pub(crate) mod origins;
 mod pointer;
 mod private_key;
 #[cfg(test)]
 mod properties;
-mod receipt;
-mod registry;
 pub(crate) mod text;
-mod ticket;
 mod trust_roots;
 pub(crate) mod version;
-
-pub use benchmark::BenchmarkReport;
-pub(crate) use catalog::Catalog;
-pub use corpus::{CorpusManifest, CorpusPublisher, SourceKind};
-pub use dataset_schema::DatasetSchema;
-pub(crate) use dataset_schema::{Column, ColumnType};
-pub use generation::{Generation, GenerationEntry};
-pub use ids::{
-    AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
-};
-pub(crate) use ids::{Hasher, ResourceId, RevisionName};
-pub use json::Document;
-pub use keys::{PublicKey, Signature};
-pub use manifest::{Manifest, ManifestFile};
-pub(crate) use model::ModelManifest;
-pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
-pub(crate) use private_key::PrivateKey;
-pub use receipt::{PreviousPointer, PublicAsset, Receipt, ReceiptSchema, StagedBlob, StagedPair};
-pub use registry::{Publisher, Registry};
-pub use ticket::{Ticket, TicketEntry};
-pub(crate) use ticket::{TicketDraft, TicketMode};
-pub use trust_roots::{TrustRoot, TrustRoots};
-
-use crate::error::{Diagnosis, Diagnostic, refused};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DocumentError {
@@ -95,7 +84,7 @@ pub(crate) enum DocumentError {
     #[error("it is not text in UTF-8, or in UTF-16 with a byte-order mark")]
     NotText,
     #[error("it is not valid JSON: {0}")]
-    Syntax(serde_json::Error),
+    Syntax(#[source] serde_json::Error),
     #[error("it is not a {name}: expected schema {expected}, found {found}")]
     Foreign { name: &'static str, expected: String, found: String },
     #[error("it is not a valid {name}: {problem}")]
@@ -116,11 +105,11 @@ impl DocumentError {
 
 impl Diagnostic for DocumentError {
     fn diagnose(&self) -> Diagnosis {
-        refused(match self {
-            Self::TooLarge { .. } => "DOCUMENT_TOO_LARGE",
-            Self::Foreign { .. } => "DOCUMENT_FOREIGN",
-            Self::Malformed { .. } => "VALUE_MALFORMED",
-            _ => "DOCUMENT_INVALID",
+        Diagnosis::from(match self {
+            Self::TooLarge { .. } => Code::DOCUMENT_TOO_LARGE,
+            Self::Foreign { .. } => Code::DOCUMENT_FOREIGN,
+            Self::Malformed { .. } => Code::VALUE_MALFORMED,
+            _ => Code::DOCUMENT_INVALID,
         })
     }
 }

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::Value;
 
-use super::{Commit, Document, PublisherId, Receipt, Repository, Sha256, Tag, Time, canonical};
+use super::{
+    Channel, Commit, Document, PublisherId, Receipt, Repository, Sha256, Tag, Time, canonical,
+};
 
 const INDEX: &str = "lex-artifact-pointer/2";
 const LEGACY: &str = "lex-artifact-pointer/1";
@@ -88,9 +90,15 @@ pub struct ChannelPointer {
 }
 
 impl Pointer {
-    /// The blob of a publisher's or a channel's pointer.
-    pub(crate) fn blob_name(owner: &PublisherId) -> String {
-        format!("current/{owner}.json")
+    /// The name of every pointer's record starts with this.
+    pub(crate) const PREFIX: &str = "current/";
+
+    pub(crate) fn record_name(channel: &Channel) -> String {
+        format!("{}{channel}.json", Self::PREFIX)
+    }
+
+    pub(crate) fn channel(&self) -> Channel {
+        self.owner().channel()
     }
 
     /// The release that it names. A legacy pointer names none.

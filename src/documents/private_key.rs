@@ -7,7 +7,7 @@ use p256::{
 };
 
 use super::{PublicKey, Sha256, Signature, text};
-use crate::error::{Diagnosis, Diagnostic, Result, refused};
+use crate::error::{Code, Diagnosis, Diagnostic, Result};
 
 /// Why some text is no usable key. None of these repeats any of the text.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -28,7 +28,7 @@ enum Unusable {
 
 impl Diagnostic for Unusable {
     fn diagnose(&self) -> Diagnosis {
-        refused("DOCUMENT_INVALID").hint(match self {
+        Code::DOCUMENT_INVALID.hint(match self {
             Self::NoKey | Self::Public | Self::OtherKind(_) => {
                 "`lexops key generate` makes a key of the right kind"
             }

@@ -1,6 +1,9 @@
 //! Text from files that people edit, and text for pages that they read.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    ffi::{OsStr, OsString},
+};
 
 use super::DocumentError;
 
@@ -27,20 +30,44 @@ pub(crate) fn counted(count: i64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A command as it could be pasted into a POSIX shell or PowerShell.
-pub(crate) fn command_line(
-    arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
-) -> String {
-    let quote = |argument: String| match argument
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-_./:=+".contains(c))
-    {
-        true if !argument.is_empty() => argument,
-        _ => format!("'{}'", argument.replace('\'', if cfg!(windows) { "''" } else { r"'\''" })),
+/// A command as it could be pasted into this system's shell: a POSIX one, or PowerShell.
+pub(crate) fn command_line(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=+".contains(c);
+    let quote = |word: String| match !word.is_empty() && word.chars().all(is_plain) {
+        true => word,
+        false if cfg!(windows) => format!("'{}'", word.replace('\'', "''")),
+        false => shell_quoted(&word),
     };
-    arguments
-        .into_iter()
-        .map(|argument| quote(argument.as_ref().display().to_string()))
-        .collect::<Vec<_>>()
+    Vec::from_iter(arguments.into_iter().map(|it| quote(it.as_ref().display().to_string())))
         .join(" ")
+}
+
+/// As one word of a POSIX shell.
+pub(crate) fn shell_quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Replaces each placeholder, which is a name between two `marks` such as `{}` or `@@`. It makes
+/// one pass, so that a value is never read as a placeholder itself. An unknown name stays.
+pub(crate) fn fill(template: &str, marks: &str, values: &[(&str, impl AsRef<OsStr>)]) -> String {
+    fill_argument(template, marks, values).display().to_string()
+}
+
+/// The same for an argument of a program, which need not be Unicode.
+pub(crate) fn fill_argument(
+    template: &str,
+    marks: &str,
+    values: &[(&str, impl AsRef<OsStr>)],
+) -> OsString {
+    let ((open, close), mut filled, mut rest) = (marks.split_at(1), OsString::new(), template);
+    while let Some((before, after)) = rest.split_once(open) {
+        let found = values.iter().find_map(|(name, value)| {
+            Some((value.as_ref(), after.strip_prefix(name)?.strip_prefix(close)?))
+        });
+        let value;
+        (value, rest) = found.unwrap_or((open.as_ref(), after));
+        filled.extend([before.as_ref(), value]);
+    }
+    filled.push(rest);
+    filled
 }

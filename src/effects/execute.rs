@@ -1,8 +1,7 @@
 //! One attempt at one effect. There is no retry here; that is the caller's decision.
 
 use super::{
-    EffectError, Ledger,
-    adapter::Registry,
+    Effect, EffectError, Ledger,
     ledger::require_runnable,
     record::{EffectClaim, Intent},
 };
@@ -11,34 +10,36 @@ use crate::{
     error::{Result, Status},
 };
 
-pub(super) struct Attempt<'a> {
+pub(super) struct Execution<'a> {
     pub(super) ledger: &'a Ledger,
-    pub(super) registry: &'a Registry<'a>,
     pub(super) intent: &'a Intent,
     pub(super) claim: &'a EffectClaim,
-    pub(super) input: &'a Canonical,
-    pub(super) sensitive: bool,
 }
 
-impl Attempt<'_> {
+impl Execution<'_> {
     /// Looks for the change, makes it if it is not there, and completes the intent. `on_perform`
-    /// is called just before the adapter is asked to make it.
-    pub(super) async fn execute(&self, on_perform: impl FnOnce()) -> Result<()> {
+    /// is called just before the change is asked for.
+    pub(super) async fn run<E: Effect>(
+        &self,
+        effect: &E,
+        input: &E::Input,
+        on_perform: impl FnOnce(),
+    ) -> Result<()> {
         self.check()?;
-        let id = self.intent.id();
-        let adapter = self.registry.adapter(&self.intent.identity.adapter_id)?;
-        let receipt = match adapter.lookup_receipt(id, self.input).await {
+        let receipt = match effect.lookup(input).await {
             Ok(Some(receipt)) => Ok(receipt),
             Ok(None) => {
-                // R6: the lookup may have taken long enough for another worker to take over.
+                // The lookup may have taken long enough for another worker to take over.
                 self.check()?;
                 on_perform();
-                adapter.perform(id, self.input).await
+                effect.perform(input).await
             }
             Err(error) => Err(error),
         };
         match receipt {
-            Ok(receipt) => self.ledger.complete(self.claim, &receipt, self.sensitive),
+            Ok(receipt) => {
+                self.ledger.complete(self.claim, Canonical::of(&receipt)?.as_str(), E::SENSITIVE)
+            }
             Err(error) if error.status() == Status::Conflict => {
                 let stored =
                     serde_json::json!({ "code": error.code(), "message": error.to_string() });
@@ -49,17 +50,14 @@ impl Attempt<'_> {
         }
     }
 
-    /// R4, R5 and R7, all against the stored row.
+    /// Requires that the claim is live and is on this effect, and that the stored row lets it run.
+    /// The row decides, and not what the caller says of it.
     fn check(&self) -> Result<()> {
-        let mismatch = || Err(EffectError::Identity(self.intent.id().clone()).into());
-        if self.claim.operation_id != *self.intent.id() {
-            return mismatch();
-        }
         let stored = self.ledger.owned(self.claim)?.intent;
         require_runnable(&stored)?;
-        if stored != *self.intent || stored.identity.input_hash != self.input.digest() {
-            return mismatch();
+        match stored == *self.intent {
+            true => Ok(()),
+            false => Err(EffectError::Identity(self.intent.id().clone()).into()),
         }
-        Ok(())
     }
 }

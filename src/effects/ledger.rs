@@ -12,14 +12,13 @@ use super::{
     record::{Descriptor, EffectClaim, Entry, Intent, Policy, State},
 };
 use crate::{
-    clock::Clock,
-    disk::Access,
     documents::{Sha256, canonical::Canonical},
     error::Result,
     services::{
         database::{Database, parsed},
         secret::Secret,
     },
+    system::{clock::Clock, disk::Access},
 };
 
 const MIGRATIONS: &[&str] = &["
@@ -76,7 +75,8 @@ impl Ledger {
         self.ensure_intent(&intent)
     }
 
-    /// R1: the hash and the id are computed again, however well-formed they look.
+    /// Records an intent, unless it is there. Its hash and its id are computed again, however
+    /// well-formed they look.
     pub(super) fn ensure_intent(&self, intent: &Intent) -> Result<Entry> {
         let input = Canonical::parse(&intent.input_json)?;
         let intent = Intent { input_json: input.as_str().to_owned(), ..intent.clone() };
@@ -126,7 +126,7 @@ impl Ledger {
         })
     }
 
-    /// R9: a token that was ever issued, for any effect, is never issued again.
+    /// Draws a token that has never been issued, for any effect, so that no old holder can have it.
     fn issue_token(&self, db: &Connection, id: &OperationId) -> Result<String> {
         for _ in 0..TOKEN_DRAWS {
             let token = self.clock.random_hex(TOKEN_BYTES);
@@ -150,7 +150,8 @@ impl Ledger {
         })
     }
 
-    /// R2, R3 and R8. The state and the receipt commit together.
+    /// Stores the receipt and the state together. It refuses a receipt that has a repeated key or
+    /// names another effect, and an effect that was never allowed to run.
     pub(super) fn complete(
         &self,
         claim: &EffectClaim,

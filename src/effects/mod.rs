@@ -1,10 +1,10 @@
 //! The ledger through which every outside change goes.
 //!
 //! An effect has an operation id that survives retries, an intent in the ledger, a claim that one
-//! worker holds, and a receipt. Delivery is at least once: an adapter first looks for its change
-//! at the remote, so repeats converge even when the ledger is new. Each adapter lives with its caller.
+//! worker holds, and a receipt. Delivery is at least once: an effect first looks for its change
+//! at the remote, so repeats converge even when the ledger is new. Each effect lives with its caller.
 
-mod adapter;
+mod effect;
 mod execute;
 mod identity;
 mod ledger;
@@ -13,13 +13,13 @@ mod runner;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use adapter::{Effect, Made};
+pub(crate) use effect::{Effect, Made};
 pub(crate) use identity::{Identity, OperationId};
 pub(crate) use ledger::Ledger;
 pub(crate) use record::{Entry, Policy};
 pub(crate) use runner::{Effects, Job};
 
-use crate::error::{Diagnosis, Diagnostic, Status, conflict, refused, usage};
+use crate::error::{Code, Diagnosis, Diagnostic};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum EffectError {
@@ -39,8 +39,7 @@ pub(crate) enum EffectError {
     NotLive(OperationId),
     #[error("every claim token that was drawn had been issued before")]
     TokensExhausted,
-    #[error("{0}")]
-    Registry(String),
+
     #[error("the receipt of the effect {0} is not an object, or names another effect")]
     Receipt(OperationId),
     #[error("the effect {0} is unsafe to repeat, and an earlier run may or may not have made it")]
@@ -50,18 +49,15 @@ pub(crate) enum EffectError {
 impl Diagnostic for EffectError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::BadId(_) | Self::Identity(_) => refused("EFFECT_IDENTITY"),
-            Self::Unknown(_) => {
-                usage("EFFECT_UNKNOWN").hint("`lexops effects list` shows them all")
-            }
-            Self::Policy { .. } | Self::NoTime => refused("EFFECT_POLICY"),
-            Self::NotLive(_) => conflict("EFFECT_CLAIM_LOST").hint("run the same command again"),
-            Self::TokensExhausted => refused("EFFECT_TOKENS"),
-            Self::Registry(_) => refused("EFFECT_ADAPTER"),
-            Self::Receipt(_) => refused("EFFECT_RECEIPT"),
-            Self::Uncertain(id) => Diagnosis::new(Status::Waiting, "EFFECT_UNCERTAIN").hint(
-                format!("look at the remote; `lexops effects show {id}` says what was asked for"),
-            ),
+            Self::BadId(_) | Self::Identity(_) => Code::EFFECT_IDENTITY.into(),
+            Self::Unknown(_) => Code::EFFECT_UNKNOWN.hint("`lexops effects list` shows them all"),
+            Self::Policy { .. } | Self::NoTime => Code::EFFECT_POLICY.into(),
+            Self::NotLive(_) => Code::EFFECT_CLAIM_LOST.hint("run the same command again"),
+            Self::TokensExhausted => Code::EFFECT_TOKENS.into(),
+            Self::Receipt(_) => Code::EFFECT_RECEIPT.into(),
+            Self::Uncertain(id) => Code::EFFECT_UNCERTAIN.hint(format!(
+                "look at the remote; `lexops effects show {id}` says what was asked for"
+            )),
         }
     }
 }

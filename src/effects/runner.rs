@@ -10,14 +10,14 @@ use std::{
 
 use super::{
     Effect, EffectError, Identity, Ledger, Policy,
-    adapter::{Registry, Typed},
-    execute::Attempt,
+    execute::Execution,
     record::{EffectClaim, Intent, State},
 };
 use crate::{
     documents::{canonical::Canonical, json},
-    error::{Error, Result, Status},
+    error::{Result, Status},
     services::retry::Retry,
+    system::clock::renewing,
 };
 
 const POLL: Duration = Duration::from_millis(100);
@@ -117,7 +117,7 @@ impl Job<'_> {
             let entry = ledger.prepare(identity, &canonical, E::POLICY, self.allow_unsafe)?;
             if !spent.contains(&entry.state) {
                 if let Some(claim) = self.wait_for_claim(&entry.intent).await? {
-                    self.execute(effect, input, &canonical, &entry.intent, claim).await?;
+                    self.execute(effect, input, &entry.intent, claim).await?;
                 }
                 if let Some(receipt) = ledger.payload(entry.intent.id())? {
                     return Ok(json::typed("effect receipt", receipt)?);
@@ -156,27 +156,18 @@ impl Job<'_> {
         &self,
         effect: &E,
         input: &E::Input,
-        canonical: &Canonical,
+
         intent: &Intent,
         claim: EffectClaim,
     ) -> Result<()> {
         let Effects { ledger, retry, ttl, changes } = self.effects;
         let held = Held { ledger, claim };
-        let adapter = Typed(effect);
-        let registry = Registry::of(&adapter);
-        let attempt = Attempt {
-            ledger,
-            registry: &registry,
-            intent,
-            claim: &held.claim,
-            input: canonical,
-            sensitive: E::SENSITIVE,
-        };
+        let execution = Execution { ledger, intent, claim: &held.claim };
 
         let (change, sent) = (effect.describe(input), AtomicBool::new(false));
         let uncertain = format!("perhaps {change}");
         let once = || {
-            attempt.execute(|| {
+            execution.run(effect, input, || {
                 if !sent.swap(true, Ordering::Relaxed) {
                     changes.lock().unwrap().push(uncertain.clone());
                 }
@@ -185,19 +176,8 @@ impl Job<'_> {
         let work = async {
             if E::POLICY == Policy::Idempotent { retry.run(once).await } else { once().await }
         };
-        let renew = async {
-            loop {
-                retry.clock.sleep(*ttl / 3).await;
-                if let Err(error) = ledger.renew(&held.claim, *ttl) {
-                    break error;
-                }
-            }
-        };
-        let result = tokio::select! {
-            biased;
-            result = work => result,
-            error = renew => Err::<(), Error>(error),
-        };
+        let renew = || async { ledger.renew(&held.claim, *ttl) };
+        let result = renewing(&*retry.clock, *ttl, renew, work).await;
         if sent.into_inner()
             && !result.as_ref().is_err_and(|error| error.status() == Status::Unavailable)
         {

@@ -1,230 +1,115 @@
-//! The nightly run, from the publishers to a ticket, and the migration that rebuilds every corpus.
+//! All that has the shape of Lex, the legal search service that lexops was made for.
 //!
-//! A night takes its [`turn`], [`ingest`]s each publisher, [`derive`]s the articles, [`queue`]s a
-//! ticket, releases the dataset and ends in one commit to the status branch. What is due is always
-//! worked out from the repositories, so the night after a broken one is an ordinary night.
+//! A fleet is a set of publishers, each with a corpus repository. Every [`night`] brings the corpora
+//! up to date, publishes the [`articles`] as a dataset, and queues a [`ticket`]. A builder makes an
+//! [`index`] from the ticket, and its [`stamp`] says from which sources. An [`evaluation`] tests a
+//! revision of the application, and [`deploy`] gives that revision the traffic.
 
-mod alarm;
-mod derive;
-mod fan_out;
-pub(crate) mod history;
-mod ingest;
-mod migration;
-mod night;
-mod queue;
-mod turn;
-mod workspace;
+pub(crate) mod articles;
+pub(crate) mod deploy;
+mod error;
+pub(crate) mod evaluation;
+pub(crate) mod evidence;
+pub(crate) mod index;
+pub(crate) mod night;
+mod run_identity;
+pub(crate) mod stamp;
+pub(crate) mod take_over;
+pub(crate) mod ticket;
+mod trust;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use fan_out::{Dispatched, INGEST_WORKFLOW};
-pub(crate) use migration::{MigrationRequest, MigrationSettings, Phase};
-pub(crate) use night::{Report, Start};
-pub(crate) use queue::public_indexes;
-use schemars::JsonSchema;
-use serde::Deserialize;
+pub(crate) use error::FleetError;
+pub(crate) use run_identity::{ActionsRun, RunIdentity};
+use tokio::sync::Mutex;
+pub(crate) use trust::{Trust, TrustSource};
 
 use crate::{
-    documents::{Publisher, PublisherId, Repository, Time},
-    effects::Effects,
-    error::{Diagnosis, Diagnostic, Result, conflict, listed, refused, usage},
-    publish::dataset::Datasets,
-    services::{
-        github::GitHub,
-        hooks::{Hook, Hooks},
-        retry::Retry,
+    documents::{
+        Commit, Publisher, PublisherId, Registry, Repository,
+        lex::origins::{Origin, Origins},
     },
-    ticket::Fleet,
+    error::{Result, listed},
+    services::git::{Branch, Git, Need},
 };
 
-#[derive(Debug, thiserror::Error)]
-enum FleetError {
-    #[error("`{id}` is not an enabled publisher; those are: {enabled}")]
-    NotEnabled { id: PublisherId, enabled: String },
-    #[error("the run {given} is not later than the last one, {last}")]
-    NotLater { given: Time, last: Time },
-    #[error("works fell from {before} to {after}, and the least that passes is {least}")]
-    Anomaly { before: u64, after: u64, least: u64 },
-    #[error("{files} changed, although {inputs} did not")]
-    Nondeterminism { files: String, inputs: String },
-    #[error("{repository} has no {file}")]
-    Missing { repository: Repository, file: &'static str },
-    #[error("this run fell silent for so long that another has taken its turn")]
-    Deposed,
-    #[error("no night is waiting to be collected")]
-    NotDispatched,
-    #[error("there are no records to collect: {0}")]
-    NoRecords(String),
-    #[error("{0}")]
-    NoReport(String),
+pub(crate) struct FleetSettings {
+    pub(crate) registry: Registry,
+    pub(crate) ops: Repository,
+    pub(crate) code: Repository,
+    pub(crate) articles: Repository,
+    pub(crate) main_branch: String,
+    pub(crate) status_branch: String,
+    /// The deriver's folder in the code repository.
+    pub(crate) deriver_path: Option<String>,
+    /// The scope file, in the code repository, of each publisher that has one.
+    pub(crate) scopes: BTreeMap<PublisherId, String>,
+    /// The commit from which the application honours quarantine.
+    pub(crate) runtime_guard: Option<Commit>,
 }
 
-impl Diagnostic for FleetError {
-    fn diagnose(&self) -> Diagnosis {
-        match self {
-            Self::NotEnabled { .. } => usage("PUBLISHER_UNKNOWN"),
-            Self::NotLater { .. } => usage("USAGE"),
-            Self::Anomaly { .. } => {
-                refused("WORKS_LOST").hint("if the loss is real, commit it to the corpus by hand")
-            }
-            Self::Nondeterminism { .. } => refused("NONDETERMINISM").hint(
-                "mend the deriver; if the change is meant, commit one to `fleet.deriver_path` too",
-            ),
-            Self::Missing { .. } => refused("FILE_MISSING"),
-            Self::Deposed => conflict("TURN_LOST").hint("that run takes the work further"),
-            Self::NotDispatched => usage("NOT_DISPATCHED").hint("lexops fleet dispatch"),
-            Self::NoRecords(_) => usage("USAGE")
-                .hint("name with --records the folder to which `fleet ingest --out` wrote them"),
-            Self::NoReport(_) => refused("REPORT_MISSING"),
-        }
+/// A fleet's repositories. Each branch is read once, so that one command sees one state.
+pub(crate) struct Fleet {
+    pub(crate) settings: FleetSettings,
+    pub(crate) git: Git,
+    opened: Mutex<BTreeMap<(Repository, String), Arc<Branch>>>,
+}
+
+impl Fleet {
+    pub(crate) fn new(settings: FleetSettings, git: Git) -> Self {
+        Self { settings, git, opened: Mutex::default() }
     }
-}
 
-/// The nightly run.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NightlySettings {
-    /// How many publishers are ingested at once.
-    #[serde(default = "number::<4>")]
-    #[schemars(range(min = 1))]
-    pub(crate) parallel: u32,
-    /// An index of this many whole days is queued again. `MAX_INDEX_AGE_DAYS` overrides it.
-    #[serde(default = "number::<7>")]
-    pub(crate) max_index_age_days: u32,
-    /// The files and folders of a corpus that are committed. Any other change is dropped.
-    #[serde(default = "corpus_paths")]
-    pub(crate) corpus_paths: Vec<String>,
-    #[serde(default)]
-    pub(crate) dataset: DatasetPolicy,
-    /// Whether the generated workflow ingests in each corpus repository, and not on its own runner.
-    #[serde(default)]
-    pub(crate) fan_out: bool,
-    /// How long `fleet collect` waits for the publishers' records.
-    #[serde(default = "number::<14_400>")]
-    pub(crate) collect_seconds: u32,
-    pub(crate) hooks: NightlyHooks,
-}
-
-/// On which nights the dataset is released.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum DatasetPolicy {
-    /// Only if nothing at all has failed.
-    #[default]
-    AllHealthy,
-    /// If deriving succeeded. A failed publisher keeps its earlier rows.
-    Derived,
-    /// Never.
-    Never,
-}
-
-/// The application's programs.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct NightlyHooks {
-    /// Runs once before the others, to build `{code}` for example.
-    pub(crate) prepare: Option<Hook>,
-    /// Exits 0 if `{corpus}` is whole.
-    pub(crate) verify: Hook,
-    /// Asks the publisher, and brings `{corpus}` up to date.
-    pub(crate) ingest: Hook,
-    /// Writes one publisher's files in `{articles}`, and its entry in `generation.json`.
-    pub(crate) derive: Hook,
-    /// Writes `catalog.json` in `{articles}`.
-    pub(crate) catalog: Hook,
-}
-
-impl NightlyHooks {
-    pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &Hook)> {
-        let Self { prepare, verify, ingest, derive, catalog } = self;
-        let required =
-            [("verify", verify), ("ingest", ingest), ("derive", derive), ("catalog", catalog)];
-        prepare.iter().map(|hook| ("prepare", hook)).chain(required)
-    }
-}
-
-fn number<const N: u32>() -> u32 {
-    N
-}
-
-fn corpus_paths() -> Vec<String> {
-    ["works", "manifest.json", "NOTICE", "README.md"].map(str::to_owned).into()
-}
-
-/// What is particular to one publisher's hooks.
-#[derive(Default)]
-pub(crate) struct PublisherHooks {
-    pub(crate) ingest_arguments: Vec<String>,
-    pub(crate) spot_check_work: Option<String>,
-}
-
-pub(crate) struct Nightly<'a> {
-    pub(crate) fleet: &'a Fleet,
-    pub(crate) settings: NightlySettings,
-    pub(crate) migration: Option<&'a MigrationSettings>,
-    pub(crate) publishers: BTreeMap<PublisherId, PublisherHooks>,
-    pub(crate) hooks: Hooks,
-    /// It also lends its release host, ledger and clock. It never touches a key or a blob.
-    pub(crate) datasets: Datasets<'a>,
-    /// Nothing for an embedded fleet, which has no issues, workflows or branch protection.
-    pub(crate) github: Option<&'a GitHub>,
-    /// The page of the workflow run that this is.
-    pub(crate) run_url: Option<String>,
-    /// Held by the one run that is alive in this project's folder.
-    pub(crate) seat_file: PathBuf,
-}
-
-impl Nightly<'_> {
-    fn enabled(&self, id: &PublisherId) -> Result<&Publisher> {
-        let not_enabled = || FleetError::NotEnabled {
+    pub(crate) fn publisher(&self, id: &PublisherId) -> Result<&Publisher, FleetError> {
+        let all = &self.settings.registry.publishers;
+        let unknown = || FleetError::UnknownPublisher {
             id: id.clone(),
-            enabled: listed(self.fleet.enabled().map(|publisher| &publisher.id)),
+            known: listed(all.iter().map(|known| &known.id)),
         };
-        Ok(self.fleet.enabled().find(|publisher| publisher.id == *id).ok_or_else(not_enabled)?)
+        all.iter().find(|publisher| publisher.id == *id).ok_or_else(unknown)
     }
 
-    fn effects(&self) -> &Effects {
-        self.datasets.transaction.effects
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = &Publisher> {
+        self.settings.registry.publishers.iter().filter(|publisher| publisher.enabled)
     }
 
-    fn retry(&self) -> &Retry {
-        self.datasets.transaction.retry
+    pub(crate) fn origins(&self) -> Result<Origins> {
+        let FleetSettings { ops, code, articles, main_branch, status_branch, .. } = &self.settings;
+        let origin = |repository: &Repository, branch: &str| {
+            branch.parse().map(|branch| Some(Origin { repository: repository.clone(), branch }))
+        };
+        Ok(Origins {
+            tickets: origin(ops, status_branch)?,
+            code: origin(code, main_branch)?,
+            articles: origin(articles, main_branch)?,
+        })
     }
 
-    fn lease(&self) -> Duration {
-        self.datasets.transaction.settings.lease
+    pub(crate) async fn main(&self, repository: &Repository) -> Result<Arc<Branch>> {
+        self.branch(repository, &self.settings.main_branch, Need::Commits).await
     }
 
-    fn now(&self) -> Time {
-        Time::floor(self.retry().clock.now())
+    pub(crate) async fn code(&self) -> Result<Arc<Branch>> {
+        self.main(&self.settings.code).await
     }
 
-    fn step(&self, message: impl AsRef<str>) {
-        self.retry().reporter.step(message.as_ref());
+    pub(crate) async fn status_branch(&self) -> Result<Arc<Branch>> {
+        self.branch(&self.settings.ops, &self.settings.status_branch, Need::Files).await
     }
 
-    fn warn(&self, message: impl AsRef<str>) {
-        self.retry().reporter.warn(message.as_ref());
+    async fn branch(&self, repository: &Repository, name: &str, need: Need) -> Result<Arc<Branch>> {
+        let mut opened = self.opened.lock().await;
+        let key = (repository.clone(), name.to_owned());
+        if let Some(branch) = opened.get(&key) {
+            return Ok(branch.clone());
+        }
+        let branch = Arc::new(self.git.branch(repository, name, need).await?);
+        Ok(opened.entry(key).or_insert(branch).clone())
     }
 
-    /// Works on the configured number of items at once, and keeps their order in the results.
-    async fn in_parallel<T>(&self, jobs: impl Iterator<Item = impl Future<Output = T>>) -> Vec<T> {
-        let places = tokio::sync::Semaphore::new(self.settings.parallel as usize);
-        let places = &places;
-        futures::future::join_all(jobs.map(|job| async move {
-            let _place = places.acquire().await;
-            job.await
-        }))
-        .await
-    }
-}
-
-/// The first few of what may be thousands of paths.
-fn some_of(paths: &[impl AsRef<str>]) -> String {
-    const SHOWN: usize = 3;
-    let shown = listed(paths.iter().take(SHOWN).map(|path| format!("{:.200}", path.as_ref())));
-    match paths.len().saturating_sub(SHOWN) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
+    /// Makes the next use of each branch read it again.
+    pub(crate) async fn forget(&self) {
+        self.opened.lock().await.clear();
     }
 }

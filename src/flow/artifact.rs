@@ -9,10 +9,11 @@ use super::{
     FOLDER, FlowError, Flows, fingerprint,
     frontend::{IR_LIMIT, SOURCE_LIMIT},
     inputs::{Inputs, read_text},
-    program::{Asset, Id, Program},
+    program::{Asset, Program},
     projection, release,
     resolve::with_assets,
     validate::{Fault, validate},
+    values::Id,
 };
 use crate::{
     documents::{ManifestPath, Sha256, constant, difference::Difference, json::pretty},

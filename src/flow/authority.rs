@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     catalog::Digests,
     fingerprint,
-    program::{Authority, Id, Requires},
-    state::Origin,
+    origin::Origin,
+    program::{Authority, Requires},
+    values::Id,
 };
 use crate::documents::Sha256;
 

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{
     fingerprint,
     predicate::{Facets, Predicate},
-    program::{BindingRef, Facet, Id, Operator, Program},
+    program::{BindingRef, Facet, Operator, Program},
+    values::Id,
 };
 use crate::error::Result;
 

@@ -8,19 +8,20 @@ use serde_json::Value;
 use super::{
     FOLDER, FlowError, Flows,
     artifact::{self, Rendered, drift, path_of},
-    frontend::{IR_LIMIT, SOURCE_LIMIT, Source},
+    frontend::{FlowFile, IR_LIMIT, SOURCE_LIMIT},
     inputs::{Inputs, read_text},
-    program::{Asset, Id, Program},
+    program::{Asset, Program},
     projection, release,
     resolve::{AssetKind, resolve},
     state,
     validate::{Fault, fault, validate},
+    values::Id,
     work,
 };
 use crate::{
-    disk,
     documents::{ManifestPath, Sha256},
     error::Result,
+    system::disk,
 };
 
 #[derive(Serialize)]
@@ -49,7 +50,7 @@ struct Previous {
 }
 
 fn program_of(
-    source: &Source,
+    source: &FlowFile,
     read: &mut dyn FnMut(&ManifestPath, AssetKind) -> Result<Asset>,
 ) -> Result<Program> {
     let (exported, catalog) = (source.read()?, &*release::CATALOG);
@@ -169,7 +170,7 @@ impl Flows {
                 AssetKind::Instructions => Ok(()),
             })
         };
-        let program = program_of(&Source { path: path.as_str(), text: &text }, &mut read)?;
+        let program = program_of(&FlowFile { path: path.as_str(), text: &text }, &mut read)?;
         self.render(program, source, inputs)
     }
 
@@ -281,7 +282,7 @@ impl Plan<'_> {
 pub(super) fn in_memory(text: &str) -> Result<Program> {
     let mut read =
         |path: &ManifestPath, _| Ok(Asset { path: path.clone(), sha256: Sha256::of(b"") });
-    program_of(&Source { path: "a.flow.ts", text }, &mut read)
+    program_of(&FlowFile { path: "a.flow.ts", text }, &mut read)
 }
 
 /// What compiles must load again as the same valid program.

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::{
     Decision, Run, authority,
-    program::{EvidenceKind, Facet, HUMAN, Id, Transition},
+    program::{EvidenceKind, Facet, HUMAN, Transition},
     state::State,
+    values::Id,
 };
 use crate::{documents::Sha256, error::Result};
 

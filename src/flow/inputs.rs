@@ -12,9 +12,9 @@ use super::{
     resolve::{AssetKind, INSTRUCTIONS_LIMIT, SCHEMA_LIMIT},
 };
 use crate::{
-    disk,
     documents::{ManifestPath, Sha256, text},
     error::{Context, Result},
+    system::disk,
     verify::VerifyError,
 };
 

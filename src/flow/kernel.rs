@@ -8,9 +8,10 @@ use super::{
     catalog::{Binding, Digests, Facts},
     fingerprint,
     predicate::Facets,
-    program::{HUMAN, Id, PROVIDER, StateEffect, Transition},
+    program::{HUMAN, PROVIDER, StateEffect, Transition},
     state::{Receipt, State},
-    work::{Status, WorkRecord},
+    values::Id,
+    work_record::{WorkRecord, WorkStatus},
 };
 use crate::{
     documents::Sha256,
@@ -185,8 +186,8 @@ impl Run<'_> {
         let work = self.require_work(state, transition);
         if let Some(record) = work.as_ref().filter(|record| record.result().is_none()) {
             let (code, waits) = match record.status {
-                Status::InputRequired { .. } => ("WORK_INPUT_REQUIRED", "has a question"),
-                Status::Blocked { .. } => ("WORK_BLOCKED", "is blocked"),
+                WorkStatus::InputRequired { .. } => ("WORK_INPUT_REQUIRED", "has a question"),
+                WorkStatus::Blocked { .. } => ("WORK_BLOCKED", "is blocked"),
                 _ => ("WORK_REQUIRED", "is to be done"),
             };
             let suspension = Suspension::new(

@@ -16,6 +16,7 @@ mod frontend;
 mod graph;
 mod inputs;
 mod kernel;
+mod origin;
 mod predicate;
 mod program;
 mod projection;
@@ -26,7 +27,9 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod values;
 mod work;
+mod work_record;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -34,17 +37,19 @@ pub(crate) use authority::{Approval, Identity, Request};
 pub(crate) use compile::Compiled;
 pub(crate) use explain::Explanation;
 pub(crate) use kernel::{Decision, Suspension};
-pub(crate) use program::{Id, Program};
+pub(crate) use program::Program;
 pub(crate) use release::{BuildOutput, ReleaseOperators};
 pub(crate) use run::{Run, Selection};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use state::State;
-pub(crate) use work::{Status as WorkStatus, Verb, WorkView};
+pub(crate) use values::Id;
+pub(crate) use work::{Verb, WorkView};
+pub(crate) use work_record::WorkStatus;
 
 use crate::{
     documents::{ManifestPath, Sha256},
-    error::{Diagnosis, Diagnostic, conflict, refused, unavailable, usage},
+    error::{Code, Diagnosis, Diagnostic},
 };
 
 /// Where sources and their artifacts lie, from the folder of `lexops.toml`.
@@ -91,34 +96,34 @@ impl Diagnostic for FlowError {
     fn diagnose(&self) -> Diagnosis {
         const ASK_AGAIN: &str = "`lexops flow next` shows what is asked for now";
         match self {
-            Self::Invalid(_) => refused("FLOW_INVALID"),
+            Self::Invalid(_) => Code::FLOW_INVALID.into(),
             Self::Drift(_) => {
-                refused("FLOW_DRIFT").hint("run `lexops flow compile`, and review what it changes")
+                Code::FLOW_DRIFT.hint("run `lexops flow compile`, and review what it changes")
             }
             Self::InputChanged(_) => {
-                conflict("FLOW_COMPILE_INPUT_CHANGED").hint("run the same command again")
+                Code::FLOW_COMPILE_INPUT_CHANGED.hint("run the same command again")
             }
             Self::Foreign(_) => {
-                conflict("FLOW_FILE_FOREIGN").hint("move it aside, or rename the flow or its entry")
+                Code::FLOW_FILE_FOREIGN.hint("move it aside, or rename the flow or its entry")
             }
-            Self::NoSource => usage("FLOW_MISSING").hint("`lexops flow init` writes the stock one"),
-            Self::Usage(_) => usage("USAGE"),
+            Self::NoSource => Code::FLOW_MISSING.hint("`lexops flow init` writes the stock one"),
+            Self::Usage(_) => Code::USAGE.into(),
             Self::NoRun(_) => {
-                usage("RUN_UNKNOWN").hint("`lexops flow list` shows this machine's runs")
+                Code::RUN_UNKNOWN.hint("`lexops flow list` shows this machine's runs")
             }
-            Self::Busy(_) => conflict("RUN_BUSY").hint("wait until it has ended"),
+            Self::Busy(_) => Code::RUN_BUSY.hint("wait until it has ended"),
             Self::Unverified(..) => {
-                refused("VERIFICATION_FAILED").hint("`lexops flow explain` shows the facets")
+                Code::VERIFICATION_FAILED.hint("`lexops flow explain` shows the facets")
             }
-            Self::Endless(_) => refused("STEP_LIMIT")
+            Self::Endless(_) => Code::STEP_LIMIT
                 .hint("`lexops flow explain` shows which transitions undo each other"),
-            Self::Unobserved(_) => unavailable("OBSERVATION_UNAVAILABLE"),
-            Self::OtherRequest { .. } => refused("REQUEST_MISMATCH").hint(ASK_AGAIN),
-            Self::OtherProvider { .. } => refused("HUMAN_IDENTITY_DRIFT").hint(ASK_AGAIN),
-            Self::OtherExpiry(_) => refused("REQUEST_MISMATCH")
+            Self::Unobserved(_) => Code::OBSERVATION_UNAVAILABLE.into(),
+            Self::OtherRequest { .. } => Code::REQUEST_MISMATCH.hint(ASK_AGAIN),
+            Self::OtherProvider { .. } => Code::HUMAN_IDENTITY_DRIFT.hint(ASK_AGAIN),
+            Self::OtherExpiry(_) => Code::REQUEST_MISMATCH
                 .hint("an approval never changes; `lexops flow revoke` ends it"),
-            Self::NotRequested(_) => refused("WORK_NOT_REQUESTED").hint(ASK_AGAIN),
-            Self::WorkState { .. } => refused("WORK_STATE").hint(ASK_AGAIN),
+            Self::NotRequested(_) => Code::WORK_NOT_REQUESTED.hint(ASK_AGAIN),
+            Self::WorkState { .. } => Code::WORK_STATE.hint(ASK_AGAIN),
         }
     }
 }

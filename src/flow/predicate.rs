@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::program::{Id, Scalar};
+use super::values::{Id, Scalar};
 
 /// The facets that are set.
 pub(super) type Facets = BTreeMap<Id, String>;

@@ -3,8 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::program::{Entry, Id, Program};
-use crate::documents::ManifestPath;
+use super::{
+    program::{Entry, Program},
+    values::Id,
+};
+use crate::documents::{ManifestPath, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -45,10 +48,13 @@ pub(super) fn render(program: &Program, entry: &Entry, agent: Agent) -> (Manifes
         true => include_str!("../../manifests/flows/skill-explain.md"),
         false => "",
     };
-    let body = format!("{}{explain}", include_str!("../../manifests/flows/skill.md"))
-        .replace("@context@", &format!("--flow {flow} --entry {}", entry.id))
-        .replace("@inputs@", &inputs)
-        .replace("@target@", entry.target.as_str());
+    let context = format!("--flow {flow} --entry {}", entry.id);
+    let values = [("context", &*context), ("inputs", &inputs), ("target", entry.target.as_str())];
+    let body = text::fill(
+        &format!("{}{explain}", include_str!("../../manifests/flows/skill.md")),
+        "@@",
+        &values,
+    );
     let path = format!("{root}/skills/{name}/SKILL.md").parse().expect("ids are safe in a path");
     (
         path,

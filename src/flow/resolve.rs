@@ -9,10 +9,11 @@ use super::{
     catalog::Catalog,
     predicate::Predicate,
     program::{
-        Asset, Declarations, Entry, Evidence, Facet, Header, Id, Operator, Output, Program,
-        Requires, Target, Transition, Work,
+        Asset, Declarations, Entry, Evidence, Facet, Header, Operator, Output, Program, Requires,
+        Target, Transition, Work,
     },
     validate::{Fault, fault},
+    values::Id,
 };
 use crate::{
     documents::ManifestPath,

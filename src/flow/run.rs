@@ -12,16 +12,20 @@ use super::{
     catalog::{Catalog, Digests, Facts, Handlers},
     fingerprint,
     kernel::Prescription,
-    program::{Entry, Id, Program},
+    origin::Origin,
+    program::{Entry, Program},
     release,
-    state::{self, Origin, State},
+    state::{self, State},
+    values::Id,
 };
 use crate::{
-    clock::Clock,
-    disk::{self, Lock},
     documents::json::pretty,
-    error::{Context, Error, Result, listed, same, same_or_absent, usage},
-    progress::Reporter,
+    error::{Code, Context, Error, Result, listed, same, same_or_absent},
+    system::{
+        clock::Clock,
+        disk::{self, Lock},
+        progress::Reporter,
+    },
 };
 
 const MAX_STEPS: u32 = 256;
@@ -147,9 +151,8 @@ impl Flows {
                 })
                 .and(same_origin(&id, &stored, &origin))
                 .map_err(|it| {
-                    Error::from(it).recast(
-                        usage("RUN_MISMATCH").hint("leave --run-id out to start another run"),
-                    )
+                    Error::from(it)
+                        .recast(Code::RUN_MISMATCH.hint("leave --run-id out to start another run"))
                 })
                 .about(id)?;
         }
@@ -229,9 +232,8 @@ impl Run<'_> {
             let problem = format!(
                 "the flow names the role `{role}`, and lexops.toml has no [flows.identity.{role}]"
             );
-            Error::from(FlowError::Usage(problem)).recast(
-                usage("CONFIG_INVALID").hint(r#"give it kind = "literal" and value = "NAME""#),
-            )
+            Error::from(FlowError::Usage(problem))
+                .recast(Code::CONFIG_INVALID.hint(r#"give it kind = "literal" and value = "NAME""#))
         };
         Ok((role, self.flows.settings.identity.get(role).ok_or_else(missing)?))
     }
@@ -307,7 +309,7 @@ impl Run<'_> {
             };
             reporter.step(&format!("performing {}", step.transition));
             let learnt = match self.perform(&step, &before).await {
-                Err(error) if error.code() == "EFFECT_UNCERTAIN" => {
+                Err(error) if error.cause() == Code::EFFECT_UNCERTAIN => {
                     let advice = error.hint().unwrap_or_default().to_owned();
                     self.update(async |state| Ok(state.uncertain.replace(advice))).await?;
                     continue;

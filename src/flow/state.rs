@@ -1,17 +1,15 @@
 //! What a run remembers: its position, its approvals and its work. It is one file, replaced whole.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     authority::{Grant, Grants},
     catalog::Digests,
-    fingerprint,
+    origin::Origin,
     predicate::Facets,
-    program::Id,
-    work::WorkRecord,
+    values::Id,
+    work_record::WorkRecord,
 };
 use crate::documents::{Document, Sha256, constant};
 
@@ -19,22 +17,6 @@ pub(super) const FOLDER: &str = ".lexops/state/flows";
 /// Only a flow that never ends has more.
 const KEPT_RECEIPTS: usize = 1024;
 constant!(pub(super) StateSchema = "lexops-flow-run/1");
-
-/// What makes a run the one that it is.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub(crate) flow: Id,
-    pub(crate) entry: Id,
-    pub(crate) inputs: BTreeMap<Id, String>,
-    pub(crate) repository: String,
-    pub(crate) worktree: String,
-}
-
-impl Origin {
-    pub(super) fn run_id(&self) -> String {
-        format!("run-{:.24}", fingerprint(self))
-    }
-}
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {

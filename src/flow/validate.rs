@@ -9,9 +9,10 @@ use super::{
     catalog::{Binding, Catalog},
     predicate::Predicate,
     program::{
-        AUTONOMY, Asset, Entry, Facet, FacetKind, HUMAN, Id, MediaType, Operator, Program, Scalar,
-        StateEffect, Transition, Work,
+        AUTONOMY, Asset, Entry, Facet, FacetKind, HUMAN, MediaType, Operator, Program, StateEffect,
+        Transition, Work,
     },
+    values::{Id, Scalar},
 };
 use crate::error::listed;
 

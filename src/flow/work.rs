@@ -5,57 +5,30 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
     FlowError, Run, fingerprint,
     inputs::{Inputs, regular_file},
-    program::{Asset, Id, MediaType, Output, Transition, Work},
+    program::{Asset, MediaType, Output, Transition, Work},
     resolve::{INSTRUCTIONS_LIMIT, SCHEMA_LIMIT},
     state::State,
+    values::Id,
+    work_record::{Answered, WorkRecord, WorkStatus},
 };
 use crate::{
-    disk::{self, Access},
     documents::{
         DocumentError, ManifestPath, Measure, Sha256,
         json::{self, Numbers},
         text,
     },
-    error::{Context, Result, refused, same},
+    error::{Code, Context, Result, same},
+    system::disk::{self, Access},
     verify::VerifyError,
 };
 
 const ANSWER_LIMIT: u64 = 1 << 20;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct WorkRecord {
-    pub(crate) id: Id,
-    transition: Id,
-    request: Sha256,
-    #[serde(flatten)]
-    pub(crate) status: Status,
-    /// Those that have been answered, oldest first.
-    answered: Vec<Answered>,
-    /// How many questions have been asked. It keeps their ids apart.
-    asked: u32,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "status", rename_all = "kebab-case")]
-pub(crate) enum Status {
-    Requested,
-    InputRequired { question_id: String, prompt: String },
-    Blocked { reason: String },
-    Completed { result: Sha256, sealed: BTreeMap<Id, Measure> },
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Answered {
-    question_id: String,
-    prompt: String,
-    sha256: Sha256,
-}
 
 pub(crate) enum Verb {
     Show,
@@ -85,32 +58,6 @@ pub(crate) struct OutputView {
     pub(crate) file: PathBuf,
 }
 
-impl Status {
-    pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Requested => "requested",
-            Self::InputRequired { .. } => "input-required",
-            Self::Blocked { .. } => "blocked",
-            Self::Completed { .. } => "completed",
-        }
-    }
-}
-
-impl WorkRecord {
-    pub(super) fn result(&self) -> Option<Sha256> {
-        match self.status {
-            Status::Completed { result, .. } => Some(result),
-            _ => None,
-        }
-    }
-
-    fn fingerprint(&self, sealed: &BTreeMap<Id, Measure>) -> Sha256 {
-        fingerprint(
-            &json!({ "request": self.request, "answers": self.answered, "outputs": sealed }),
-        )
-    }
-}
-
 impl Run<'_> {
     fn request_for(&self, state: &State, transition: &Id, work: &Work<Asset>) -> Sha256 {
         fingerprint(&json!({
@@ -130,7 +77,7 @@ impl Run<'_> {
                 work.id == record.id
                     && record.request == self.request_for(state, &record.transition, work)
             }) && match &record.status {
-                Status::Completed { result, sealed } => *result == record.fingerprint(sealed),
+                WorkStatus::Completed { result, sealed } => *result == record.fingerprint(sealed),
                 _ => true,
             }
         };
@@ -153,7 +100,7 @@ impl Run<'_> {
             id,
             transition,
             request,
-            status: Status::Requested,
+            status: WorkStatus::Requested,
             answered: Vec::new(),
             asked: 0,
         };
@@ -220,14 +167,17 @@ impl Run<'_> {
 
     fn apply(&self, record: &mut WorkRecord, verb: Verb) -> Result<()> {
         record.status = match (record.status.clone(), verb) {
-            (Status::Requested | Status::Blocked { .. }, Verb::InputRequired { prompt }) => {
+            (
+                WorkStatus::Requested | WorkStatus::Blocked { .. },
+                Verb::InputRequired { prompt },
+            ) => {
                 record.asked += 1;
                 let question_id =
                     format!("q-{:.16}", fingerprint(&(record.request, record.asked, &prompt)));
-                Status::InputRequired { question_id, prompt }
+                WorkStatus::InputRequired { question_id, prompt }
             }
             (
-                Status::InputRequired { question_id, prompt },
+                WorkStatus::InputRequired { question_id, prompt },
                 Verb::Answer { question_id: given, file },
             ) => {
                 same("the open question", &question_id, &given)?;
@@ -240,14 +190,14 @@ impl Run<'_> {
                     prompt,
                     sha256: self.seal(answer.as_bytes())?.sha256,
                 });
-                Status::Requested
+                WorkStatus::Requested
             }
-            (Status::Requested | Status::InputRequired { .. }, Verb::Block { reason }) => {
-                Status::Blocked { reason }
+            (WorkStatus::Requested | WorkStatus::InputRequired { .. }, Verb::Block { reason }) => {
+                WorkStatus::Blocked { reason }
             }
-            (Status::Requested, Verb::Complete) => {
+            (WorkStatus::Requested, Verb::Complete) => {
                 let sealed = self.collect(record)?;
-                Status::Completed { result: record.fingerprint(&sealed), sealed }
+                WorkStatus::Completed { result: record.fingerprint(&sealed), sealed }
             }
             (status, verb) => {
                 let verb = match verb {
@@ -279,7 +229,7 @@ impl Run<'_> {
                 format!("mend {}, and run this again", root.join(output.path.as_str()).display())
             };
             let bytes = bytes.map_err(|error| match error.is_refusal() {
-                true => error.recast(refused("WORK_OUTPUT_INVALID").hint(hint())),
+                true => error.recast(Code::WORK_OUTPUT_INVALID.hint(hint())),
                 false => error,
             })?;
             if let Some(bytes) = bytes {
@@ -344,7 +294,7 @@ impl Run<'_> {
     }
 
     pub(super) fn outputs(&self, record: Option<&WorkRecord>) -> Result<BTreeMap<Id, Vec<u8>>> {
-        let Some(Status::Completed { sealed, .. }) = record.map(|it| &it.status) else {
+        let Some(WorkStatus::Completed { sealed, .. }) = record.map(|it| &it.status) else {
             return Ok(BTreeMap::new());
         };
         sealed.iter().map(|(id, measure)| Ok((id.clone(), self.unseal(measure.sha256)?))).collect()

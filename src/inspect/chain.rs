@@ -17,7 +17,7 @@ pub(super) struct Link<'a> {
 
 #[derive(Serialize)]
 pub(crate) struct Problem {
-    pub(crate) kind: Kind,
+    pub(crate) kind: ProblemKind,
     /// The releases that it is about, newest first.
     pub(crate) tags: Vec<Tag>,
     pub(crate) message: String,
@@ -25,7 +25,7 @@ pub(crate) struct Problem {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Kind {
+pub(crate) enum ProblemKind {
     /// A link leads to nothing that verifies.
     Gap,
     /// Several releases replace one pointer.
@@ -36,7 +36,7 @@ pub(crate) enum Kind {
 
 impl Problem {
     pub(super) fn new<'a>(
-        kind: Kind,
+        kind: ProblemKind,
         tags: impl IntoIterator<Item = &'a Tag>,
         message: String,
     ) -> Self {
@@ -117,7 +117,7 @@ impl Chain<'_> {
                 let message = format!(
                     "{tag} replaces the pointer {digest:.12}, which no verified release has: {cause}"
                 );
-                problems.push(Problem::new(Kind::Gap, [*tag], message));
+                problems.push(Problem::new(ProblemKind::Gap, [*tag], message));
             }
             let rivals = self.successors(*predecessor);
             if rivals[0] == at && self.is_fork(&rivals) {
@@ -128,7 +128,7 @@ impl Chain<'_> {
                     (None, None) => "says that it is the first".to_owned(),
                 };
                 let message = format!("each of {} {what}", crate::error::listed(&rivals));
-                problems.push(Problem::new(Kind::Fork, rivals, message));
+                problems.push(Problem::new(ProblemKind::Fork, rivals, message));
             }
         }
         problems
@@ -139,7 +139,7 @@ impl Chain<'_> {
         let named = self.find(pointer);
         if let Some(digest) = pointer.filter(|it| named.is_none() && Some(*it) != self.start) {
             let message = format!("the pointer {digest:.12} is that of no verified release");
-            return Some(Problem::new(Kind::Gap, [], message));
+            return Some(Problem::new(ProblemKind::Gap, [], message));
         }
 
         let later = match named {
@@ -155,7 +155,7 @@ impl Chain<'_> {
         let message = format!(
             "{state}, although {later} is public: it was moved back, or that publication is unfinished"
         );
-        Some(Problem::new(Kind::Rollback, [later].into_iter().chain(named), message))
+        Some(Problem::new(ProblemKind::Rollback, [later].into_iter().chain(named), message))
     }
 }
 

@@ -5,64 +5,24 @@ use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Destination, InspectError, OnDifference, destination::WAITING};
+use super::{InspectError, OnDifference, OutFolder, folder::WAITING};
 use crate::{
-    disk::{self, Lock, Sink},
-    documents::{
-        AssetName, Commit, Measure, Repository, Sha256, Tag, dataset_layout,
-        evaluation_layout::Series,
+    documents::{AssetName, Measure, Sha256},
+    error::{Context, Error, Gate, Result},
+    system::{
+        disk::{self, Lock, Sink},
+        progress::Meter,
     },
-    error::{Context, Error, Gate, Result, same},
-    progress::Meter,
-    transaction::{AttestedRelease, LockedRelease, ReadBack, Reader},
-    verify::{VerifyError, folder},
+    transaction::{LockedRelease, Reader},
+    verify::folder,
 };
 
-pub(crate) async fn fetch(
-    read_back: ReadBack<'_>,
-    repository: &Repository,
-    tag: &Tag,
-    to: Destination<'_>,
-) -> Result<AttestedRelease> {
-    let release = read_back.reader.find(repository, tag).await?;
-    let attested = read_back.attest(repository, release).await.gate(Gate::Public)?;
-    save(read_back.reader, &attested, to).await.map(|()| attested)
-}
-
-/// As [`fetch`], for evaluation evidence too. Gives the id of the manifest.
-pub(crate) async fn fetch_signed(
-    read_back: ReadBack<'_>,
-    repository: &Repository,
-    tag: &Tag,
-    to: Destination<'_>,
-) -> Result<(LockedRelease, Sha256)> {
-    let (other, reader) = match fetch(read_back, repository, tag, to).await {
-        Ok(attested) => return Ok(((*attested).clone(), attested.bundle.manifest_sha256)),
-        Err(error) if error.code() == VerifyError::NOT_A_RELEASE => (error, read_back.reader),
-        Err(error) => return Err(error),
-    };
-    let release = reader.find(repository, tag).await?;
-    let assets = reader.assets(repository, &release).await?;
-    let series = Series::detect(assets.iter().map(|asset| asset.name.as_str())).ok_or(other)?;
-    let (locked, evidence) = read_back.evidence(repository, release, &series).await?;
-    save(reader, &locked, to).await.map(|()| (locked, evidence.manifest_sha256))
-}
-
-/// A dataset has no signature. Its host attests to its digests, and its tag names its commit.
-pub(crate) async fn fetch_dataset(
+/// Puts the assets of a release in a folder, with the evidence of its lock.
+pub(crate) async fn save(
     reader: Reader<'_>,
-    repository: &Repository,
-    commit: &Commit,
-    to: Destination<'_>,
-) -> Result<LockedRelease> {
-    let release = reader.find(repository, &dataset_layout::tag(commit)).await?;
-    let assets = reader.assets(repository, &release).await?;
-    let locked = reader.locked(repository, release, assets).await.gate(Gate::Public)?;
-    same("the tag's commit", commit, &locked.tagged.commit).gate(Gate::Public)?;
-    save(reader, &locked, to).await.map(|()| locked)
-}
-
-async fn save(reader: Reader<'_>, locked: &LockedRelease, to: Destination<'_>) -> Result<()> {
+    locked: &LockedRelease,
+    to: OutFolder<'_>,
+) -> Result<()> {
     let (folder, waiting) = (to.folder, to.folder.join(WAITING));
     fs_err::create_dir_all(folder)?;
     let missing = to.missing(locked).await?;

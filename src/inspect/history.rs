@@ -6,30 +6,33 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::{
-    InspectError, Sources,
-    chain::{Chain, Kind, Link, Problem},
+    InspectError,
+    chain::{Chain, Link, Problem, ProblemKind},
 };
 use crate::{
     documents::{
-        Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time, index_layout::IndexId,
+        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time,
+        lex::index_layout::IndexId,
     },
     error::Result,
+    fleet::index::reproduce::SourceBranches,
     services::{git::Branch, releases::Release},
-    transaction::{AttestedRelease, ReadBack},
-    verify::VerifyError,
+    transaction::{AttestedRelease, ReadBack, unsigned},
 };
 
 const RELEASES_IN_FLIGHT: usize = 4;
 
 pub(crate) enum Series {
     Publisher(PublisherId),
-    Channel(PublisherId),
+    Channel(Channel),
 }
 
 impl Series {
-    pub(crate) fn owner(&self) -> &PublisherId {
-        let (Self::Publisher(owner) | Self::Channel(owner)) = self;
-        owner
+    pub(crate) fn channel(&self) -> Channel {
+        match self {
+            Self::Publisher(id) => id.channel(),
+            Self::Channel(channel) => channel.clone(),
+        }
     }
 }
 
@@ -50,7 +53,7 @@ pub(crate) struct HistoryRequest {
     pub(crate) since: Option<Tag>,
     /// The digest of the `lex-artifact-pointer/1` that is to be believed.
     pub(crate) legacy_pointer: Option<Sha256>,
-    pub(crate) sources: Sources,
+    pub(crate) sources: SourceBranches,
 }
 
 #[derive(Default, Serialize)]
@@ -64,7 +67,7 @@ pub(crate) struct History {
     pub(crate) unchecked: Vec<String>,
     /// The other channels or publishers that have releases in the repository.
     #[serde(skip)]
-    pub(crate) others: BTreeSet<PublisherId>,
+    pub(crate) others: BTreeSet<Channel>,
 }
 
 #[derive(Serialize)]
@@ -162,15 +165,14 @@ impl History {
         read_back: ReadBack<'_>,
         HistoryRequest { repository, series, since, .. }: &HistoryRequest,
     ) -> Result<Vec<AttestedRelease>> {
-        let mut releases = read_back.reader.host.releases(repository).await?;
+        let mut releases = read_back.reader.destination.list(repository).await?;
         releases.retain(|release| {
             let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
-            self.others.extend(publisher.clone());
-            !release.draft
-                && match series {
-                    Series::Publisher(id) => publisher.as_ref() == Some(id),
-                    Series::Channel(_) => publisher.is_none() && release.tag.parse::<Tag>().is_ok(),
-                }
+            self.others.extend(publisher.as_ref().map(PublisherId::channel));
+            match series {
+                Series::Publisher(id) => publisher.as_ref() == Some(id),
+                Series::Channel(_) => publisher.is_none() && release.tag.parse::<Tag>().is_ok(),
+            }
         });
         // A host numbers releases as they are drafted, which is after their predecessor went public.
         releases.sort_by_key(|release| Reverse(release.id));
@@ -179,22 +181,23 @@ impl History {
             releases.truncate(1 + at.ok_or_else(|| InspectError::NoStart(since.clone()))?);
         }
 
-        // Once now, or each release in flight would spend a request on it.
-        read_back.reader.host.repository_id(repository).await?;
         let attest = async |release: Release| {
-            (release.tag.clone(), read_back.attest(repository, release).await)
+            let (tag, listed) =
+                (release.tag.clone(), read_back.reader.assets(repository, &release).await);
+            (tag, async { read_back.attest_if_signed(repository, release, listed?).await }.await)
         };
         let mut results = stream::iter(releases).map(attest).buffered(RELEASES_IN_FLIGHT);
         let (mut attested, is_channel) = (Vec::new(), matches!(series, Series::Channel(_)));
         while let Some((tag, result)) = results.next().await {
+            let result = result.and_then(|it| {
+                if it.is_none() && !is_channel { Err(unsigned(&tag)) } else { Ok(it) }
+            });
             match result {
-                Ok(release) if release.bundle.pointer.owner() == series.owner() => {
+                Ok(Some(release)) if release.bundle.channel == series.channel() => {
                     attested.push(release)
                 }
-                Ok(other) => _ = self.others.insert(other.bundle.pointer.owner().clone()),
-                Err(error) if is_channel && error.code() == VerifyError::NOT_A_RELEASE => {
-                    self.unchecked.push(format!("{tag}, which has no signed manifest"));
-                }
+                Ok(Some(other)) => _ = self.others.insert(other.bundle.channel.clone()),
+                Ok(None) => self.unchecked.push(format!("{tag}, which has no signed manifest")),
                 Err(error) if error.is_refusal() => {
                     let (code, message) = (error.code(), error.to_string());
                     self.unverified.push(Unverified { tag, code, message });
@@ -205,8 +208,12 @@ impl History {
         Ok(attested)
     }
 
-    /// G5: each step is an index release and the one that follows it.
-    async fn check_order(&mut self, steps: &[[&Receipt; 2]], sources: &Sources) -> Result<()> {
+    /// Checks that the sources never go back (G5). Each step is an index release and the next one.
+    async fn check_order(
+        &mut self,
+        steps: &[[&Receipt; 2]],
+        sources: &SourceBranches,
+    ) -> Result<()> {
         let Some([first, _]) = steps.first() else { return Ok(()) };
         let corpus = sources.corpus(first).await?;
         self.check_commits(steps, &corpus, "corpus", |receipt| &receipt.corpus_commit).await?;
@@ -233,7 +240,7 @@ impl History {
                     "{} follows {}, but on {branch} its {role} commit {to:.12} does not come after {from:.12}",
                     tags[0], tags[1]
                 );
-                self.problems.push(Problem::new(Kind::Rollback, tags, message));
+                self.problems.push(Problem::new(ProblemKind::Rollback, tags, message));
             }
         }
         Ok(())

@@ -3,10 +3,10 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::{
-    disk::Sink,
     documents::{Document, Manifest, Repository},
     error::{Error, Result},
     services::releases::Release,
+    system::disk::Sink,
     transaction::Reader,
 };
 
@@ -17,8 +17,7 @@ pub(crate) async fn signed_by(
     repository: &Repository,
     key_ids: &[String],
 ) -> Result<Vec<String>> {
-    let mut releases = reader.host.releases(repository).await?;
-    releases.retain(|release| !release.draft);
+    let mut releases = reader.destination.list(repository).await?;
     releases.sort_by_key(|release| release.id);
     let check = async |release: Release| {
         let is_signed =
@@ -35,10 +34,10 @@ async fn signers(
     release: &Release,
 ) -> Result<Vec<String>> {
     let mut ids = Vec::new();
-    for asset in reader.host.assets(repository, release.id).await?.unwrap_or_default() {
+    for asset in reader.destination.assets(repository, release.id).await?.unwrap_or_default() {
         if asset.name.ends_with(".manifest.json") && asset.size <= Manifest::LIMIT {
             let sink = Sink::memory(Manifest::LIMIT);
-            reader.host.download(repository, &asset, &sink).await?;
+            reader.destination.download(repository, &asset, &sink).await?;
             ids.extend(Manifest::parse(&sink.into_bytes()).map(|manifest| manifest.key_id));
         }
     }

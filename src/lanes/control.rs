@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use super::{Audit, LaneId, Overview, PullView, Work};
 use crate::{
-    disk,
     documents::{Repository, Time},
     error::Result,
     services::issues::{ChecksState, GATE, StatusState, Trunk},
+    system::disk,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, ValueEnum)]

@@ -7,13 +7,13 @@ use serde::Serialize;
 use super::{Lanes, Snapshot, Step, Trusted, lease::Lease, queue::Queue};
 use crate::{
     error::{Context, Error, Result},
-    progress::Reporter,
+    fleet::Fleet,
     services::{
         ServiceError,
         issues::{Change, Tracker},
-        releases::ReleaseHost,
     },
-    ticket::Fleet,
+    system::progress::Reporter,
+    transaction::Destination,
 };
 
 const LEASE_MINUTES: u32 = 15;
@@ -21,7 +21,7 @@ const LEASE_MINUTES: u32 = 15;
 /// Where tickets and failures are read.
 pub(crate) struct Intake<'a> {
     pub(crate) fleet: Option<&'a Fleet>,
-    pub(crate) host: &'a dyn ReleaseHost,
+    pub(crate) destination: &'a dyn Destination,
     pub(crate) reporter: &'a dyn Reporter,
 }
 

@@ -8,10 +8,12 @@ use super::{
 };
 use crate::{
     documents::{PublisherId, Sha256, Tag},
-    error::{Context, Result},
-    publish::index::{Indexes, naming_commands},
+    error::{Code, Context, Result},
+    fleet::{
+        index::{Indexes, naming_commands},
+        ticket::{Listed, Selector},
+    },
     services::github::GitHub,
-    ticket::{Listed, Selector},
 };
 
 #[derive(Serialize)]
@@ -41,7 +43,7 @@ pub(crate) async fn build_index(
     again: bool,
 ) -> Result<Vec<Built>> {
     let (reporter, mut failures) = (&*indexes.transaction.retry.reporter, Vec::new());
-    let mut backlog = backlog(indexes.fleet, indexes.transaction.host, reporter).await?;
+    let mut backlog = backlog(indexes.fleet, indexes.transaction.destination, reporter).await?;
     if let Some(ticket) = ticket {
         let mut own = backlog.iter().filter(|listed| listed.id.ticket == ticket).peekable();
         own.peek().ok_or(LaneError::NoTicket(ticket))?;
@@ -85,8 +87,8 @@ async fn build_one(
             again.then(|| transaction.retry.clock.random_hex(8)),
         );
         let run = indexes.dispatch(github, &staged, &call, occasion.as_deref()).await;
-        built.run_url = run.map_err(|error| match error.code() {
-            "EFFECT_UNCERTAIN" => error.with_hint(format!("if the workflow has no such run, run `lexops lanes build-index --ticket {} --again` here", id.ticket)),
+        built.run_url = run.map_err(|error| match error.cause() {
+            Code::EFFECT_UNCERTAIN => error.with_hint(format!("if the workflow has no such run, run `lexops lanes build-index --ticket {} --again` here", id.ticket)),
             _ => error,
         })?.url;
         let is_new = transaction.effects.changes().len() > changes;

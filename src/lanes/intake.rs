@@ -6,16 +6,17 @@ use super::{Intake, LaneId, Lanes, Snapshot, Step, marker::Marker};
 use crate::{
     documents::{
         PublisherId, Time,
-        night::{Outcome, Record},
+        lex::night::{Outcome, Record},
     },
     error::Result,
-    fleet::history,
-    progress::Reporter,
-    services::{
-        issues::{Change, Item},
-        releases::ReleaseHost,
+    fleet::{
+        Fleet,
+        night::history,
+        ticket::{Listed, Queued, Standing},
     },
-    ticket::{Fleet, Listed, Queued, Standing},
+    services::issues::{Change, Item},
+    system::progress::Reporter,
+    transaction::Destination,
 };
 
 /// Something on the status branch that wants a builder.
@@ -26,10 +27,10 @@ pub(super) enum Need {
 
 pub(super) async fn backlog(
     fleet: &Fleet,
-    host: &dyn ReleaseHost,
+    destination: &dyn Destination,
     reporter: &dyn Reporter,
 ) -> Result<Vec<Listed>> {
-    fleet.backlog(&Vec::from_iter(fleet.enabled()), host, reporter).await
+    fleet.backlog(&Vec::from_iter(fleet.enabled()), destination, reporter).await
 }
 
 /// Leaves each publisher's newest waiting ticket. Publishing that supersedes its older ones.
@@ -113,7 +114,7 @@ impl Lanes<'_> {
         };
         if let Some(lane) = &lanes.ticket {
             let (mut tickets, mut due) =
-                (BTreeMap::new(), backlog(fleet, intake.host, intake.reporter).await?);
+                (BTreeMap::new(), backlog(fleet, intake.destination, intake.reporter).await?);
             keep_due(&mut due);
             for Listed { id, queued, .. } in due {
                 tickets.entry(id.ticket).or_insert((queued, Vec::new())).1.push(id.publisher);

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{LaneError, Lanes};
 use crate::{
-    disk,
     documents::{Time, json::pretty, text},
     error::Result,
     services::processes::Processes,
+    system::disk,
 };
 
 const FILE: &str = ".lexops/state/lease.json";

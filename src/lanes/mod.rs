@@ -32,7 +32,7 @@ pub(crate) use cycle::{Cycle, Intake};
 pub(crate) use index::{Built, Publication, build_index};
 use labels::Labels;
 pub(crate) use lease::{LeaseState, LeaseView};
-pub(crate) use overview::{Overview, PullView, Source, Work};
+pub(crate) use overview::{Overview, PullView, Reading, Work};
 pub(crate) use push::check_push;
 pub(crate) use run::{Outcome, Report, Runner, WorkResult};
 pub(crate) use settings::{Delivery, Lane, LaneId, LaneSettings};
@@ -42,7 +42,7 @@ pub(crate) use writer::Step;
 
 use crate::{
     effects::Effects,
-    error::{Diagnosis, Diagnostic, conflict, refused, usage},
+    error::{Code, Diagnosis, Diagnostic},
     services::issues::{Login, Tracker},
 };
 
@@ -76,14 +76,14 @@ pub(crate) enum LaneError {
 impl Diagnostic for LaneError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Unknown { .. } | Self::Hosted(_) => usage("LANE_UNKNOWN"),
-            Self::Untrusted(_) => usage("LOGIN_UNTRUSTED").hint(
+            Self::Unknown { .. } | Self::Hosted(_) => Code::LANE_UNKNOWN.into(),
+            Self::Untrusted(_) => Code::LOGIN_UNTRUSTED.hint(
                 "add that login to `lanes.trusted_authors` in lexops.toml; an organization's owner goes in `lanes.owner_login`",
             ),
-            Self::Leased { .. } => conflict("LEASE_HELD").hint("wait until it has ended, or use another working copy"),
-            Self::NotStarted { .. } => usage("HOOK_NOT_STARTED").hint("check its `command` in lexops.toml"),
-            Self::NoTicket(_) => usage("TICKET_UNKNOWN").hint("`lexops ticket list --all` shows their ids"),
-            Self::Push(_) => refused("PUSH_REFUSED"),
+            Self::Leased { .. } => Code::LEASE_HELD.hint("wait until it has ended, or use another working copy"),
+            Self::NotStarted { .. } => Code::HOOK_NOT_STARTED.hint("check its `command` in lexops.toml"),
+            Self::NoTicket(_) => Code::TICKET_UNKNOWN.hint("`lexops ticket list --all` shows their ids"),
+            Self::Push(_) => Code::PUSH_REFUSED.into(),
         }
     }
 }

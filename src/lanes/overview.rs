@@ -19,12 +19,12 @@ const RECENT_RUNS: usize = 8;
 /// What could not be read is never shown as empty.
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum Source<T> {
+pub(crate) enum Reading<T> {
     Read(T),
     Unavailable { unavailable: String },
 }
 
-impl<T> From<Result<T>> for Source<T> {
+impl<T> From<Result<T>> for Reading<T> {
     fn from(result: Result<T>) -> Self {
         match result {
             Ok(value) => Self::Read(value),
@@ -36,7 +36,7 @@ impl<T> From<Result<T>> for Source<T> {
     }
 }
 
-impl<T> Source<T> {
+impl<T> Reading<T> {
     pub(crate) fn get(&self) -> Result<&T, &str> {
         match self {
             Self::Read(value) => Ok(value),
@@ -51,10 +51,10 @@ pub(crate) struct Overview {
     pub(crate) repository: Option<Repository>,
     /// Where its pages are.
     pub(crate) url: Option<String>,
-    pub(crate) work: Source<Work>,
-    pub(crate) main: Source<Trunk>,
+    pub(crate) work: Reading<Work>,
+    pub(crate) main: Reading<Trunk>,
     /// Of the workflows that lexops generates, newest first.
-    pub(crate) runs: Source<Vec<RecentRun>>,
+    pub(crate) runs: Reading<Vec<RecentRun>>,
     pub(crate) lease: LeaseView,
     pub(crate) processes: Vec<LocalProcess>,
 }

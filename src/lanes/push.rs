@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::LaneError;
 use crate::{
-    disk,
-    documents::{Document, constant, json::pretty},
-    error::{Context, Result, refused},
+    documents::{Document, constant, json::pretty, text::shell_quoted},
+    error::{Code, Context, Result},
     services::git,
+    system::disk,
 };
 
 constant!(RulesSchema = "lexops-push-rules/1");
@@ -39,11 +39,11 @@ impl MayPush {
     /// Writes the rules to `file`, and makes every push from `checkout` answer to them.
     pub(super) async fn enforce(self, checkout: &Path, file: &Path) -> Result<()> {
         disk::write(file, &pretty(&Rules { schema: Default::default(), may_push: self }))?;
-        let [lexops, file] = [&std::env::current_exe()?, file]
-            .map(|path| path.display().to_string().replace('\'', r"'\''"));
+        let [lexops, file] =
+            [&std::env::current_exe()?, file].map(|path| shell_quoted(&path.display().to_string()));
         git::install_pre_push(
             checkout,
-            &format!("#!/bin/sh\nexec '{lexops}' lanes pre-push --rules '{file}'\n"),
+            &format!("#!/bin/sh\nexec {lexops} lanes pre-push --rules {file}\n"),
         )
         .await
     }
@@ -75,7 +75,7 @@ impl MayPush {
 pub(crate) fn check_push(rules: &Path, updates: &str) -> Result<()> {
     let rules: Rules = disk::read_document(rules)
         .about("nothing was pushed, since no unit of work is running")
-        .map_err(|error| error.recast(refused("PUSH_REFUSED")))?;
+        .map_err(|error| error.recast(Code::PUSH_REFUSED))?;
     let objections =
         Vec::from_iter(updates.lines().filter_map(|update| rules.may_push.objection(update)));
     if objections.is_empty() { Ok(()) } else { Err(LaneError::Push(objections.join("\n")).into()) }

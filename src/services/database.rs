@@ -8,10 +8,10 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
-use super::store::ExpectedStore;
+use super::store_home::ExpectedStore;
 use crate::{
-    disk::{self, Access},
-    error::{Context, Diagnosis, Diagnostic, Result, unavailable, usage},
+    error::{Code, Context, Diagnosis, Diagnostic, Result},
+    system::disk::{self, Access},
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,12 +26,12 @@ impl Diagnostic for rusqlite::Error {
             }
             // Our statements fit our tables, so an unknown name, or a value of another type, is damage too.
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt | ErrorCode::Unknown)
-            | None => unavailable("DATABASE_DAMAGED").hint(DAMAGE_HINT),
-            Some(ErrorCode::DatabaseBusy) => unavailable("DATABASE_FAILED").hint(
+            | None => Code::DATABASE_DAMAGED.hint(DAMAGE_HINT),
+            Some(ErrorCode::DatabaseBusy) => Code::DATABASE_FAILED.hint(
                 "another run has held it for 30 s, and may be suspended; resume or end that \
                  run, then run this again",
             ),
-            _ => unavailable("DATABASE_FAILED"),
+            _ => Code::DATABASE_FAILED.into(),
         }
     }
 }
@@ -45,7 +45,7 @@ struct TooNew {
 
 impl Diagnostic for TooNew {
     fn diagnose(&self) -> Diagnosis {
-        usage("FORMAT_TOO_NEW").hint("upgrade lexops")
+        Code::FORMAT_TOO_NEW.hint("upgrade lexops")
     }
 }
 
@@ -112,7 +112,9 @@ impl Database {
         let transaction =
             connection.transaction_with_behavior(behavior).about(self.path.display())?;
         let value = match work(&transaction) {
-            Err(error) if error.code().starts_with("DATABASE_") => {
+            Err(error)
+                if matches!(error.cause(), Code::DATABASE_DAMAGED | Code::DATABASE_FAILED) =>
+            {
                 Err(error).about(self.path.display())
             }
             result => result,

@@ -15,9 +15,11 @@ use tokio::time::Instant;
 
 use super::ServiceError;
 use crate::{
-    disk::{self, Sink},
-    error::{Context, Error, Result, usage},
-    progress::Reporter,
+    error::{Code, Context, Error, Result},
+    system::{
+        disk::{self, Sink},
+        progress::Reporter,
+    },
 };
 
 const MAX_REDIRECTS: usize = 5;
@@ -68,7 +70,7 @@ impl Http {
         let found = Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
         if found.is_empty() {
             let error = crate::documents::DocumentError::NotKeyMaterial("a certificate in PEM");
-            return Err(Error::from(error).recast(usage("CONFIG_INVALID"))).about(path.display());
+            return Err(Error::from(error).recast(Code::CONFIG_INVALID)).about(path.display());
         }
         Ok(found)
     }
@@ -285,6 +287,6 @@ impl Http {
     pub(crate) fn for_peers() -> Arc<Self> {
         let settings =
             HttpSettings { stall: Duration::from_secs(30), ca_file: Some(lexops_peers::ca_file()) };
-        Arc::new(Self::new(settings, Arc::new(crate::progress::Silent)))
+        Arc::new(Self::new(settings, Arc::new(crate::system::progress::Silent)))
     }
 }

@@ -6,7 +6,7 @@
 pub(crate) mod actions;
 pub(crate) mod apps;
 pub(crate) mod azure;
-pub(crate) mod blobs;
+
 pub(crate) mod database;
 pub(crate) mod git;
 pub(crate) mod github;
@@ -21,10 +21,11 @@ pub(crate) mod retrying;
 pub(crate) mod secret;
 pub(crate) mod signer;
 pub(crate) mod store;
+pub(crate) mod store_home;
 
 use std::time::Duration;
 
-use crate::error::{Diagnosis, Diagnostic, Error, unavailable};
+use crate::error::{Code, Diagnosis, Diagnostic, Error};
 
 /// How an embedded store names itself. Its path would change effect ids when the folder is moved.
 const EMBEDDED: &str = "embedded";
@@ -84,7 +85,7 @@ impl ServiceError {
     }
 
     pub(crate) fn is_denial(error: &Error) -> bool {
-        error.code() == DENIED
+        error.cause() == Code::SERVICE_DENIED
     }
 
     /// For a denial that another attempt can get around.
@@ -97,13 +98,11 @@ impl Diagnostic for ServiceError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::Transient { retry_after, .. } => transient(*retry_after),
-            Self::Denied { hint, .. } => unavailable(DENIED).hint(hint),
+            Self::Denied { hint, .. } => Code::SERVICE_DENIED.hint(hint),
         }
     }
 }
 
-const DENIED: &str = "SERVICE_DENIED";
-
 fn transient(retry_after: Option<Duration>) -> Diagnosis {
-    unavailable("SERVICE_UNAVAILABLE").retry_after(retry_after.unwrap_or_default())
+    Diagnosis::from(Code::SERVICE_UNAVAILABLE).retry_after(retry_after.unwrap_or_default())
 }

@@ -6,10 +6,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    clock::Clock,
-    disk::Sink,
     error::{Error, Result},
-    progress::Reporter,
+    system::{clock::Clock, disk::Sink, progress::Reporter},
 };
 
 /// A service that asks for a longer wait than this is reported instead.
@@ -37,7 +35,7 @@ impl Retry {
     pub(crate) fn never(clock: Arc<dyn Clock>) -> Self {
         let settings =
             RetrySettings { attempts: 1, first_pause: Duration::ZERO, patience: Duration::ZERO };
-        Self { settings, clock, reporter: Arc::new(crate::progress::Silent) }
+        Self { settings, clock, reporter: Arc::new(crate::system::progress::Silent) }
     }
 
     pub(crate) async fn run<T, F: Future<Output = Result<T>>>(
@@ -138,13 +136,13 @@ impl Retry {
             first_pause: Duration::from_millis(1),
             patience: Duration::from_secs(2),
         };
-        Self { settings, clock, reporter: Arc::new(crate::progress::Silent) }
+        Self { settings, clock, reporter: Arc::new(crate::system::progress::Silent) }
     }
 }
 
 #[tokio::test]
 async fn pauses_differ_and_are_never_shorter_than_the_service_asked() {
-    use crate::{clock::ManualClock, services::ServiceError};
+    use crate::{services::ServiceError, system::clock::ManualClock};
     let mut retry = Retry::quick(Arc::new(ManualClock::default()));
     retry.settings.first_pause = Duration::from_secs(2);
     let mut pauses = std::collections::BTreeSet::new();

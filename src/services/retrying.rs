@@ -1,23 +1,22 @@
 //! Puts the retry policy above a back end: what is safe to repeat blindly is repeated here, and
 //! every other write goes through once.
 
-use std::collections::BTreeSet;
+use std::path::Path;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
     Conditional,
-    blobs::{Blob, BlobInfo, BlobStore, Condition, Labels},
     releases::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload},
     retry::Retry,
     signer::{KeyInfo, Signer},
+    store::{Labels, Record, Records, Sent, StagedFile, Staging, Version},
 };
 use crate::{
-    disk::Sink,
-    documents::{Commit, ETag, Repository, Sha256, Signature, Tag},
+    documents::{Commit, Repository, Sha256, Signature, Tag},
     error::Result,
-    progress::Meter,
+    system::{disk::Sink, progress::Meter},
     verify::attestation::Authority,
 };
 
@@ -27,56 +26,76 @@ pub(crate) struct Retrying<T> {
 }
 
 #[async_trait]
-impl<T: BlobStore> BlobStore for Retrying<T> {
+impl<T: Records> Records for Retrying<T> {
     fn location(&self) -> String {
         self.inner.location()
     }
 
-    async fn head(&self, name: &str) -> Result<Option<BlobInfo>> {
-        self.retry.run(|| self.inner.head(name)).await
+    async fn names(&self, prefix: &str) -> Result<Vec<String>> {
+        self.retry.run(|| self.inner.names(prefix)).await
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<BlobInfo>> {
-        self.retry.run(|| self.inner.list(prefix)).await
-    }
-
-    async fn read(&self, name: &str, limit: u64) -> Result<Option<Blob>> {
+    async fn read(&self, name: &str, limit: u64) -> Result<Option<Record>> {
         self.retry.run(|| self.inner.read(name, limit)).await
     }
 
-    async fn download(&self, blob: &BlobInfo, sink: &Sink) -> Result<Conditional<()>> {
-        self.retry.resume(sink, || self.inner.download(blob, sink)).await
+    async fn version(&self, name: &str) -> Result<Option<Version>> {
+        self.retry.run(|| self.inner.version(name)).await
     }
 
-    async fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Result<Conditional<ETag>> {
-        self.inner.put(name, bytes, when).await
-    }
-
-    async fn delete(&self, name: &str, etag: &ETag) -> Result<Conditional<()>> {
-        self.inner.delete(name, etag).await
-    }
-
-    async fn relabel(&self, name: &str, etag: &ETag, labels: &Labels) -> Result<Conditional<()>> {
-        self.inner.relabel(name, etag, labels).await
-    }
-
-    async fn pending_blocks(&self, name: &str) -> Result<BTreeSet<Sha256>> {
-        self.retry.run(|| self.inner.pending_blocks(name)).await
-    }
-
-    // A block is invisible, and is named by its content.
-    async fn put_block(&self, name: &str, id: &Sha256, bytes: Bytes) -> Result<()> {
-        self.retry.run(|| self.inner.put_block(name, id, bytes.clone())).await
-    }
-
-    async fn commit_blocks(
+    async fn swap(
         &self,
         name: &str,
-        ids: &[Sha256],
+        seen: Option<&Version>,
+        bytes: Bytes,
+    ) -> Result<Conditional<Version>> {
+        self.inner.swap(name, seen, bytes).await
+    }
+}
+
+#[async_trait]
+impl<T: Staging> Staging for Retrying<T> {
+    fn location(&self) -> String {
+        self.inner.location()
+    }
+
+    async fn head(&self, name: &str) -> Result<Option<StagedFile>> {
+        self.retry.run(|| self.inner.head(name)).await
+    }
+
+    async fn list(&self, prefix: &str) -> Result<Vec<StagedFile>> {
+        self.retry.run(|| self.inner.list(prefix)).await
+    }
+
+    async fn download(&self, file: &StagedFile, sink: &Sink) -> Result<Conditional<()>> {
+        self.retry.resume(sink, || self.inner.download(file, sink)).await
+    }
+
+    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent> {
+        self.inner.send(name, file, retry, meter).await
+    }
+
+    async fn commit(
+        &self,
+        name: &str,
+        seen: Option<&Version>,
+        sent: &Sent,
         labels: &Labels,
-        condition: &Condition,
-    ) -> Result<Conditional<ETag>> {
-        self.inner.commit_blocks(name, ids, labels, condition).await
+    ) -> Result<Conditional<()>> {
+        self.inner.commit(name, seen, sent, labels).await
+    }
+
+    async fn relabel(
+        &self,
+        name: &str,
+        seen: &Version,
+        labels: &Labels,
+    ) -> Result<Conditional<()>> {
+        self.inner.relabel(name, seen, labels).await
+    }
+
+    async fn delete(&self, name: &str, seen: &Version) -> Result<Conditional<()>> {
+        self.inner.delete(name, seen).await
     }
 }
 

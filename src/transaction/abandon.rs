@@ -2,16 +2,16 @@
 
 use serde::Serialize;
 
-use super::{StoredState, Subject, Transaction, TransactionError, claim::Slot, drafts::is_marked};
+use super::{Progress, Subject, Transaction, TransactionError};
 use crate::{
     documents::{
         Document, Pointer,
-        claim::{Claim, State, StoredClaim},
+        claim::{Claim, ClaimRecord, State},
     },
     error::Result,
 };
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Abandoned {
     /// False when no publication had begun.
     pub(crate) found: bool,
@@ -21,74 +21,23 @@ pub(crate) struct Abandoned {
 }
 
 impl Transaction<'_> {
-    /// Fences every holder first, and only then deletes the seal's drafts. It can be repeated.
-    /// `take_over` is the run of Lex's former scripts whose claim may be given up.
-    pub(crate) async fn abandon(
-        &self,
-        subject: &Subject,
-        take_over: Option<&str>,
-    ) -> Result<Abandoned> {
-        self.require_push_access(subject).await?;
-        // What is listed before the fence belongs to its seal or to an earlier one, never to a later.
-        let drafts = self.drafts_of(subject).await?;
-        let mut doomed = Vec::from_iter(drafts.iter().filter(|it| is_marked(it)).map(|it| it.id));
-        let slot = self.slot(subject);
-        let fenced = match &slot {
-            Some(slot) => self.fence(slot, subject, take_over).await?,
-            None => None,
-        };
-        if let Some(claim) = &fenced {
-            doomed.extend(self.drafts_of_seal(subject, claim).await?);
-        }
-        doomed.retain(|_| !subject.is_staged_as_draft);
-        doomed.sort();
-        doomed.dedup();
-        for &id in &doomed {
-            self.delete_draft(subject, id).await?;
-        }
-        if take_over.is_some() {
-            for draft in drafts.iter().filter(|it| !is_marked(it) && !doomed.contains(&it.id)) {
-                self.leave_alone(draft);
-            }
-        }
-        let found = fenced.is_some() || !doomed.is_empty();
-        if let Some((slot, fenced)) = slot.zip(fenced) {
-            // Until its seal is dropped, `status` and `abandon` count the claim as unfinished.
-            slot.amend(|claim| claim.seal_id == fenced.seal_id && claim.sealed.take().is_some())
-                .await?;
-        }
-        let tag_remains = self.host.tag(&subject.repository, &subject.tag).await?.is_some();
-        Ok(Abandoned { found, deleted_drafts: doomed, tag_remains })
+    /// Stops any other run from continuing, then deletes what the attempt has uploaded. It can be
+    /// repeated.
+    pub(crate) async fn abandon(&self, subject: &Subject) -> Result<Abandoned> {
+        self.destination.abandon(self, subject).await
     }
 
-    /// Gives the claim once it is stored as abandoned.
-    async fn fence(
-        &self,
-        slot: &Slot,
-        subject: &Subject,
-        take_over: Option<&str>,
-    ) -> Result<Option<Claim>> {
+    /// Stores the claim as abandoned, so that its holder's next write fails. Gives that claim.
+    pub(crate) async fn stop_runs(&self, subject: &Subject) -> Result<Option<Claim>> {
+        let Some(slot) = self.slot(subject) else { return Ok(None) };
         let mut failures = 0;
-        while let Some((etag, stored)) = slot.read_raw().await? {
-            let mut claim = match stored {
-                StoredState::Readable(StoredClaim::Current(claim)) => *claim,
-                StoredState::Readable(StoredClaim::Legacy { run_id })
-                    if take_over == Some(&run_id) =>
-                {
-                    if self.public(subject).await?.is_some() {
-                        let (tag, reason) = (subject.tag.clone(), "it is public");
-                        return Err(TransactionError::TooLate { tag, reason }.into());
-                    }
-                    Claim { replaced_run: Some(run_id), ..self.new_claim(subject) }
-                }
-                StoredState::Readable(StoredClaim::Legacy { run_id }) => {
-                    return Err(
-                        TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()
-                    );
-                }
-                // No run can hold a damaged claim, so none can go on to a patch.
-                StoredState::Damaged(_) => self.new_claim(subject),
-                StoredState::TooNew(error) => return Err(error),
+        while let Some((version, record)) = slot.read_record().await? {
+            let mut claim = match record {
+                ClaimRecord::Readable(claim) => *claim,
+                // No run can hold a damaged claim, so none can go on to publish.
+                ClaimRecord::Damaged(_) => self.new_claim(subject),
+                ClaimRecord::Foreign(other) => return Err(other.refusal(&subject.tag)),
+                ClaimRecord::TooNew(error) => return Err(error),
             };
             if claim.state == State::Abandoned {
                 return Ok(Some(claim));
@@ -97,61 +46,38 @@ impl Transaction<'_> {
                 return Err(TransactionError::TooLate { tag: subject.tag.clone(), reason }.into());
             }
             (claim.state, claim.holder, claim.stopped) = (State::Abandoned, None, None);
-            if slot.swap(Some(&etag), &claim, &mut failures).await?.is_some() {
-                self.effects.note(format!("abandoned {}", subject.claim_blob));
+            if slot.swap(Some(&version), &claim, &mut failures).await?.is_some() {
+                self.effects.note(format!("abandoned {}", slot.name));
                 return Ok(Some(claim));
             }
         }
         Ok(None)
     }
 
-    /// From `publishing` on, a patch may be on its way, and nothing can recall it.
+    /// Says why an attempt can no longer be given up. From `publishing` on, a request may be on its
+    /// way, and nothing can recall it.
     async fn too_late(&self, subject: &Subject, claim: &Claim) -> Result<Option<&'static str>> {
         match claim.state {
             State::Done => return Ok(Some("it has been published")),
             State::Publishing => {}
             _ => return Ok(None),
         }
-        if self.public(subject).await?.is_some() {
-            return Ok(Some("it is public"));
-        }
-        for blob in self.store()?.list("current/").await? {
-            let Some(blob) = self.store()?.read(&blob.name, Pointer::LIMIT).await? else {
-                continue;
-            };
-            if Pointer::parse(&blob.bytes)
-                .is_ok_and(|pointer| pointer.release() == Some((&subject.repository, &subject.tag)))
-            {
-                return Ok(Some("a pointer names it"));
-            }
-        }
-        let draft = match claim.draft_id {
-            Some(id) => self.host.release(&subject.repository, id).await?,
-            None => None,
-        };
-        Ok(match draft {
-            Some(release) if !release.draft => Some("it is public"),
-            Some(_) if !claim.tag_spent => {
-                Some("the request to make it public may already have been sent")
-            }
-            _ => None,
+        Ok(match self.destination.progress(subject, Some(claim)).await? {
+            Progress::Public(_) => Some("it is public"),
+            _ if self.is_pointed_at(subject).await? => Some("a pointer names it"),
+            Progress::Private => Some("the request to make it public may already have been sent"),
+            Progress::Absent => None,
         })
     }
 
-    /// By marker and by pinned id, whatever their tag: an edit at the host can reset a draft's tag.
-    async fn drafts_of_seal(&self, subject: &Subject, claim: &Claim) -> Result<Vec<u64>> {
-        let Some(sealed) = &claim.sealed else { return Ok(Vec::new()) };
-        let marker = self.marker(subject, &claim.seal_id, &sealed.listing)?;
-        let mut releases = self.host.releases(&subject.repository).await?;
-        if let Some(id) = claim.draft_id {
-            releases.extend(self.host.release(&subject.repository, id).await?);
+    async fn is_pointed_at(&self, Subject { repository, tag, .. }: &Subject) -> Result<bool> {
+        for name in self.records()?.names(Pointer::PREFIX).await? {
+            let record = self.records()?.read(&name, Pointer::LIMIT).await?;
+            let pointer = record.and_then(|record| Pointer::parse(&record.bytes).ok());
+            if pointer.is_some_and(|pointer| pointer.release() == Some((repository, tag))) {
+                return Ok(true);
+            }
         }
-        // The claim is not trusted, so its pinned id alone does not condemn someone else's draft.
-        let is_pinned = |id, tag: &str| claim.draft_id == Some(id) && tag == subject.tag.as_str();
-        releases.retain(|release| {
-            release.draft
-                && (release.notes.contains(&marker) || is_pinned(release.id, &release.tag))
-        });
-        Ok(releases.into_iter().map(|draft| draft.id).collect())
+        Ok(false)
     }
 }

@@ -1,4 +1,4 @@
-//! Taking, renewing and giving up the publication claim (rules 1 and 9).
+//! Taking, renewing and giving up the publication claim (rule 1).
 //!
 //! Clocks decide only who works. Safety rests on the swaps: a run that has been replaced finds
 //! that out at its next write, and stops.
@@ -8,123 +8,96 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
-use super::{Overrides, Subject, Transaction, TransactionError};
+use super::{Subject, Transaction, TransactionError};
 use crate::{
     documents::{
-        Document, ETag, Repository,
-        claim::{self, Claim, Holder, Sealed, State, Stop, StoredClaim},
+        Document,
+        claim::{self, Claim, ClaimRecord, Holder, Sealed, State, Stop, StoredClaim},
         json,
     },
-    error::{Context, Error, Result, Status},
+    error::{Error, Result, Status},
     services::{
         Conditional,
-        blobs::{Blob, BlobStore, Condition},
         retry::Retry,
+        store::{Records, Version},
     },
+    system::clock::renewing,
 };
 
 const ID_BYTES: usize = 16;
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 
-/// What a claim's blob holds.
-pub(crate) enum StoredState {
-    Readable(StoredClaim),
-    /// No run can be holding it, so `abandon` may replace it.
-    Damaged(Error),
-    /// A later lexops wrote it, and may be holding it.
-    TooNew(Error),
-}
-
-impl StoredState {
-    async fn read(blobs: &dyn BlobStore, name: &str) -> Result<Option<(ETag, Self)>> {
-        let blob = match blobs.read(name, StoredClaim::LIMIT).await {
-            // It is too large to be a claim.
-            Err(error) if error.is_refusal() => {
-                return Ok(blobs.head(name).await?.map(|blob| (blob.etag, Self::Damaged(error))));
-            }
-            blob => blob?,
-        };
-        Ok(blob.map(|Blob { bytes, etag }| match StoredClaim::parse(&bytes).about(name) {
-            Ok(claim) => (etag, Self::Readable(claim)),
-            Err(error) if claim::is_of_later_version(&bytes) => {
-                (etag, Self::TooNew(error.with_hint("a later lexops wrote it, so upgrade lexops")))
-            }
-            Err(error) => (etag, Self::Damaged(error)),
-        }))
+async fn read_record(records: &dyn Records, name: &str) -> Result<Option<(Version, ClaimRecord)>> {
+    match records.read(name, StoredClaim::LIMIT).await {
+        // It is too large to be a claim.
+        Err(error) if error.is_refusal() => {
+            Ok(records.version(name).await?.map(|version| (version, ClaimRecord::Damaged(error))))
+        }
+        found => Ok(found?.map(|it| (it.version, ClaimRecord::parse(name, &it.bytes)))),
     }
 }
 
-/// A claim, with the release that its blob's name gives.
-pub(crate) struct FoundClaim {
-    /// Nothing for an index, whose tag says where it lives.
-    pub(crate) repository: Option<Repository>,
-    pub(crate) tag: String,
-    pub(crate) state: StoredState,
-}
-
-/// The claims under `publication-runs/<folder>/`.
-pub(crate) async fn read_claims(blobs: &dyn BlobStore, folder: &str) -> Result<Vec<FoundClaim>> {
-    let names =
-        blobs.list(&format!("{}{folder}/", claim::PREFIX)).await?.into_iter().map(|blob| blob.name);
+/// The claims in one of the folders of claims, each with the name of its record.
+pub(crate) async fn read_claims(
+    records: &dyn Records,
+    folder: &str,
+) -> Result<Vec<(String, ClaimRecord)>> {
+    let names = records.names(&format!("{}{folder}/", claim::PREFIX)).await?;
     let read = async |name: String| {
-        let found = Subject::of_claim(&name).zip(StoredState::read(blobs, &name).await?);
-        Ok::<_, Error>(found.map(|((repository, tag), (_, state))| FoundClaim {
-            repository,
-            tag,
-            state,
-        }))
+        Ok::<_, Error>(read_record(records, &name).await?.map(|(_, record)| (name, record)))
     };
     let claims: Vec<_> = stream::iter(names).map(read).buffered(8).try_collect().await?;
     Ok(claims.into_iter().flatten().collect())
 }
 
-/// The blob of one claim.
+/// The record that holds one release's claim.
 #[derive(Clone)]
-pub(super) struct Slot {
-    blobs: Arc<dyn BlobStore>,
+pub(crate) struct Slot {
+    records: Arc<dyn Records>,
     retry: Retry,
     subject: Subject,
+    pub(super) name: String,
 }
 
 impl Slot {
-    pub(super) async fn read_raw(&self) -> Result<Option<(ETag, StoredState)>> {
-        StoredState::read(&*self.blobs, &self.subject.claim_blob).await
+    pub(crate) async fn read_record(&self) -> Result<Option<(Version, ClaimRecord)>> {
+        read_record(&*self.records, &self.name).await
     }
 
-    pub(super) async fn read(&self) -> Result<Option<(ETag, StoredClaim)>> {
-        match self.read_raw().await? {
-            None => Ok(None),
-            Some((etag, StoredState::Readable(claim))) => Ok(Some((etag, claim))),
-            Some((_, StoredState::Damaged(error))) => {
-                Err(error.with_hint(super::error::abandon_hint(&self.subject)))
-            }
-            Some((_, StoredState::TooNew(error))) => Err(error),
+    async fn read(&self) -> Result<Option<(Version, Claim)>> {
+        self.read_record().await?.map(|(version, it)| Ok((version, self.usable(it)?))).transpose()
+    }
+
+    /// Refuses a record that is not a claim which this lexops may change.
+    fn usable(&self, record: ClaimRecord) -> Result<Claim> {
+        match record {
+            ClaimRecord::Readable(claim) => Ok(*claim),
+            ClaimRecord::Damaged(error) => Err(error.with_hint(self.subject.abandon_hint())),
+            ClaimRecord::Foreign(other) => Err(other.refusal(&self.subject.tag)),
+            ClaimRecord::TooNew(error) => Err(error),
         }
     }
 
-    /// Nothing means that the caller must read again: it lost the swap, or lost the reply.
-    pub(super) async fn swap(
+    /// Writes the claim if the record is still as it was `seen`. Nothing means that the caller must
+    /// read again: it lost the swap, or lost the reply.
+    pub(crate) async fn swap(
         &self,
-        seen: Option<&ETag>,
+        seen: Option<&Version>,
         claim: &Claim,
         failures: &mut u32,
-    ) -> Result<Option<ETag>> {
-        let (name, condition) = (&self.subject.claim_blob, Condition::as_seen(seen));
-        match self.blobs.put(name, json::pretty(claim).into(), &condition).await {
-            Ok(Conditional::Done(etag)) => Ok(Some(etag)),
+    ) -> Result<Option<Version>> {
+        match self.records.swap(&self.name, seen, json::pretty(claim).into()).await {
+            Ok(Conditional::Done(version)) => Ok(Some(version)),
             Ok(Conditional::Stale) => Ok(None),
             Err(error) => self.retry.pause(failures, error).await.map(|()| None),
         }
     }
 
-    /// Changes the claim, whoever holds it, for as long as `change` says that there is more to do.
-    pub(super) async fn amend(&self, change: impl Fn(&mut Claim) -> bool) -> Result<()> {
+    async fn amend(&self, change: impl Fn(&mut Claim) -> bool) -> Result<()> {
         let mut failures = 0;
-        while let Some((etag, StoredState::Readable(StoredClaim::Current(mut claim)))) =
-            self.read_raw().await?
-        {
-            if !change(&mut claim) || self.swap(Some(&etag), &claim, &mut failures).await?.is_some()
+        while let Some((seen, ClaimRecord::Readable(mut claim))) = self.read_record().await? {
+            if !change(&mut claim) || self.swap(Some(&seen), &claim, &mut failures).await?.is_some()
             {
                 break;
             }
@@ -133,19 +106,17 @@ impl Slot {
     }
 
     /// If this fails, the claim expires by itself.
-    async fn give_up(&self, holder_id: &str) {
-        let _ = self
-            .amend(|claim| claim.holder.take_if(|holder| holder.id == holder_id).is_some())
-            .await;
+    async fn give_up(self, holder_id: String) {
+        let _ = self.amend(|claim| claim.holder.take_if(|it| it.id == holder_id).is_some()).await;
     }
 }
 
 /// The right to work on a release.
-pub(super) struct Holding {
-    /// With no shared store, the claim lives only in memory.
+pub(crate) struct Holding {
+    /// With no records, the claim lives only in memory.
     slot: Option<Slot>,
     holder: Holder,
-    latest: Mutex<(Option<ETag>, Claim)>,
+    latest: Mutex<(Option<Version>, Claim)>,
 }
 
 impl Holding {
@@ -153,23 +124,19 @@ impl Holding {
         &self.holder.id
     }
 
-    pub(super) fn is_shared(&self) -> bool {
-        self.slot.is_some()
-    }
-
-    pub(super) async fn claim(&self) -> Claim {
+    pub(crate) async fn claim(&self) -> Claim {
         self.latest.lock().await.1.clone()
     }
 
     async fn is_deposed(&self) -> bool {
         let Some(slot) = &self.slot else { return false };
-        matches!(slot.read().await, Ok(Some((_, StoredClaim::Current(claim)))) if !is_held_by(&claim, &self.holder))
+        matches!(slot.read().await, Ok(Some((_, claim))) if !is_held_by(&claim, &self.holder))
     }
 
     /// Changes the claim and renews it. A lost reply is settled by reading back and applying
     /// `change` again, so it must be safe to repeat.
-    pub(super) async fn update(&self, change: impl Fn(&mut Claim) + Send) -> Result<()> {
-        let (etag, claim) = &mut *self.latest.lock().await;
+    pub(crate) async fn update(&self, change: impl Fn(&mut Claim) + Send) -> Result<()> {
+        let (version, claim) = &mut *self.latest.lock().await;
         let Some(slot) = &self.slot else {
             change(claim);
             return Ok(());
@@ -179,13 +146,13 @@ impl Holding {
             let mut next = claim.clone();
             change(&mut next);
             next.holder = Some(renewed(&self.holder, &slot.retry));
-            if let Some(written) = slot.swap(etag.as_ref(), &next, &mut failures).await? {
-                (*etag, *claim) = (Some(written), next);
+            if let Some(written) = slot.swap(version.as_ref(), &next, &mut failures).await? {
+                (*version, *claim) = (Some(written), next);
                 return Ok(());
             }
             match slot.read().await? {
-                Some((seen, StoredClaim::Current(stored))) if is_held_by(&stored, &self.holder) => {
-                    (*etag, *claim) = (Some(seen), *stored);
+                Some((seen, stored)) if is_held_by(&stored, &self.holder) => {
+                    (*version, *claim) = (Some(seen), stored);
                 }
                 _ => return Err(TransactionError::ClaimLost(claim.tag.clone()).into()),
             }
@@ -206,16 +173,36 @@ fn is_held_by(claim: &Claim, holder: &Holder) -> bool {
 }
 
 impl Transaction<'_> {
-    pub(super) fn slot(&self, subject: &Subject) -> Option<Slot> {
-        let blobs = self.blobs.clone().filter(|_| subject.has_claim)?;
-        Some(Slot { blobs, retry: self.retry.clone(), subject: subject.clone() })
+    /// Nothing for a release that has no claim.
+    pub(crate) fn slot(&self, subject: &Subject) -> Option<Slot> {
+        let (records, name) = self.records.clone().zip(subject.claim.clone())?;
+        Some(Slot { records, retry: self.retry.clone(), subject: subject.clone(), name })
     }
 
-    pub(super) fn new_seal_id(&self) -> String {
+    /// Changes the claim, whoever holds it, for as long as `change` says that there is more to do.
+    pub(crate) async fn amend_claim(
+        &self,
+        subject: &Subject,
+        change: impl Fn(&mut Claim) -> bool,
+    ) -> Result<()> {
+        let Some(slot) = self.slot(subject) else { return Ok(()) };
+        slot.amend(change).await
+    }
+
+    /// Another program's claim says nothing of a seal or a draft, so it counts as none.
+    pub(crate) async fn current_claim(&self, subject: &Subject) -> Result<Option<Claim>> {
+        let Some(slot) = self.slot(subject) else { return Ok(None) };
+        match slot.read_record().await? {
+            None | Some((_, ClaimRecord::Foreign(_))) => Ok(None),
+            Some((_, record)) => slot.usable(record).map(Some),
+        }
+    }
+
+    pub(crate) fn new_seal_id(&self) -> String {
         self.retry.clock.random_hex(ID_BYTES)
     }
 
-    pub(super) fn new_claim(&self, subject: &Subject) -> Claim {
+    pub(crate) fn new_claim(&self, subject: &Subject) -> Claim {
         Claim {
             schema: Default::default(),
             repository: subject.repository.clone(),
@@ -225,93 +212,70 @@ impl Transaction<'_> {
             holder: None,
             sealed: None,
             draft_id: None,
-            doomed_assets: Vec::new(),
+            assets_to_delete: Vec::new(),
             tag_spent: false,
             replaced_run: None,
             stopped: None,
         }
     }
 
-    pub(super) async fn current_claim(&self, subject: &Subject) -> Result<Option<Claim>> {
-        let Some(slot) = self.slot(subject) else { return Ok(None) };
-        Ok(match slot.read().await? {
-            Some((_, StoredClaim::Current(claim))) => Some(*claim),
-            _ => None,
-        })
-    }
-
     /// What an unfinished attempt has sealed.
-    pub(super) async fn live_seal(&self, subject: &Subject) -> Result<Option<Sealed>> {
+    pub(crate) async fn live_seal(&self, subject: &Subject) -> Result<Option<Sealed>> {
         let claim = self.current_claim(subject).await?;
         Ok(claim.filter(|claim| claim.state != State::Abandoned).and_then(|claim| claim.sealed))
     }
 
-    /// Leaves a refusal or a conflict in an unfinished claim that nobody holds, for `status`.
-    pub(crate) async fn record_stop(&self, subject: &Subject, error: &Error) {
-        let is_lasting = matches!(error.status(), Status::Refused | Status::Conflict);
-        let Some(slot) = self.slot(subject).filter(|_| is_lasting) else { return };
-        let message = format!("{:.500}", error.to_string().lines().next().unwrap_or_default());
-        let stop = Some(Stop { code: error.code().to_owned(), message });
-        let record = |claim: &mut Claim| {
-            claim.holder.is_none()
-                && !matches!(claim.state, State::Done | State::Abandoned)
-                && std::mem::replace(&mut claim.stopped, stop.clone()) != stop
-        };
-        let _ = slot.amend(record).await;
+    /// Passes a result on. A refusal or a conflict is also left in the claim, for `status`, if that
+    /// is unfinished and nobody holds it.
+    pub(crate) async fn recording_stop<T>(
+        &self,
+        subject: &Subject,
+        result: Result<T>,
+    ) -> Result<T> {
+        let Err(error) = &result else { return result };
+        if matches!(error.status(), Status::Refused | Status::Conflict) {
+            let message = format!("{:.500}", error.to_string().lines().next().unwrap_or_default());
+            let stop = Some(Stop { code: error.code().to_owned(), message });
+            let record = |claim: &mut Claim| {
+                claim.holder.is_none()
+                    && !matches!(claim.state, State::Done | State::Abandoned)
+                    && std::mem::replace(&mut claim.stopped, stop.clone()) != stop
+            };
+            let _ = self.amend_claim(subject, record).await;
+        }
+        result
     }
 
     /// Runs `work` under the claim, stops it when a renewal loses, and gives the claim up after.
     pub(super) async fn hold<T>(
         &self,
         subject: &Subject,
-        overrides: &Overrides,
         work: impl AsyncFnOnce(&Holding) -> Result<T>,
     ) -> Result<T> {
+        let (clock, lease) = (&*self.retry.clock, self.settings.lease);
         let holder = Holder {
-            id: self.retry.clock.random_hex(ID_BYTES),
+            id: clock.random_hex(ID_BYTES),
             name: self.settings.run_name.clone(),
-            expires_at: self.retry.clock.now(),
-            lease_seconds: self.settings.lease.as_secs().try_into().unwrap_or(u32::MAX),
+            expires_at: clock.now(),
+            lease_seconds: lease.as_secs().try_into().unwrap_or(u32::MAX),
         };
         let Some(slot) = self.slot(subject) else {
-            return work(&Holding {
-                slot: None,
-                holder,
-                latest: Mutex::new((None, self.new_claim(subject))),
-            })
-            .await;
+            let latest = Mutex::new((None, self.new_claim(subject)));
+            return work(&Holding { slot: None, holder, latest }).await;
         };
-        let give_up = || {
-            let (slot, id) = (slot.clone(), holder.id.clone());
-            async move { slot.give_up(&id).await }
-        };
+        let give_up = || slot.clone().give_up(holder.id.clone());
         let on_signal = self.shutdown.defer(give_up());
         let held = async {
-            let (etag, claim) = self.acquire(&slot, &holder, overrides).await?;
+            let (version, claim) = self.acquire(&slot, &holder).await?;
             let is_ours = is_held_by(&claim, &holder);
-            let holding = Holding {
-                slot: Some(slot.clone()),
-                holder: holder.clone(),
-                latest: Mutex::new((Some(etag), claim)),
-            };
-            let renew = async {
-                loop {
-                    self.retry.clock.sleep(self.settings.lease / 3).await;
-                    if let Err(error) = holding.update(|_| ()).await {
-                        break error;
-                    }
-                }
-            };
-            let result = tokio::select! {
-                biased;
-                result = work(&holding) => result,
-                error = renew, if is_ours => Err(error),
-            };
+            let latest = Mutex::new((Some(version), claim));
+            let holding = Holding { slot: Some(slot.clone()), holder: holder.clone(), latest };
+            if !is_ours {
+                return work(&holding).await;
+            }
+            let result = renewing(clock, lease, || holding.update(|_| ()), work(&holding)).await;
             // What a deposed run objects to may be only the work of the run that replaced it.
-            if is_ours
-                && result.as_ref().is_err_and(Error::is_refusal)
-                && holding.is_deposed().await
-            {
+            if result.as_ref().is_err_and(Error::is_refusal) && holding.is_deposed().await {
                 return Err(TransactionError::ClaimLost(subject.tag.clone()).into());
             }
             result
@@ -323,47 +287,30 @@ impl Transaction<'_> {
     }
 
     /// Waits until the claim is ours, or is done.
-    async fn acquire(
-        &self,
-        slot: &Slot,
-        holder: &Holder,
-        overrides: &Overrides,
-    ) -> Result<(ETag, Claim)> {
-        let subject = &slot.subject;
-        let mut watch = Watch::default();
-        let mut failures = 0;
+    async fn acquire(&self, slot: &Slot, holder: &Holder) -> Result<(Version, Claim)> {
+        let (mut watch, mut failures) = (Watch::default(), 0);
         loop {
-            let (etag, stored) = slot.read().await?.unzip();
-            let mut next = match (stored, &etag) {
-                (Some(StoredClaim::Current(claim)), Some(etag)) => match &claim.holder {
+            let (seen, stored) = slot.read().await?.unzip();
+            let mut next = match stored.zip(seen.as_ref()) {
+                None => self.new_claim(&slot.subject),
+                Some((claim, seen)) => match &claim.holder {
                     _ if claim.state == State::Done || is_held_by(&claim, holder) => {
-                        return Ok((etag.clone(), *claim));
+                        return Ok((seen.clone(), claim));
                     }
                     _ if claim.state == State::Abandoned => {
-                        Claim { replaced_run: claim.replaced_run, ..self.new_claim(subject) }
+                        Claim { replaced_run: claim.replaced_run, ..self.new_claim(&slot.subject) }
                     }
-                    Some(other) if watch.wait_for(other, etag, self.retry).await => continue,
-                    _ => *claim,
+                    Some(other) if watch.wait_for(other, seen, self.retry).await => continue,
+                    _ => claim,
                 },
-                (Some(StoredClaim::Legacy { run_id }), _)
-                    if overrides.take_over.as_ref() == Some(&run_id) =>
-                {
-                    Claim { replaced_run: Some(run_id), ..self.new_claim(subject) }
-                }
-                (Some(StoredClaim::Legacy { run_id }), _) => {
-                    return Err(
-                        TransactionError::LegacyClaim { tag: subject.tag.clone(), run_id }.into()
-                    );
-                }
-                _ => self.new_claim(subject),
             };
             (next.holder, next.stopped) = (Some(renewed(holder, self.retry)), None);
-            if let Some(etag) = slot.swap(etag.as_ref(), &next, &mut failures).await? {
+            if let Some(version) = slot.swap(seen.as_ref(), &next, &mut failures).await? {
                 self.effects.note(match next.state {
-                    State::Claimed => format!("claimed {}", subject.claim_blob),
-                    state => format!("took over {} in the state `{state}`", subject.claim_blob),
+                    State::Claimed => format!("claimed {}", slot.name),
+                    state => format!("took over {} in the state `{state}`", slot.name),
                 });
-                return Ok((etag, next));
+                return Ok((version, next));
             }
         }
     }
@@ -373,15 +320,15 @@ impl Transaction<'_> {
 #[derive(Default)]
 struct Watch {
     holder_id: String,
-    etag: Option<ETag>,
+    version: Option<Version>,
     unchanged_for: Duration,
 }
 
 impl Watch {
     /// Pauses and says true while the holder is alive. One that has not renewed for a whole lease
     /// is dead, even if its clock put the expiry far ahead.
-    async fn wait_for(&mut self, holder: &Holder, etag: &ETag, retry: &Retry) -> bool {
-        if self.etag.replace(etag.clone()).as_ref() != Some(etag) {
+    async fn wait_for(&mut self, holder: &Holder, version: &Version, retry: &Retry) -> bool {
+        if self.version.replace(version.clone()).as_ref() != Some(version) {
             self.unchanged_for = Duration::ZERO;
         }
         if retry.clock.now() >= holder.expires_at || self.unchanged_for >= lease(holder) {

@@ -1,23 +1,19 @@
-//! The half of G11 that needs no key: a release is locked, and its host attests to every asset.
+//! The half of G11 that needs no key: a release is locked, and its assets have the proved digests.
 
 use std::{cmp::Reverse, collections::BTreeMap, path::Path, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::TransactionError;
+use super::{Destination, TransactionError};
 use crate::{
-    disk::{self, Sink},
     documents::{AssetName, Measure, Repository, Tag, claim::Contents},
-    error::{Context, Mismatch, Result, same},
+    error::{Context, Result},
     services::{
-        releases::{Asset, Release, ReleaseHost, TagRef},
+        releases::{Asset, Release, TagRef},
         retry::Retry,
     },
-    verify::{
-        VerifyError,
-        attestation::{Attested, Authority},
-        bundle::DOCUMENT_LIMIT,
-    },
+    system::disk::{self, Sink},
+    verify::bundle::DOCUMENT_LIMIT,
 };
 
 /// An immutable release, whose tag and digests are the attested ones.
@@ -45,7 +41,7 @@ impl LockedRelease {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a> {
-    pub(crate) host: &'a dyn ReleaseHost,
+    pub(crate) destination: &'a dyn Destination,
     pub(crate) retry: &'a Retry,
 }
 
@@ -53,12 +49,12 @@ impl Reader<'_> {
     pub(crate) const DOWNLOADS_IN_FLIGHT: usize = 4;
 
     pub(crate) async fn find(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
-        self.host.public_release(repository, tag).await?.ok_or_else(|| missing(repository, tag))
+        self.destination.find(repository, tag).await?.ok_or_else(|| missing(repository, tag))
     }
 
     /// As [`Self::find`], for a release that is said to be public, and so may only be slow to show.
     pub(crate) async fn expect(&self, repository: &Repository, tag: &Tag) -> Result<Release> {
-        let read = || self.host.public_release(repository, tag);
+        let read = || self.destination.find(repository, tag);
         let found = self.retry.briefly().until_visible(&format!("the release {tag}"), read).await?;
         found.ok_or_else(|| missing(repository, tag))
     }
@@ -68,58 +64,17 @@ impl Reader<'_> {
         repository: &Repository,
         release: &Release,
     ) -> Result<Vec<Asset>> {
-        match self.host.assets(repository, release.id).await? {
+        match self.destination.assets(repository, release.id).await? {
             Some(assets) => Ok(assets),
-            None => Err(TransactionError::ReleaseDeleted(release.tag.parse()?).into()),
+            None => Err(TransactionError::ReleaseDeleted(release.tag.parse()?, "a new tag").into()),
         }
-    }
-
-    /// Requires the lock and the attestation, which must name exactly the `listed` assets.
-    pub(crate) async fn locked(
-        &self,
-        repository: &Repository,
-        release: Release,
-        listed: Vec<Asset>,
-    ) -> Result<LockedRelease> {
-        let tag: Tag = release.tag.parse()?;
-        let release = self.await_lock(repository, release).await.about(&tag)?;
-        let tagged = self.tagged(repository, &tag).await?;
-        let authority = self.host.authority().await?;
-        let (attestation, attested) =
-            self.attestation(repository, &tag, &tagged, &authority).await?;
-
-        let (mut contents, mut assets) = (Contents::default(), BTreeMap::new());
-        for asset in listed {
-            same("the state", Asset::UPLOADED, &asset.state).about(&asset.name)?;
-            let unattested = || VerifyError::Unlisted(asset.name.clone());
-            let sha256 = asset
-                .sha256
-                .or(attested.assets.get(&asset.name).copied())
-                .ok_or_else(unattested)?;
-            let name: AssetName = asset.name.parse()?;
-            contents.assets.insert(name.clone(), Measure { size: asset.size, sha256 });
-            assets.insert(name, asset);
-        }
-        attested.require_assets(
-            contents.assets.iter().map(|(name, measure)| (name.as_str(), measure.sha256)),
-        )?;
-        let (repository, root_proof) = (repository.clone(), authority.proof());
-        Ok(LockedRelease {
-            release,
-            repository,
-            tag,
-            tagged,
-            contents,
-            attestation,
-            root_proof,
-            assets,
-        })
     }
 
     /// The tag of a public release.
     pub(crate) async fn tagged(&self, repository: &Repository, tag: &Tag) -> Result<TagRef> {
         let what = format!("the tag {tag}");
-        let tagged = self.retry.until_visible(&what, || self.host.tag(repository, tag)).await?;
+        let tagged =
+            self.retry.until_visible(&what, || self.destination.tag(repository, tag)).await?;
         Ok(tagged.ok_or(TransactionError::NotVisible(what))?)
     }
 
@@ -173,62 +128,11 @@ impl Reader<'_> {
         name: &AssetName,
         sink: &Sink,
     ) -> Result<()> {
-        self.host.download(&locked.repository, &locked.assets[name], sink).await.about(name)?;
+        self.destination
+            .download(&locked.repository, &locked.assets[name], sink)
+            .await
+            .about(name)?;
         locked.contents.assets[name].require(&sink.measure()).about(name)
-    }
-
-    async fn await_lock(&self, repository: &Repository, release: Release) -> Result<Release> {
-        let locked = self.locked_within(&self.retry.briefly(), repository, &release).await?;
-        Ok(locked.ok_or_else(|| Mismatch::new("being immutable", true, false))?)
-    }
-
-    /// The release, once the host says that it is immutable. That may come a moment after the patch.
-    pub(super) async fn locked_within(
-        &self,
-        patience: &Retry,
-        repository: &Repository,
-        release: &Release,
-    ) -> Result<Option<Release>> {
-        if release.immutable {
-            return Ok(Some(release.clone()));
-        }
-        let read = || async {
-            Ok(self.host.release(repository, release.id).await?.filter(|release| release.immutable))
-        };
-        patience.until_visible("the release's lock", read).await
-    }
-
-    /// The attestation of exactly this repository, tag and tag object, and what it says.
-    async fn attestation(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        tagged: &TagRef,
-        authority: &Authority,
-    ) -> Result<(Vec<u8>, Attested)> {
-        let find = || async {
-            let mut unreadable = None;
-            for bytes in self.host.attestations(repository, tag, &tagged.object).await? {
-                match authority.open(&bytes) {
-                    Ok(attested) if attested.tag == tag.as_str() => {
-                        return Ok(Some((bytes, attested)));
-                    }
-                    Ok(_) => {}
-                    Err(error) => unreadable = Some(error),
-                }
-            }
-            unreadable.map_or(Ok(None), Err).about("the host's attestation")
-        };
-        let what = format!("the attestation of {tag}");
-        let (bytes, attested) = self
-            .retry
-            .until_visible(&what, find)
-            .await?
-            .ok_or(TransactionError::NotVisible(what))?;
-        attested.require_release(repository, tag.as_str())?;
-        attested.require_repository_id(self.host.repository_id(repository).await?)?;
-        same("the attested tag object", &tagged.object, &attested.tag_object)?;
-        Ok((bytes, attested))
     }
 }
 

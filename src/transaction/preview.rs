@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    CurrentPointer, Kind, Lineage, Mandate, Overrides, SignedKind, Transaction, VerifiedRelease,
-    converge::adopt,
+    CurrentPointer, Lineage, MayReplace, Options, Outcome, Publishable, Published, SignedRelease,
+    Subject, Transaction, seal::adopt,
 };
 use crate::{
-    documents::{AssetName, Commit, Measure, PublisherId, Sha256, Tag},
+    documents::{AssetName, Channel, Commit, Measure, Sha256, Tag},
     error::{Context, Gate, Result},
 };
 
@@ -32,10 +32,10 @@ pub(crate) struct File {
     pub(crate) sha256: Sha256,
 }
 
-/// What a channel, or a publisher's pointer, names now and would name afterwards.
+/// What a channel names now and would name afterwards.
 #[derive(Serialize)]
 pub(crate) struct Movement {
-    pub(crate) channel: PublisherId,
+    pub(crate) channel: Channel,
     pub(crate) before: Option<Tag>,
     pub(crate) after: Option<Tag>,
 }
@@ -55,51 +55,53 @@ impl Preview {
         Self { passed: passed.into(), commit: commit.clone(), files, movement: None }
     }
 
-    pub(crate) fn moving(
-        self,
-        channel: &PublisherId,
-        before: Option<Tag>,
-        after: Option<Tag>,
-    ) -> Self {
+    pub(crate) fn moving(self, channel: &Channel, before: Option<Tag>, after: Option<Tag>) -> Self {
         Self { movement: Some(Movement { channel: channel.clone(), before, after }), ..self }
     }
 }
 
 impl Transaction<'_> {
     /// The dry run of a release that is not public.
-    pub(crate) async fn rehearse(&self, kind: &dyn Kind, overrides: &Overrides) -> Result<Preview> {
-        self.check_host(kind.subject(), kind.target(), overrides).await.gate(Gate::Host)?;
-        self.require_attestations(&kind.subject().repository).await.gate(Gate::Host)?;
-        let admitted = kind.admit().await?;
+    pub(crate) async fn preview(
+        &self,
+        kind: &dyn Publishable,
+        options: &Options,
+    ) -> Result<Preview> {
+        self.destination.check(kind, options).await.gate(Gate::Host)?;
+        let passed = kind.check_inputs().await?;
         if let Some(sealed) = self.live_seal(kind.subject()).await? {
             adopt(kind, &sealed).await?;
         }
-        let mut preview = kind.rehearse().await?;
-        preview.passed.extend([Gate::Host].into_iter().chain(admitted));
+        let mut preview = kind.preview().await?;
+        preview.passed.extend([Gate::Host].into_iter().chain(passed));
         preview.passed.sort();
         Ok(preview)
     }
 
-    /// The dry run of a release that is public, whose pointer may still be behind. Nothing if it is
-    /// not public.
-    pub(crate) async fn rehearse_public(
+    /// The dry run of a signed release. If that is public already, its pointer may still be behind.
+    pub(super) async fn preview_signed(
         &self,
-        kind: &dyn SignedKind,
+        kind: &dyn SignedRelease,
         lineage: &dyn Lineage,
-    ) -> Result<Option<(VerifiedRelease, Preview)>> {
-        let Some(release) = self.public(kind.subject()).await? else { return Ok(None) };
+        options: &Options,
+    ) -> Result<Outcome> {
+        let Some(release) = self.public(kind.subject()).await? else {
+            let (Subject { repository, tag, .. }, preview) =
+                (kind.subject().clone(), self.preview(kind, options).await?);
+            return Ok(Outcome::WouldPublish { repository, tag, preview });
+        };
         let verified = self.verify_ours(kind, release).await?;
         let (bundle, mut files) = (&verified.bundle, verified.contents.assets.clone());
         files.retain(|name, _| verified.contents.document(name).is_none());
         let mut preview = Preview::new([Gate::Public], &bundle.commit, &files);
-        if let Some(blobs) = self.blobs.as_deref() {
-            let current = CurrentPointer::read(blobs, bundle.pointer.owner()).await?;
+        if let Some(records) = self.records.as_deref() {
+            let current = CurrentPointer::read(records, &bundle.channel).await?;
             let settled =
-                self.decide(bundle, current.as_ref(), lineage, Mandate::Predecessor).await?;
+                self.decide(bundle, current.as_ref(), lineage, MayReplace::Predecessor).await?;
             let before = current.and_then(|current| current.tag());
             let after = if settled.is_some() { before.clone() } else { Some(bundle.tag.clone()) };
-            preview = preview.moving(bundle.pointer.owner(), before, after);
+            preview = preview.moving(&bundle.channel, before, after);
         }
-        Ok(Some((verified, preview)))
+        Ok(Outcome::AlreadyPublic(Published::new(verified, None), preview))
     }
 }

@@ -1,19 +1,15 @@
 //! G11: reading a public release back from its host, trusting nothing that this run has done.
 
-use std::{ops::Deref, path::Path};
+use std::{fmt::Display, ops::Deref, path::Path};
 
-use super::{
-    Subject,
-    locked::{LockedRelease, Reader},
-};
+use super::locked::{LockedRelease, Reader};
 use crate::{
-    documents::{AssetName, Repository, Tag, evaluation_layout::Series},
-    error::{Context, Gate, Mismatch, Result, same},
-    services::releases::Release,
+    documents::Repository,
+    error::{Context, Error, Gate, Mismatch, Result, same},
+    services::releases::{Asset, Release},
     verify::{
-        Keys,
-        bundle::{Bundle, Detail, Layout},
-        evidence::Evidence,
+        Keys, VerifyError,
+        bundle::{Bundle, Layout},
     },
 };
 
@@ -50,7 +46,7 @@ pub(crate) struct ReadBack<'a> {
 }
 
 impl ReadBack<'_> {
-    /// G11.
+    /// Checks a public release's lock, its signed documents and every byte of its assets (G11).
     pub(crate) async fn verify(
         &self,
         repository: &Repository,
@@ -59,61 +55,72 @@ impl ReadBack<'_> {
         self.verify_into(repository, release, None).await
     }
 
-    /// G11, which may leave the assets in a folder.
+    /// The same, and may leave the assets in a folder.
     pub(crate) async fn verify_into(
         &self,
         repository: &Repository,
         release: Release,
         folder: Option<&Path>,
     ) -> Result<VerifiedRelease> {
+        let unsigned = unsigned(&release.tag);
+        self.verify_if_signed(repository, release, folder).await?.ok_or(unsigned).gate(Gate::Public)
+    }
+
+    /// The same, but gives nothing for a release that has no signed manifest.
+    pub(super) async fn verify_if_signed(
+        &self,
+        repository: &Repository,
+        release: Release,
+        folder: Option<&Path>,
+    ) -> Result<Option<VerifiedRelease>> {
         let verify = async {
-            let attested = self.attest(repository, release).await?;
-            check_listing(&attested).about(&attested.bundle.tag)?;
-            self.reader.hash_assets(&attested, folder).await.map(|()| VerifiedRelease(attested))
+            let listed = self.reader.assets(repository, &release).await?;
+            let Some(attested) = self.attest_if_signed(repository, release, listed).await? else {
+                return Ok(None);
+            };
+            let Release { prerelease, target, notes, tag, .. } = &attested.release;
+            attested.bundle.check_listing(*prerelease, target, notes).about(tag)?;
+            self.reader
+                .hash_assets(&attested, folder)
+                .await
+                .map(|()| Some(VerifiedRelease(attested)))
         };
         verify.await.gate(Gate::Public)
     }
 
-    /// All that can be proved without downloading the large assets.
+    /// Checks all that can be proved without downloading the large assets.
     pub(crate) async fn attest(
         &self,
         repository: &Repository,
         release: Release,
     ) -> Result<AttestedRelease> {
-        let tag: Tag = release.tag.parse()?;
-        let listed = self.reader.assets(repository, &release).await?;
-        let names: Vec<AssetName> =
-            listed.iter().filter_map(|asset| asset.name.parse().ok()).collect();
-        let documents = Layout::detect(&names).about(&tag)?.documents();
-        let mut locked = self.reader.locked(repository, release, listed).await?;
-        self.reader.read_documents(&mut locked, documents).await?;
-
-        let bundle = Bundle::check(&locked.contents, self.keys)?;
-        check_place(&bundle, &locked).about(&tag)?;
-        Ok(AttestedRelease { locked, bundle })
+        let (listed, unsigned) =
+            (self.reader.assets(repository, &release).await?, unsigned(&release.tag));
+        self.attest_if_signed(repository, release, listed).await?.ok_or(unsigned)
     }
 
-    /// G11 for evaluation evidence, all of which is read whole.
-    pub(crate) async fn evidence(
+    /// The same, but gives nothing if the `listed` assets include no signed manifest of a bundle.
+    pub(crate) async fn attest_if_signed(
         &self,
         repository: &Repository,
         release: Release,
-        series: &Series,
-    ) -> Result<(LockedRelease, Evidence)> {
-        let verify = async {
-            same("being a prerelease", &false, &release.prerelease)?;
-            let listed = self.reader.assets(repository, &release).await?;
-            same("the number of assets", &Series::ASSETS, &listed.len())?;
-            let mut locked = self.reader.locked(repository, release, listed).await?;
-            let names = locked.assets.keys().cloned().collect();
-            self.reader.read_documents(&mut locked, names).await?;
-            let evidence = Evidence::check(series, &locked.contents, self.keys)?;
-            same("the tag", &evidence.findings.tag, &locked.tag)?;
-            same("what the tag holds", &locked.tagged.commit, &locked.tagged.object)?;
-            Result::<_>::Ok((locked, evidence))
-        };
-        verify.await.gate(Gate::Public)
+        listed: Vec<Asset>,
+    ) -> Result<Option<AttestedRelease>> {
+        let layout = Layout::detect(listed.iter().map(|asset| asset.name.as_str()));
+        let Some(layout) = layout.filter(Layout::is_bundle) else { return Ok(None) };
+        let mut locked = self.reader.destination.prove_lock(repository, release, listed).await?;
+        let documents = layout.documents(locked.assets.keys());
+        self.reader.read_documents(&mut locked, documents).await?;
+
+        let bundle = Bundle::check(&locked.contents, self.keys)?;
+        check_place(&bundle, &locked).about(&locked.tag)?;
+        Ok(Some(AttestedRelease { locked, bundle }))
     }
+}
+
+/// The refusal of a release that has no signed manifest.
+pub(crate) fn unsigned(tag: impl Display) -> Error {
+    Error::from(VerifyError::NotARelease).about(tag)
 }
 
 /// A signed release copied to another repository, tag or commit is not that release.
@@ -123,29 +130,6 @@ fn check_place(
 ) -> Result<(), Mismatch> {
     same("the signed repository", repository, &bundle.repository)?;
     same("the signed tag", tag, &bundle.tag)?;
-    let found =
-        if Subject::of(bundle).needs_lightweight_tag { &tagged.object } else { &tagged.commit };
+    let found = if bundle.allows_annotated_tag() { &tagged.commit } else { &tagged.object };
     same("the tag's commit", &bundle.commit, found)
-}
-
-/// What the readers of an index rely on. People may edit the listing of other releases freely.
-fn check_listing(
-    AttestedRelease { locked: LockedRelease { release, .. }, bundle }: &AttestedRelease,
-) -> Result<(), Mismatch> {
-    let Detail::Index(index) = &bundle.detail else { return Ok(()) };
-    same("being a prerelease", &false, &release.prerelease)?;
-    same("the target", bundle.commit.as_str(), &release.target)?;
-    match index
-        .receipt
-        .note_lines()
-        .into_iter()
-        .find(|line| !release.notes.lines().any(|found| found.trim() == line))
-    {
-        Some(line) => Err(Mismatch::new(
-            "the text of the notes",
-            format!("the line `{line}`"),
-            "no such line",
-        )),
-        None => Ok(()),
-    }
 }

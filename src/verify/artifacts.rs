@@ -7,10 +7,9 @@ use std::{
 
 use super::VerifyError;
 use crate::{
-    disk,
     documents::{Manifest, ManifestPath, Measure},
     error::{Context, Result, same},
-    progress::Reporter,
+    system::{disk, progress::Reporter},
 };
 
 /// The regular file at `path`. A link is followed only as far as it stays under `root`.

@@ -1,56 +1,59 @@
 //! G9: the assets of a release are signed, complete and agree with each other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
-use super::{Keys, VerifyError, files_bundle::FilesBundle, index_bundle::IndexBundle};
+use super::{
+    Keys, VerifyError,
+    files_bundle::FilesBundle,
+    lex::index::IndexBundle,
+    reader::{Reader, Summary},
+};
 use crate::{
     documents::{
-        AssetName, Commit, Document, Manifest, Measure, Pointer, PublisherId, Repository, Sha256,
-        Tag,
+        AssetName, Document, Manifest, PublisherId, SignedNames, Tag,
         claim::Contents,
-        evaluation_layout::Series,
         files_layout::FilesNames,
-        index_layout::{IndexNames, SignedNames, Sources},
+        lex::{evaluation_layout::Series, index_layout::IndexNames},
     },
-    error::{Context, Result, same_or_absent},
+    error::{Mismatch, Result},
 };
 
 /// The largest signed document of any release.
 pub(crate) const DOCUMENT_LIMIT: u64 = Manifest::LIMIT;
 
-/// Which kind of release a set of asset names is.
+/// How a signed release is laid out. The names of its assets tell, so a reader needs no configuration.
 pub(crate) enum Layout {
-    Index(PublisherId),
     Files,
+    Index(PublisherId),
+    Evidence(Series),
 }
 
 impl Layout {
-    pub(crate) fn detect<'a>(
-        names: impl IntoIterator<Item = &'a AssetName> + Clone,
-    ) -> Result<Self, VerifyError> {
+    /// Nothing if there is no signed manifest among these names.
+    pub(crate) fn detect<'a>(mut names: impl Iterator<Item = &'a str> + Clone) -> Option<Self> {
         let SignedNames { manifest, signature } = FilesNames::new().signed;
-        if names.clone().into_iter().any(|name| *name == manifest || *name == signature) {
-            return Ok(Self::Files);
+        if names.clone().any(|name| name == manifest.as_str() || name == signature.as_str()) {
+            return Some(Self::Files);
         }
-        names
-            .into_iter()
-            .find_map(IndexNames::publisher_of)
-            .map(Self::Index)
-            .ok_or(VerifyError::NotARelease)
+        let evidence = Series::detect(names.clone()).map(Self::Evidence);
+        evidence.or_else(|| names.find_map(IndexNames::publisher_of).map(Self::Index))
     }
 
-    /// Which of a release's assets must be read whole, be it of a layout or evaluation evidence.
-    pub(crate) fn documents_among(names: &[AssetName]) -> Result<Vec<AssetName>, VerifyError> {
-        match Series::detect(names.iter().map(AssetName::as_str)) {
-            // All of evidence is read whole, so far too many files are not.
-            Some(_) => Ok(names.iter().take(2 * Series::ASSETS).cloned().collect()),
-            None => Ok(Self::detect(names)?.documents()),
+    /// Whether its documents make a [`Bundle`].
+    pub(crate) fn is_bundle(&self) -> bool {
+        match self {
+            Self::Files | Self::Index(_) => true,
+            Self::Evidence(_) => false,
         }
     }
 
     /// The assets that must be read whole. Of the others, a size and a digest are enough.
-    pub(crate) fn documents(&self) -> Vec<AssetName> {
+    pub(crate) fn documents<'a>(
+        &self,
+        assets: impl Iterator<Item = &'a AssetName>,
+    ) -> Vec<AssetName> {
         match self {
+            Self::Files => FilesNames::new().all().into(),
             Self::Index(publisher) => {
                 let names = IndexNames::of(publisher);
                 names
@@ -60,25 +63,25 @@ impl Layout {
                     .cloned()
                     .collect()
             }
-            Self::Files => FilesNames::new().all().into(),
+            // All of evidence is read whole, so far too many files are not.
+            Self::Evidence(_) => assets.take(2 * Series::ASSETS).cloned().collect(),
         }
     }
 }
 
-/// What the signed documents of a release say. Only G9 makes one.
+/// The signed documents of a release that a pointer can name. Only G9 makes one.
 #[derive(Clone, Debug)]
 pub(crate) struct Bundle {
-    pub(crate) repository: Repository,
-    pub(crate) tag: Tag,
-    pub(crate) commit: Commit,
-    pub(crate) key_id: String,
-    /// The id of the manifest that lists the payload.
-    pub(crate) manifest_sha256: Sha256,
-    /// The pointer that names this release.
-    pub(crate) pointer: Pointer,
-    /// The digest of the pointer that this release was sealed to replace.
-    pub(crate) predecessor: Option<Sha256>,
+    summary: Summary,
     pub(crate) detail: Detail,
+}
+
+impl Deref for Bundle {
+    type Target = Summary;
+
+    fn deref(&self) -> &Summary {
+        &self.summary
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,13 +92,42 @@ pub(crate) enum Detail {
 
 impl Bundle {
     pub(crate) fn check(contents: &Contents, keys: &Keys) -> Result<Self> {
-        let layout = Layout::detect(contents.assets.keys())?;
         let mut reader = Reader::new(contents, keys);
-        let bundle = match &layout {
-            Layout::Index(publisher) => IndexBundle::check(&mut reader, publisher)?,
-            Layout::Files => FilesBundle::check(&mut reader)?,
+        let (summary, detail) = match Layout::detect(contents.assets.keys().map(AssetName::as_str))
+        {
+            Some(Layout::Files) => FilesBundle::check(&mut reader)
+                .map(|(summary, it)| (summary, Detail::Files(it.into())))?,
+            Some(Layout::Index(id)) => IndexBundle::check(&mut reader, &id)
+                .map(|(summary, it)| (summary, Detail::Index(it.into())))?,
+            Some(Layout::Evidence(_)) | None => return Err(VerifyError::NotARelease.into()),
         };
-        reader.finish().map(|()| bundle)
+        reader.finish().map(|()| Self { summary, detail })
+    }
+
+    /// Whether its tag may be an annotated one, which only the host can resolve to a commit.
+    pub(crate) fn allows_annotated_tag(&self) -> bool {
+        match self.detail {
+            Detail::Files(_) => true,
+            Detail::Index(_) => false,
+        }
+    }
+
+    /// Requires what its readers rely on in a release's listing, which is not signed.
+    pub(crate) fn check_listing(
+        &self,
+        prerelease: bool,
+        target: &str,
+        notes: &str,
+    ) -> Result<(), Mismatch> {
+        match &self.detail {
+            Detail::Files(_) => Ok(()),
+            Detail::Index(index) => index.check_listing(prerelease, target, notes),
+        }
+    }
+
+    /// Whether versions say which of this release and the `other` belongs in their channel.
+    pub(crate) fn is_ranked_against(&self, other: &Tag) -> bool {
+        self.files().is_ok() && self.tag.rank(other).is_some()
     }
 
     pub(crate) fn index(&self) -> Result<&IndexBundle> {
@@ -125,83 +157,6 @@ impl Bundle {
     }
 
     fn not_a(&self, expected: &str, found: &str) -> crate::Error {
-        crate::error::Mismatch::new(format!("what {} holds", self.tag), expected, found).into()
+        Mismatch::new(format!("what {} holds", self.tag), expected, found).into()
     }
-}
-
-/// Reads a release's documents, and remembers which assets a signature has accounted for.
-pub(super) struct Reader<'a> {
-    contents: &'a Contents,
-    pub(super) keys: &'a Keys,
-    accounted: BTreeSet<&'a AssetName>,
-}
-
-pub(super) struct Signed {
-    pub(super) id: Sha256,
-    pub(super) manifest: Manifest,
-    pub(super) files: BTreeMap<AssetName, Measure>,
-}
-
-impl<'a> Reader<'a> {
-    pub(super) fn new(contents: &'a Contents, keys: &'a Keys) -> Self {
-        Self { contents, keys, accounted: BTreeSet::new() }
-    }
-
-    /// Requires that each document is the asset of its name, and that no asset is left over.
-    pub(super) fn finish(self) -> Result<()> {
-        for (name, bytes) in &self.contents.documents {
-            self.require(name, &Measure::of(&bytes.0))?;
-        }
-        match self.contents.assets.keys().find(|name| !self.accounted.contains(name)) {
-            Some(name) => Err(VerifyError::Unlisted(name.to_string()).into()),
-            None => Ok(()),
-        }
-    }
-
-    fn document(&self, name: &AssetName) -> Result<&'a [u8], VerifyError> {
-        self.contents.document(name).ok_or_else(|| VerifyError::Missing(name.to_string()))
-    }
-
-    pub(super) fn parse<T: Document>(&self, name: &AssetName) -> Result<T> {
-        T::parse(self.document(name)?).about(name)
-    }
-
-    /// Opens a manifest, and requires each file that it lists.
-    pub(super) fn signed(&mut self, names: &SignedNames) -> Result<Signed> {
-        let (bytes, signature) =
-            (self.document(&names.manifest)?, self.document(&names.signature)?);
-        let manifest = self
-            .keys
-            .open((names.manifest.as_str(), bytes), (names.signature.as_str(), signature))?;
-        let mut files = BTreeMap::new();
-        for file in &manifest.files {
-            let name = file.path.as_str().parse().about(&names.manifest)?;
-            self.account(&name, &file.measure())?;
-            files.insert(name, file.measure());
-        }
-        self.account(&names.manifest, &Measure::of(bytes))?;
-        self.account(&names.signature, &Measure::of(signature))?;
-        Ok(Signed { id: Sha256::of(bytes), manifest, files })
-    }
-
-    pub(super) fn require(&self, name: &AssetName, expected: &Measure) -> Result<&'a AssetName> {
-        let missing = || VerifyError::Missing(name.to_string());
-        let (name, found) = self.contents.assets.get_key_value(name).ok_or_else(missing)?;
-        expected.require(found).about(name)?;
-        Ok(name)
-    }
-
-    fn account(&mut self, name: &AssetName, expected: &Measure) -> Result<()> {
-        let name = self.require(name, expected)?;
-        self.accounted.insert(name);
-        Ok(())
-    }
-}
-
-/// Requires exactly these entries, and names the first that differs.
-pub(crate) fn same_entries(what: &str, expected: &Sources, found: &Sources) -> Result<()> {
-    for key in expected.keys().chain(found.keys()) {
-        same_or_absent(format_args!("{what}.{key}"), expected.get(key), found.get(key))?;
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@
 use super::Report;
 use crate::{
     documents::{Repository, Tag},
-    error::{Diagnosis, Diagnostic, Result, refused, same},
+    error::{Code, Diagnosis, Diagnostic, Result, same},
 };
 
 #[derive(Default)]
@@ -21,8 +21,7 @@ struct Unattested(String);
 
 impl Diagnostic for Unattested {
     fn diagnose(&self) -> Diagnosis {
-        refused("ATTESTATION_MISSING")
-            .hint("a folder has one if it was fetched from GitHub by lexops")
+        Code::ATTESTATION_MISSING.hint("a folder has one if it was fetched from GitHub by lexops")
     }
 }
 

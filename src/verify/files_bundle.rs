@@ -3,7 +3,7 @@
 
 use super::{
     VerifyError,
-    bundle::{Bundle, Detail, Reader},
+    reader::{Reader, Summary},
 };
 use crate::{
     documents::{
@@ -24,7 +24,7 @@ pub(crate) struct FilesBundle {
 }
 
 impl FilesBundle {
-    pub(super) fn check(reader: &mut Reader) -> Result<Bundle> {
+    pub(super) fn check(reader: &mut Reader) -> Result<(Summary, Self)> {
         let names = FilesNames::new();
         let manifest_name = &names.signed.manifest;
         let mut signed = reader.signed(&names.signed)?;
@@ -43,23 +43,24 @@ impl FilesBundle {
 
         let pointer = ChannelPointer {
             schema: Default::default(),
-            channel: place.channel.clone(),
+            channel: place.channel.publisher(),
             code_commit: commit.clone(),
             manifest_sha256: signed.id,
             release_repository: place.repository.clone(),
             release_tag: place.tag.clone(),
             published_at: signed.manifest.created_at.parse().about(manifest_name)?,
         };
-        Ok(Bundle {
+        let summary = Summary {
             repository: place.repository.clone(),
             tag: place.tag.clone(),
             commit,
             key_id: signed.manifest.key_id,
             manifest_sha256: signed.id,
+            channel: place.channel.clone(),
             pointer: Pointer::Channel(pointer),
             predecessor: place.previous_pointer,
-            detail: Detail::Files(Box::new(Self { place, files: signed.files, builder })),
-        })
+        };
+        Ok((summary, Self { place, files: signed.files, builder }))
     }
 }
 

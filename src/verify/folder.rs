@@ -8,16 +8,16 @@ use super::{
     Expected, Keys, VerifyError, artifacts,
     attestation::{self, AttestationRoot, Attested, Authority, embedded},
     bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
-    evidence::Evidence,
+    lex::evidence::Evidence,
 };
 use crate::{
-    disk,
     documents::{
         AssetName, Commit, Document, Manifest, ManifestPath, Measure, Repository, Sha256, Tag,
-        claim::Contents, evaluation::ReviewRoots, evaluation_layout::Series,
+        claim::Contents,
+        lex::{evaluation::ReviewRoots, evaluation_layout::Series},
     },
-    error::{Context, Error, Gate, Result, refused, same},
-    progress::Reporter,
+    error::{Code, Context, Error, Gate, Result, same},
+    system::{disk, progress::Reporter},
 };
 
 pub(crate) const EVIDENCE: &str = ".evidence";
@@ -68,14 +68,16 @@ pub(crate) fn verify(
     root: &AttestationRoot,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let (contents, ignored) = read(folder).gate(Gate::Bundle)?;
+    let (layout, contents, ignored) = read(folder).gate(Gate::Bundle)?;
     let attestation = read_evidence(folder, root)?;
     let attestation = attestation.as_ref();
     // The attestation goes first, because it can say which of a manifest and its signature changed.
     attestation.map_or(Ok(()), |(attested, _)| require_names_and_documents(attested, &contents))?;
-    let mut report = match Series::detect(contents.assets.keys().map(AssetName::as_str)) {
-        Some(series) => of_evidence(&series, &contents, (keys, reviewers), attestation)?,
-        None => of_bundle(&contents, keys, attestation)?,
+    let mut report = match layout {
+        Layout::Evidence(series) => {
+            of_evidence(&series, &contents, (keys, reviewers), attestation)?
+        }
+        Layout::Files | Layout::Index(_) => of_bundle(&contents, keys, attestation)?,
     };
     if let Some((attested, _)) = attestation {
         attested.require_assets(digests(&contents))?;
@@ -217,11 +219,11 @@ impl Report {
     }
 }
 
-/// The folder's assets, and the hidden files, such as `.DS_Store`, that no release can hold.
+/// The folder's layout and assets, and the hidden files, such as `.DS_Store`, that no release can hold.
 ///
 /// Only the documents are read. Each other file is given its true size and the digest that a
 /// manifest claims for it, so that all which is cheap to check comes before [`hash_payload`].
-fn read(folder: &Path) -> Result<(Contents, Vec<String>)> {
+fn read(folder: &Path) -> Result<(Layout, Contents, Vec<String>)> {
     let mut entries = Vec::new();
     for entry in fs_err::read_dir(folder)? {
         entries.push(entry?.file_name().to_string_lossy().into_owned());
@@ -231,7 +233,9 @@ fn read(folder: &Path) -> Result<(Contents, Vec<String>)> {
     let (ignored, visible): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|name| name.starts_with('.'));
     let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
-    let documents = Layout::documents_among(&names).about(folder.display())?;
+    let layout = Layout::detect(names.iter().map(AssetName::as_str));
+    let layout = layout.ok_or(VerifyError::NotARelease).about(folder.display())?;
+    let documents = layout.documents(names.iter());
     if let Some(foreign) = visible.into_iter().find(|name| name.parse::<AssetName>().is_err()) {
         return Err(VerifyError::Unlisted(foreign).into());
     }
@@ -254,7 +258,7 @@ fn read(folder: &Path) -> Result<(Contents, Vec<String>)> {
         let sha256 = claims.get(&path).copied().unwrap_or_else(|| Sha256::of(b""));
         contents.assets.insert(name, Measure { size, sha256 });
     }
-    Ok((contents, ignored))
+    Ok((layout, contents, ignored))
 }
 
 /// Requires that the files which [`read`] took on trust have the digests that were signed.
@@ -273,7 +277,7 @@ fn require_names_and_documents(attested: &Attested, contents: &Contents) -> Resu
     let mut found = Vec::new();
     for (name, measure) in &contents.assets {
         let unlisted =
-            || Error::from(VerifyError::Unlisted(name.to_string())).recast(refused("MISMATCH"));
+            || Error::from(VerifyError::Unlisted(name.to_string())).recast(Code::MISMATCH);
         let digest = *attested.assets.get(name.as_str()).ok_or_else(unlisted)?;
         found.push((name.as_str(), contents.document(name).map_or(digest, |_| measure.sha256)));
     }
@@ -348,8 +352,7 @@ fn digest_line(attestation: &[u8]) -> String {
 
 fn check_subject(attested: &Attested, bundle: &Bundle) -> Result<()> {
     attested.require_release(&bundle.repository, bundle.tag.as_str())?;
-    // A release of files may have an annotated tag, whose object only the host can resolve.
-    if matches!(bundle.detail, Detail::Index(_)) {
+    if !bundle.allows_annotated_tag() {
         same("the attested commit", &bundle.commit, &attested.tag_object)?;
     }
     Ok(())

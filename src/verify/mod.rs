@@ -12,13 +12,13 @@
 pub(crate) mod artifacts;
 pub(crate) mod attestation;
 pub(crate) mod bundle;
-pub(crate) mod evidence;
+
 mod expected;
 pub(crate) mod files_bundle;
 pub(crate) mod folder;
-pub(crate) mod index_bundle;
 mod keys;
-mod review;
+pub(crate) mod lex;
+pub(crate) mod reader;
 
 use std::path::Path;
 
@@ -29,8 +29,8 @@ pub use keys::Keys;
 
 use crate::{
     documents::{Manifest, Sha256, Time},
-    error::{Diagnosis, Diagnostic, Result, refused},
-    progress::Silent,
+    error::{Code, Diagnosis, Diagnostic, Result},
+    system::progress::Silent,
 };
 
 /// Verifies a folder that holds every asset of one release, and nothing else.
@@ -84,29 +84,24 @@ pub(crate) enum VerifyError {
 }
 
 impl VerifyError {
-    pub(crate) const UNKNOWN_AUTHORITY: &str = "ATTESTATION_AUTHORITY_UNKNOWN";
-    pub(crate) const NOT_A_RELEASE: &str = "NOT_A_RELEASE";
     pub(crate) const NEWER_ROOT: &str = "GitHub adds an authority about twice a year; save \
         `gh attestation trusted-root` to a file, and name it with --attestation-root";
 }
 
 impl Diagnostic for VerifyError {
     fn diagnose(&self) -> Diagnosis {
-        refused(match self {
-            Self::UnknownKey { .. } | Self::NotReleaseKey { .. } => "KEY_UNTRUSTED",
-            Self::RevokedKey { .. } => "KEY_REVOKED",
-            Self::BadSignature { .. } => "SIGNATURE_INVALID",
-            Self::Missing(_) => "FILE_MISSING",
-            Self::Unlisted(_) => "FILE_UNLISTED",
-            Self::NotAFile(_) | Self::Escapes(_) => "PATH_UNSAFE",
-            Self::NotARelease => {
-                let hint = "`lexops attestation verify` checks a release that is only attested, such as a dataset";
-                return refused(Self::NOT_A_RELEASE).hint(hint);
-            }
-            Self::Attestation(_) => "ATTESTATION_INVALID",
-            Self::UnknownAuthority(_) => {
-                return refused(Self::UNKNOWN_AUTHORITY).hint(Self::NEWER_ROOT);
-            }
-        })
+        match self {
+            Self::UnknownKey { .. } | Self::NotReleaseKey { .. } => Code::KEY_UNTRUSTED.into(),
+            Self::RevokedKey { .. } => Code::KEY_REVOKED.into(),
+            Self::BadSignature { .. } => Code::SIGNATURE_INVALID.into(),
+            Self::Missing(_) => Code::FILE_MISSING.into(),
+            Self::Unlisted(_) => Code::FILE_UNLISTED.into(),
+            Self::NotAFile(_) | Self::Escapes(_) => Code::PATH_UNSAFE.into(),
+            Self::NotARelease => Code::NOT_A_RELEASE.hint(
+"`lexops attestation verify` checks a release that is only attested, such as a dataset",
+),
+            Self::Attestation(_) => Code::ATTESTATION_INVALID.into(),
+            Self::UnknownAuthority(_) => Code::ATTESTATION_AUTHORITY_UNKNOWN.hint(Self::NEWER_ROOT),
+        }
     }
 }

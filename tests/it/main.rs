@@ -1,6 +1,7 @@
 //! Drives the `lexops` program as its users do. The hooks that these tests write need `sh`.
 #![cfg(unix)]
 
+mod architecture;
 mod artifacts;
 mod board;
 mod cloud;

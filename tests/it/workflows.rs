@@ -27,6 +27,8 @@ fn the_committed_workflows_and_reference_are_current() {
     }
     let is_current = sandbox.run("reference").stdout == include_str!("../../docs/reference.md");
     assert!(is_current, "docs/reference.md is stale; run scripts/generate");
+    let is_current = sandbox.run("errors").stdout == include_str!("../../docs/errors.md");
+    assert!(is_current, "docs/errors.md is stale; run scripts/generate");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{
     documents::Sha256,
     error::Result,
     flow::{Approval, Id, Selection, Verb},
-    setup,
+    operate::setup,
 };
 
 #[derive(Subcommand)]

@@ -9,7 +9,7 @@ use crate::{
     config::{Acting, FILE_NAME, Project},
     error::{Error, Result},
     lanes::LaneId,
-    setup::{self, workflows},
+    operate::setup::{self, workflows},
 };
 
 #[derive(Args)]

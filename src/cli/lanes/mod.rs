@@ -10,12 +10,12 @@ use clap::{Args, Subcommand};
 use super::{CliError, Output, Session};
 use crate::{
     config::{Acting, Project, variable},
-    disk,
     documents::{Repository, Sha256, Time, json::pretty},
     error::{Context, Error, Result},
     lanes::{self, Decision, LaneId, Mode, Outcome, WorkResult},
+    operate::status,
     services::secret,
-    status,
+    system::disk,
 };
 
 #[derive(Subcommand)]

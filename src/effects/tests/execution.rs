@@ -2,8 +2,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::*;
 use crate::{
-    effects::adapter::{CONTRACT_VERSION, SERVICE_ID},
-    error::{Error, conflict},
+    error::{Code, Error},
     services::{ServiceError, retry::Retry, secret::Secret},
 };
 
@@ -12,16 +11,16 @@ fn outage() -> Error {
 }
 
 fn clash() -> Error {
-    outage().recast(conflict("CLASH"))
+    outage().recast(Code::CLAIM_LOST)
 }
 
 #[tokio::test]
-async fn r2_a_receipt_may_omit_its_operation_id_but_not_name_another() {
+async fn a_receipt_may_omit_its_operation_id_but_not_name_another() {
     let ours = intent("k", Policy::Idempotent, false).identity.operation_id;
     let receipts = [
-        ("{}".to_owned(), true),
-        (format!(r#"{{"operation_id":"{ours}"}}"#), true),
-        (r#"{"operation_id":"op_0"}"#.to_owned(), false),
+        (json!({}), true),
+        (json!({ "operation_id": ours }), true),
+        (json!({ "operation_id": "op_0" }), false),
     ];
     for (receipt, accepted) in receipts {
         let [found, made] = [receipt.clone(), receipt];
@@ -41,7 +40,7 @@ async fn r2_a_receipt_may_omit_its_operation_id_but_not_name_another() {
 }
 
 #[tokio::test]
-async fn r4_a_claim_on_another_effect_calls_no_adapter() {
+async fn a_claim_on_another_effect_calls_no_adapter() {
     let (bench, adapter) = (Bench::new(), Scripted::default());
     let ((intent, _), (_, other)) = (bench.claimed("k"), bench.claimed("other"));
     assert_eq!(code(bench.execute(&intent, &other, &adapter).await), "EFFECT_IDENTITY");
@@ -49,7 +48,7 @@ async fn r4_a_claim_on_another_effect_calls_no_adapter() {
 }
 
 #[tokio::test]
-async fn r5_a_forged_or_superseded_token_calls_no_adapter() {
+async fn a_forged_or_superseded_token_calls_no_adapter() {
     let (bench, adapter) = (Bench::new(), Scripted::default());
     let (intent, claim) = bench.claimed("k");
     let forged = EffectClaim { token: Secret::new("forged"), ..claim.clone() };
@@ -61,7 +60,7 @@ async fn r5_a_forged_or_superseded_token_calls_no_adapter() {
 }
 
 #[tokio::test]
-async fn r6_a_claim_lost_during_the_lookup_performs_nothing() {
+async fn a_claim_lost_during_the_lookup_performs_nothing() {
     let bench = Bench::new();
     let (intent, claim) = bench.claimed("k");
     let (rival, clock, id) = (bench.reopen(), bench.clock.clone(), intent.id().clone());
@@ -75,41 +74,12 @@ async fn r6_a_claim_lost_during_the_lookup_performs_nothing() {
 }
 
 #[tokio::test]
-async fn r7_authorization_is_read_from_the_ledger_and_not_from_the_caller() {
+async fn authorization_is_read_from_the_ledger_and_not_from_the_caller() {
     let (bench, adapter) = (Bench::new(), Scripted::default());
     let (stored, claim) = bench.claimed_as(intent("k", Policy::Unsafe, false));
     let pretended = Intent { unsafe_authorized: true, ..stored };
     assert_eq!(code(bench.execute(&pretended, &claim, &adapter).await), "EFFECT_POLICY");
     assert!(adapter.calls().is_empty());
-}
-
-#[tokio::test]
-async fn a_wrong_input_or_registry_calls_no_adapter() {
-    let bench = Bench::new();
-    let (intent, claim) = bench.claimed("k");
-    let (adapter, other) = (Scripted::default(), Scripted { id: "other.v1", ..Default::default() });
-    let wrong_input = Canonical::parse("{}").unwrap();
-    assert_eq!(
-        code(bench.execute_with(&Registry::of(&adapter), &intent, &claim, &wrong_input).await),
-        "EFFECT_IDENTITY"
-    );
-
-    for (registry, expected) in [
-        (
-            Registry::default().with("other.service", CONTRACT_VERSION, ADAPTER, &adapter),
-            "is not registered",
-        ),
-        (Registry::default().with(SERVICE_ID, 2, ADAPTER, &adapter), "has contract version 2"),
-        (Registry::of(&other), "there is no adapter contract.file.v1"),
-        (
-            Registry::default().with(SERVICE_ID, CONTRACT_VERSION, ADAPTER, &other),
-            "calls itself other.v1",
-        ),
-    ] {
-        let error = bench.execute_with(&registry, &intent, &claim, &input()).await.unwrap_err();
-        assert!(error.to_string().contains(expected), "{error}");
-    }
-    assert!(adapter.calls().is_empty() && other.calls().is_empty());
 }
 
 #[tokio::test]
@@ -155,7 +125,7 @@ impl Effect for Slow {
     }
 
     async fn perform(&self, (): &()) -> Result<Made> {
-        use crate::clock::Clock;
+        use crate::system::clock::Clock;
         // The renewals' own sleeps move the clock.
         let until = self.clock.after(TTL * 3);
         while self.clock.now() < until {
@@ -192,7 +162,7 @@ async fn the_runner_renews_retries_and_moves_to_a_new_occasion_only_when_it_must
         (rows(), effects.changes()),
         (vec![("k".to_owned(), State::Claimed)], vec!["perhaps changed it".to_owned()])
     );
-    assert_eq!(code(job.once("k", &slow, &()).await), "CLASH");
+    assert_eq!(code(job.once("k", &slow, &()).await), "CLAIM_LOST");
     job.once("k", &slow, &()).await.unwrap();
     assert_eq!(slow.changes.load(Ordering::Relaxed), 6);
 

@@ -11,14 +11,14 @@ use std::{
 };
 
 use async_trait::async_trait;
+use serde_json::{Value, json};
 
 use super::{
-    adapter::{Adapter, Registry},
-    execute::Attempt,
+    execute::Execution,
     record::{EffectClaim, Intent, State},
     *,
 };
-use crate::{clock::ManualClock, documents::canonical::Canonical, error::Result};
+use crate::{documents::canonical::Canonical, error::Result, system::clock::ManualClock};
 
 const TTL: Duration = Duration::from_secs(30);
 const ADAPTER: &str = "contract.file.v1";
@@ -70,44 +70,25 @@ impl Bench {
         self.reopen().entry(intent.id()).unwrap()
     }
 
-    async fn execute(
-        &self,
-        intent: &Intent,
-        claim: &EffectClaim,
-        adapter: &Scripted,
-    ) -> Result<()> {
-        self.execute_with(&Registry::of(adapter), intent, claim, &input()).await
-    }
-
-    async fn execute_with(
-        &self,
-        registry: &Registry<'_>,
-        intent: &Intent,
-        claim: &EffectClaim,
-        input: &Canonical,
-    ) -> Result<()> {
-        Attempt { ledger: &self.ledger, registry, intent, claim, input, sensitive: false }
-            .execute(|| ())
-            .await
+    async fn execute(&self, intent: &Intent, claim: &EffectClaim, effect: &Scripted) -> Result<()> {
+        Execution { ledger: &self.ledger, intent, claim }.run(effect, &(), || ()).await
     }
 }
 
 type Answer<T> = Box<dyn Fn() -> Result<T> + Send + Sync>;
 
-/// An adapter that answers as told, and records its calls.
+/// An effect that answers as told, and records its calls.
 struct Scripted {
-    id: &'static str,
-    lookup: Answer<Option<String>>,
-    perform: Answer<String>,
+    lookup: Answer<Option<Value>>,
+    perform: Answer<Value>,
     calls: Mutex<Vec<&'static str>>,
 }
 
 impl Default for Scripted {
     fn default() -> Self {
         Self {
-            id: ADAPTER,
             lookup: Box::new(|| Ok(None)),
-            perform: Box::new(|| Ok("{}".to_owned())),
+            perform: Box::new(|| Ok(json!({}))),
             calls: Mutex::default(),
         }
     }
@@ -120,18 +101,22 @@ impl Scripted {
 }
 
 #[async_trait]
-impl Adapter for Scripted {
-    fn id(&self) -> &str {
-        self.id
-    }
+impl Effect for Scripted {
+    const ID: &'static str = ADAPTER;
+    type Input = ();
+    type Receipt = Value;
 
-    async fn lookup_receipt(&self, _: &OperationId, _: &Canonical) -> Result<Option<String>> {
+    async fn lookup(&self, (): &()) -> Result<Option<Value>> {
         self.calls.lock().unwrap().push("lookup");
         (self.lookup)()
     }
 
-    async fn perform(&self, _: &OperationId, _: &Canonical) -> Result<String> {
+    async fn perform(&self, (): &()) -> Result<Value> {
         self.calls.lock().unwrap().push("perform");
         (self.perform)()
+    }
+
+    fn describe(&self, (): &()) -> String {
+        String::new()
     }
 }

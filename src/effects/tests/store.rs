@@ -151,7 +151,7 @@ fn a_row_with_an_unknown_policy_is_listed_and_never_claimed() {
 }
 
 #[test]
-fn r1_an_intent_must_have_the_identity_that_its_input_gives() {
+fn an_intent_must_have_the_identity_that_its_input_gives() {
     let bench = Bench::new();
     let good = intent("k", Policy::Idempotent, false);
     let with = |identity| Intent { identity, ..good.clone() };
@@ -171,7 +171,7 @@ fn r1_an_intent_must_have_the_identity_that_its_input_gives() {
 }
 
 #[test]
-fn r3_a_payload_with_a_repeated_key_leaves_the_row_claimed() {
+fn a_payload_with_a_repeated_key_leaves_the_row_claimed() {
     let bench = Bench::new();
     let (intent, claim) = bench.claimed("k");
     let before = bench.entry(&intent);
@@ -185,7 +185,7 @@ fn r3_a_payload_with_a_repeated_key_leaves_the_row_claimed() {
 }
 
 #[test]
-fn r8_completion_checks_unsafe_authorization_itself() {
+fn completion_checks_unsafe_authorization_itself() {
     let bench = Bench::new();
     let (intent, claim) = bench.claimed_as(intent("k", Policy::Unsafe, false));
     assert_eq!(code(bench.ledger.complete(&claim, "{}", false)), "EFFECT_POLICY");
@@ -193,7 +193,7 @@ fn r8_completion_checks_unsafe_authorization_itself() {
 }
 
 #[test]
-fn r9_no_token_is_issued_twice() {
+fn no_token_is_issued_twice() {
     let bench = Bench::new();
     bench.clock.script(&["one", "one", "two"]);
     let (intent, _) = bench.claimed("k");

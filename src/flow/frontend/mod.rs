@@ -29,12 +29,12 @@ fn problem<T>(span: Span, message: impl ToString) -> Result<T, Problem> {
     Err(Problem { span, message: message.to_string() })
 }
 
-pub(super) struct Source<'a> {
+pub(super) struct FlowFile<'a> {
     pub(super) path: &'a str,
     pub(super) text: &'a str,
 }
 
-impl Source<'_> {
+impl FlowFile<'_> {
     /// Gives what the source exports.
     pub(super) fn read(&self) -> Result<Node, FlowError> {
         let read = || {

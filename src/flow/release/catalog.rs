@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use crate::flow::{
     catalog::{Binding, Catalog},
     predicate::Predicate,
-    program::{AUTONOMY, Authority, Facet, FacetKind, HUMAN, Id, Operator, PROVIDER, StateEffect},
+    program::{AUTONOMY, Authority, Facet, FacetKind, HUMAN, Operator, PROVIDER, StateEffect},
+    values::Id,
 };
 
 pub(super) const ADMIT: &str = "ticket.admit";

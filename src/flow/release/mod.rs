@@ -13,15 +13,18 @@ use super::{
     catalog::{Digests, Facts, Handlers},
     inputs::regular_file,
     predicate::Facets,
-    program::Id,
+    values::Id,
 };
 use crate::{
-    documents::{Document, ManifestPath, Measure, PublisherId, Sha256, index_layout::IndexId},
+    documents::{
+        Document, ManifestPath, Measure, Pointer, PublisherId, Sha256, lex::index_layout::IndexId,
+    },
     error::{Context, Error, Result, Status},
-    publish::index::{Indexes, PinRequest, Position, naming_commands},
-    services::{ServiceError, github::GitHub},
-    staging::StagingError,
-    ticket::Selector,
+    fleet::{
+        index::{Indexes, PinRequest, Progress, naming_commands, staging::StagingError},
+        ticket::Selector,
+    },
+    services::{ServiceError, github::GitHub, releases::ReleaseHost},
     verify::VerifyError,
 };
 
@@ -80,6 +83,7 @@ impl BuiltFile {
 pub(crate) struct ReleaseOperators<'a> {
     /// An error in a project with no fleet, whose flows can still have operators of their own.
     pub(crate) indexes: Result<Indexes<'a>>,
+    pub(crate) host: &'a dyn ReleaseHost,
     /// Nothing when releases are embedded.
     pub(crate) github: Option<&'a GitHub>,
     pub(crate) root: &'a Path,
@@ -110,11 +114,11 @@ impl ReleaseOperators<'_> {
     async fn probe(&self, capability: &str, facts: &Facts<'_>) -> Result<Option<&'static str>> {
         let indexes = self.indexes()?;
         Ok(match capability {
-            BLOBS => indexes.blobs.list("current/").await.map(|_| None)?,
+            BLOBS => indexes.transaction.records()?.names(Pointer::PREFIX).await.map(|_| None)?,
             SIGNER => indexes.signing.signer.describe().await.map(|_| None)?,
             RELEASES => {
                 let repository = &indexes.fleet.publisher(&publisher(facts)?)?.corpus_repo;
-                let may = indexes.transaction.host.can_push(repository).await?;
+                let may = self.host.can_push(repository).await?;
                 (!may).then_some("the GitHub token has no push access")
             }
             WORKFLOWS => {
@@ -132,8 +136,8 @@ impl Handlers for ReleaseOperators<'_> {
         let Some(id) = index_id(facts)? else { return Ok(Facets::new()) };
         let was_verified = facts.facets.get("release").is_some_and(|it| it == "verified");
         let pins = pins(facts)?;
-        let Position { is_staged, is_public, is_current } =
-            self.indexes()?.position(&id, pins, was_verified).await?;
+        let Progress { is_staged, is_public, is_current } =
+            self.indexes()?.progress(&id, pins, was_verified).await?;
         // What lies staged does not excuse a run from the work that its flow demands.
         let owes_work = pins[0].is_none() && facts.program.transition(&Id::known(STAGE)).is_some();
         let is_staged = is_staged && (is_public || !owes_work);

@@ -153,7 +153,7 @@ fn a_transition_that_began_is_replayed_under_the_approval_that_it_began_with() {
     repo.drive();
     repo.approve();
     repo.performed();
-    repo.outside.then_fails.set(Some("SERVICE_UNAVAILABLE"));
+    repo.outside.then_fails.set(Some(crate::error::Code::SERVICE_UNAVAILABLE));
     assert_eq!([repo.drive(), repo.next()], ["SERVICE_UNAVAILABLE", "release.publish"]);
     assert_eq!(
         [repo.drive(), repo.performed()],
@@ -167,7 +167,7 @@ fn a_step_that_failed_is_not_replayed_past_a_new_guard() {
     repo.drive();
     repo.approve();
     repo.outside.is_inert.set(true);
-    repo.outside.then_fails.set(Some("SERVICE_UNAVAILABLE"));
+    repo.outside.then_fails.set(Some(crate::error::Code::SERVICE_UNAVAILABLE));
     repo.drive();
     repo.edit(SOURCE, "priority: 30", "priority: 30, guard: not(always())");
     repo.compile();
@@ -190,7 +190,7 @@ fn a_request_that_may_have_been_sent_is_never_sent_again() {
     assert_eq!(repo.drive(), "AUTHORITY_REQUIRED");
     repo.approve();
     repo.performed();
-    repo.outside.then_fails.set(Some("EFFECT_UNCERTAIN"));
+    repo.outside.then_fails.set(Some(crate::error::Code::EFFECT_UNCERTAIN));
     assert_eq!(
         [repo.drive(), repo.drive(), repo.performed()],
         ["RECOVERY_REQUIRED", "RECOVERY_REQUIRED", "release.request"]
@@ -205,7 +205,8 @@ fn a_request_that_may_have_been_sent_is_never_sent_again() {
 #[test]
 fn one_process_drives_a_run() {
     let repo = Repo::new(ESSAY);
-    let _held = crate::disk::Lock::take(&repo.state_file().with_file_name("run.lock")).unwrap();
+    let _held =
+        crate::system::disk::Lock::take(&repo.state_file().with_file_name("run.lock")).unwrap();
     assert_eq!([repo.drive(), repo.next()], ["RUN_BUSY", "WORK_REQUIRED"]);
 }
 

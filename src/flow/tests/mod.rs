@@ -23,10 +23,9 @@ use super::{
     predicate::Facets,
 };
 use crate::{
-    clock::ManualClock,
     documents::Sha256,
-    error::{Error, Result, unavailable},
-    progress::Silent,
+    error::{Code, Error, Result},
+    system::{clock::ManualClock, progress::Silent},
 };
 
 const STOCK: &str = include_str!("../../../manifests/flows/index-release.flow.ts");
@@ -62,18 +61,18 @@ struct Outside {
     /// Operators report success, and change nothing.
     is_inert: Cell<bool>,
     /// The next operator has its effect, and then fails with this code.
-    then_fails: Cell<Option<&'static str>>,
+    then_fails: Cell<Option<Code>>,
 }
 
-fn failure(code: &'static str) -> Error {
-    Error::from(FlowError::NoSource).recast(unavailable(code))
+fn failure(code: Code) -> Error {
+    Error::from(FlowError::NoSource).recast(code)
 }
 
 #[async_trait(?Send)]
 impl Handlers for Outside {
     async fn observe(&self, facts: &Facts<'_>) -> Result<Facets> {
         if self.is_unreachable.get() {
-            return Err(failure("SERVICE_UNAVAILABLE"));
+            return Err(failure(Code::SERVICE_UNAVAILABLE));
         }
         let mut seen =
             BTreeMap::from([("staging", "empty"), ("release", "none"), ("pointer", "behind")]);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{Desk, Runner, WorkResult, report::Ending};
 use crate::{
-    disk,
     error::Result,
     lanes::{
         Delivery, Lane, LaneError, Lanes,
@@ -16,6 +15,7 @@ use crate::{
         processes::Processes,
         secret,
     },
+    system::disk,
 };
 
 /// With these, a command could write to the job's summary, or steer its later steps.

@@ -14,7 +14,6 @@ use super::{
     Delivery, LaneError, LaneId, Lanes, Step, Trusted, lane_document, lease::Lease, push::MayPush,
 };
 use crate::{
-    disk,
     documents::text,
     error::{Context, Result},
     services::{
@@ -22,6 +21,7 @@ use crate::{
         git::{Git, Start},
         issues::Change,
     },
+    system::disk,
 };
 
 const DOCUMENT_LIMIT: u64 = 1 << 20;

@@ -24,7 +24,7 @@ use url::Url;
 
 use super::{client_options, failure, wrap};
 use crate::{
-    error::{Result, usage},
+    error::{Code, Result},
     services::{
         ServiceError,
         actions::Oidc,
@@ -92,7 +92,7 @@ impl Login {
         let credential = match &mut *self.credential.lock().unwrap() {
             Some(known) => known.clone(),
             none => {
-                let unusable = |error| failure(ACTION, &error, "").recast(usage("CONFIG_INVALID"));
+                let unusable = |error| failure(ACTION, &error, "").recast(Code::CONFIG_INVALID);
                 none.insert(credential(self.method.clone()?).map_err(unusable)?).clone()
             }
         };

@@ -2,14 +2,14 @@
 
 use std::{collections::HashSet, fmt, path::PathBuf};
 
-use crate::disk::Scratch;
 use async_trait::async_trait;
 
 use super::{GitCommand, Need, Pushable, Remote, Token, init_bare};
 use crate::{
     documents::{Commit, DocumentError, Repository, Time},
-    error::{Context, Diagnosis, Diagnostic, Result, refused},
+    error::{Code, Context, Diagnosis, Diagnostic, Result},
     services::retry::Retry,
+    system::disk::Scratch,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -25,9 +25,9 @@ enum BranchError {
 impl Diagnostic for BranchError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Absent(_) => refused("BRANCH_MISSING"),
-            Self::NotOnBranch { .. } => refused("COMMIT_NOT_ON_BRANCH"),
-            Self::NoSuchEntry(..) => refused("FILE_MISSING"),
+            Self::Absent(_) => Code::BRANCH_MISSING.into(),
+            Self::NotOnBranch { .. } => Code::COMMIT_NOT_ON_BRANCH.into(),
+            Self::NoSuchEntry(..) => Code::FILE_MISSING.into(),
         }
     }
 }

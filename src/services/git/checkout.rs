@@ -7,9 +7,9 @@ use std::{
 
 use super::command::GitCommand;
 use crate::{
-    disk,
     documents::{Commit, Repository, Tag, Time},
     error::Result,
+    system::disk,
 };
 
 /// The checkout that a folder lies in.

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::{Git, GitError, command::GitCommand};
 use crate::{
-    disk,
     documents::{Commit, Repository},
     error::Result,
+    system::disk,
 };
 
 /// What a clone has checked out.

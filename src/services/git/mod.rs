@@ -22,8 +22,8 @@ pub(crate) use working_copy::{Changes, WorkingCopy};
 
 use super::{github::GitHub, http, retry::Retry};
 use crate::{
-    documents::{Commit, Repository},
-    error::{Diagnosis, Diagnostic, Result, usage},
+    documents::{Commit, Repository, text},
+    error::{Code, Diagnosis, Diagnostic, Result, Status},
 };
 
 const RAW_SETTINGS: [[&str; 2]; 3] =
@@ -51,22 +51,23 @@ impl Diagnostic for GitError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::NotInstalled(_) => {
-                usage("GIT_MISSING").hint("install git 2.31 or later, and put it on the PATH")
+                Code::GIT_MISSING.hint("install git 2.31 or later, and put it on the PATH")
             }
             Self::NoRepository { .. } => {
-                usage("REPOSITORY_MISSING").hint("check `git.url` in lexops.toml")
+                Code::REPOSITORY_MISSING.hint("check `git.url` in lexops.toml")
             }
-            Self::NoHook => usage("PUSH_HOOK_UNUSABLE").hint(
+            Self::NoHook => Code::PUSH_HOOK_UNUSABLE.hint(
                 "let no variable set `core.hooksPath`, and use a disk on which programs may run",
             ),
-            Self::ForeignOwner(folder) => usage("GIT_UNSAFE_DIRECTORY").hint(format!(
+            Self::ForeignOwner(folder) => Code::GIT_UNSAFE_DIRECTORY.hint(format!(
                 "if you trust that user, run `git config --global --add safe.directory {folder}`"
             )),
             Self::Unusable { .. } => {
-                usage("GIT_UNUSABLE").hint("mend that repository, or the settings of git")
+                Code::GIT_UNUSABLE.hint("mend that repository, or the settings of git")
             }
-            Self::Dirty(_) => usage("CHECKOUT_DIRTY")
-                .hint("remove the changes, or choose another folder with --out"),
+            Self::Dirty(_) => Code::CHECKOUT_DIRTY
+                .hint("remove the changes, or choose another folder with --out")
+                .exiting(Status::Usage),
         }
     }
 }
@@ -119,8 +120,11 @@ impl Remote {
 
 impl Git {
     fn remote(&self, repository: &Repository) -> Result<Remote> {
-        let url =
-            self.url.replace("{owner}", repository.owner()).replace("{name}", repository.name());
+        let url = text::fill(
+            &self.url,
+            "{}",
+            &[("owner", repository.owner()), ("name", repository.name())],
+        );
         if url.contains("://") || url.starts_with("git@") {
             return Ok(Remote::Url(url));
         }
@@ -176,7 +180,7 @@ impl Git {
         for setting in RAW_SETTINGS {
             git().args(["config"]).args(setting).run().await?;
         }
-        crate::disk::write(&folder.join(".git/info/attributes"), RAW_ATTRIBUTES)?;
+        crate::system::disk::write(&folder.join(".git/info/attributes"), RAW_ATTRIBUTES)?;
         if !git().args(["status", "--porcelain"]).run().await?.is_empty() {
             return Err(GitError::Dirty(folder.to_owned()).into());
         }

@@ -1,11 +1,10 @@
 //! A ref that holds one document and no history, and is changed only by compare-and-swap.
 
-use crate::disk::Scratch;
-
 use super::{Git, GitCommand, init_bare};
 use crate::{
     documents::{Commit, Document, DocumentError, Repository, Time},
     error::{Context, Result},
+    system::disk::Scratch,
 };
 
 const FILE: &str = "value.json";

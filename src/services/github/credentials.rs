@@ -8,8 +8,12 @@ use tokio::sync::Mutex;
 
 use crate::{
     documents::Repository,
-    error::{Error, Result, usage},
-    services::{ServiceError, http, http::Http, secret::Secret},
+    error::{Code, Error, Result},
+    services::{
+        ServiceError,
+        http::{self, Http},
+        secret::Secret,
+    },
 };
 
 /// An installation's token lasts an hour. One that a request starts with has at least this left.
@@ -77,7 +81,7 @@ impl Credentials {
         let action = format!("getting the App's token for {repository}");
         let key = EncodingKey::from_rsa_pem(key.expose().as_bytes()).map_err(|_| {
             let problem = "LEXOPS_APP_KEY is not an RSA private key in PEM";
-            Error::from(ServiceError::denied(&action, problem, "")).recast(usage("KEY_UNUSABLE"))
+            Error::from(ServiceError::denied(&action, problem, "")).recast(Code::KEY_UNUSABLE)
         })?;
         let client = http.client()?.clone();
         let mut installations = self.installations.lock().await;

@@ -93,13 +93,13 @@ impl GitHub {
         id: u64,
     ) -> Result<Vec<String>> {
         #[derive(Deserialize)]
-        struct Status {
+        struct DeploymentStatus {
             id: u64,
             state: String,
         }
         let call = self.call(&log.repository, "reading a deployment's statuses");
         let path = ["deployments", &id.to_string(), "statuses"];
-        let mut statuses: Vec<Status> = call.list(&path).await?.unwrap_or_default();
+        let mut statuses: Vec<DeploymentStatus> = call.list(&path).await?.unwrap_or_default();
         statuses.sort_by_key(|status| std::cmp::Reverse(status.id));
         Ok(statuses.into_iter().map(|status| status.state.to_ascii_lowercase()).collect())
     }

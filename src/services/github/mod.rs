@@ -12,7 +12,7 @@ mod runs;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, atomic::AtomicU32},
+    sync::{Arc, atomic::AtomicU32},
 };
 
 pub(crate) use credentials::{Credential, Credentials};
@@ -25,10 +25,15 @@ pub(crate) use reply::Reply;
 use reqwest::{Method, RequestBuilder, header};
 pub(crate) use runs::WorkflowRun;
 use serde::{Deserialize, de::DeserializeOwned};
+use tokio::sync::Mutex;
 use url::Url;
 
-use super::{ServiceError, http, http::Http, secret::Secret};
-use crate::{documents::Repository, error::Result, progress::Reporter};
+use super::{
+    ServiceError,
+    http::{self, Http},
+    secret::Secret,
+};
+use crate::{documents::Repository, error::Result, system::progress::Reporter};
 
 /// No real list is longer, so a server that never stops linking to a next page is stopped here.
 const MAX_PAGES: usize = 1000;
@@ -104,13 +109,15 @@ impl GitHub {
 
     /// GitHub answers 404 for a repository that it will not show, too. This tells the two apart.
     pub(super) async fn repository(&self, repository: &Repository) -> Result<RepositoryInfo> {
-        if let Some(known) = self.repositories.lock().unwrap().get(repository) {
+        // The lock is held throughout, so that callers in flight share one request.
+        let mut repositories = self.repositories.lock().await;
+        if let Some(known) = repositories.get(repository) {
             return Ok(known.clone());
         }
         let action = format!("looking up {repository}");
         let call = Call { action, ..self.call(repository, "") };
         let info: RepositoryInfo = call.send(Method::GET, call.url(&[])).await?.json()?;
-        self.repositories.lock().unwrap().insert(repository.clone(), info.clone());
+        repositories.insert(repository.clone(), info.clone());
         Ok(info)
     }
 }

@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::{GitHub, WorkflowCall};
 use crate::{
-    disk::{self, Sink},
     documents::{DocumentError, Repository},
     error::{Context, Result},
     services::{ServiceError, http},
+    system::disk::{self, Sink},
 };
 
 #[derive(Deserialize)]

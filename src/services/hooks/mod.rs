@@ -17,8 +17,9 @@ use transcript::Transcript;
 
 use super::{process_tree::ProcessTree, secret};
 use crate::{
-    error::{Diagnosis, Diagnostic, Result, listed, refused, usage},
-    progress::Reporter,
+    documents::text,
+    error::{Code, Diagnosis, Diagnostic, Result, listed},
+    system::progress::Reporter,
 };
 
 /// Every hook sees these. Windows keeps the places of its own folders in the environment, and
@@ -87,12 +88,12 @@ impl Diagnostic for HookError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::NotStarted { .. } | Self::Placeholder { .. } => {
-                usage("HOOK_NOT_STARTED").hint("check its `command` in lexops.toml")
+                Code::HOOK_NOT_STARTED.hint("check its `command` in lexops.toml")
             }
             Self::TimedOut { .. } => {
-                refused("HOOK_TIMED_OUT").hint("its `timeout_seconds` is set in lexops.toml")
+                Code::HOOK_TIMED_OUT.hint("its `timeout_seconds` is set in lexops.toml")
             }
-            Self::Failed { .. } => refused("HOOK_FAILED"),
+            Self::Failed { .. } => Code::HOOK_FAILED.into(),
         }
     }
 }
@@ -122,22 +123,9 @@ impl Hook {
         })
     }
 
-    /// Fills each argument in one pass, so that a value is never read as a placeholder itself.
+    /// The command, with its placeholders filled in.
     pub(crate) fn arguments(&self, values: &Values) -> Vec<OsString> {
-        let fill = |template: &String| {
-            let mut pieces = template.split('{');
-            let mut argument = OsString::from(pieces.next().unwrap_or_default());
-            for piece in pieces {
-                match values.iter().find_map(|(name, value)| {
-                    Some((value, piece.strip_prefix(name)?.strip_prefix('}')?))
-                }) {
-                    Some((value, rest)) => argument.extend([value.as_os_str(), rest.as_ref()]),
-                    None => argument.push(format!("{{{piece}")),
-                }
-            }
-            argument
-        };
-        self.command.iter().map(fill).collect()
+        self.command.iter().map(|it| text::fill_argument(it, "{}", values)).collect()
     }
 
     /// `key` is what precedes the names of its keys in a message.

@@ -97,12 +97,12 @@ impl Tracker {
 #[serde(rename_all = "camelCase")]
 struct Statuses {
     oid: Commit,
-    status: Option<Status>,
+    status: Option<GateContext>,
     status_check_rollup: Option<Rollup>,
 }
 
 #[derive(Deserialize)]
-struct Status {
+struct GateContext {
     context: Option<CommitStatus>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::{clock::SystemClock, services::retry::Retry};
+use crate::{services::retry::Retry, system::clock::SystemClock};
 
 pub(crate) struct Suite<'a> {
     pub(crate) host: &'a dyn ReleaseHost,
@@ -22,7 +22,7 @@ fn upload(name: &str, bytes: &'static str) -> Upload {
     Upload {
         name: name.parse().unwrap(),
         measure: Measure::of(bytes.as_bytes()),
-        source: Source::Memory(bytes.into()),
+        body: Body::Memory(bytes.into()),
     }
 }
 
@@ -184,8 +184,7 @@ impl<'a> Suite<'a> {
         let draft = self.draft("changed").await;
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "after!").unwrap();
-        let changed =
-            Upload { source: Source::File(file.path().to_owned()), ..upload("a", "before") };
+        let changed = Upload { body: Body::File(file.path().to_owned()), ..upload("a", "before") };
         let error = self
             .host
             .upload(&self.repository, draft.id, &changed, &Meter::default())

@@ -1,31 +1,26 @@
-//! Where releases become public: drafts, assets, tags, the lock and the host's attestation.
+//! A forge's own operations on releases: drafts, assets, tags, the lock and the attestation.
 
 #[cfg(test)]
 pub(crate) mod conformance;
+mod embedded;
 mod github;
-mod local;
 
 use std::path::PathBuf;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub(crate) use embedded::EmbeddedReleases;
 pub(crate) use github::{GitHubReleases, Roots};
 use jiff::Timestamp;
-pub(crate) use local::LocalReleases;
 use url::Url;
 
 use super::Conditional;
 use crate::{
-    disk::Sink,
     documents::{AssetName, Commit, Measure, Repository, Sha256, Tag, claim::Listing},
-    error::{Diagnosis, Diagnostic, Result, refused},
-    progress::Meter,
+    error::{Code, Diagnosis, Diagnostic, Result},
+    system::{disk::Sink, progress::Meter},
     verify::attestation::Authority,
 };
-
-/// GitHub's documentation and its error text disagree about exactly 2 GiB, so that is refused.
-pub(crate) const MAX_ASSET_BYTES: u64 = (2 << 30) - 1;
-pub(crate) const MAX_ASSETS: usize = 1000;
 
 /// Shaped for GitHub: no write is conditional, lists may lag, and drafts may share a tag.
 #[async_trait]
@@ -198,11 +193,11 @@ pub(crate) enum Publication {
 pub(crate) struct Upload {
     pub(crate) name: AssetName,
     pub(crate) measure: Measure,
-    pub(crate) source: Source,
+    pub(crate) body: Body,
 }
 
 #[derive(Clone)]
-pub(crate) enum Source {
+pub(crate) enum Body {
     Memory(Bytes),
     File(PathBuf),
 }
@@ -213,7 +208,7 @@ pub(crate) struct SourceChanged(pub(crate) AssetName);
 
 impl Diagnostic for SourceChanged {
     fn diagnose(&self) -> Diagnosis {
-        refused("FILE_CHANGED")
+        Code::FILE_CHANGED
             .hint("put the file back as it was and run the same command again, or `lexops abandon`")
     }
 }

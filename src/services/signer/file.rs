@@ -6,11 +6,13 @@ use async_trait::async_trait;
 
 use super::{KeyInfo, Signer};
 use crate::{
-    disk::{self, Access},
     documents::{PrivateKey, Sha256, Signature},
-    error::{Context, Result, usage},
-    random::random_bytes,
+    error::{Code, Context, Result},
     services::secret::Secret,
+    system::{
+        disk::{self, Access},
+        random::random_bytes,
+    },
 };
 
 /// The key is read when it is first needed, since finishing a sealed release needs none.
@@ -27,7 +29,7 @@ impl FileSigner {
         };
         let hint = "the signing key is a PEM file, or the text of one in LEXOPS_SIGNING_KEY";
         key.map_err(|error| {
-            let diagnosis = usage("KEY_UNUSABLE").hint(error.hint().unwrap_or(hint));
+            let diagnosis = Code::KEY_UNUSABLE.hint(error.hint().unwrap_or(hint));
             error.recast(diagnosis)
         })
     }

@@ -15,8 +15,7 @@ use crate::{
     error::{Error, Result},
 };
 
-/// Shaped for Key Vault: one pinned version of a key that signs digests. Signing the same digest
-/// twice may give different signatures.
+/// One pinned version of a P-256 key. Signing the same digest twice may give different signatures.
 #[async_trait]
 pub(crate) trait Signer: Send + Sync {
     async fn describe(&self) -> Result<KeyInfo>;

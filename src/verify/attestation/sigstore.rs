@@ -12,9 +12,9 @@ use sigstore_verify::{
 
 use super::{Attested, invalid};
 use crate::{
-    disk,
     documents::{Document, DocumentError, dsse::PAYLOAD_TYPE, text},
     error::{Context, Error, Result, same},
+    system::disk,
     verify::VerifyError,
 };
 

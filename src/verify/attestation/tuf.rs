@@ -13,9 +13,9 @@ use sigstore_verify::trust_root::SigstoreInstance;
 
 use super::{AttestationRoot, RootSource, invalid};
 use crate::{
-    disk,
     documents::{Document, constant},
     error::{Context, Result},
+    system::disk,
 };
 
 constant!(ProofSchema = "lexops-attestation-root/1");

@@ -20,11 +20,10 @@ use url::Url;
 
 use super::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload};
 use crate::{
-    disk::Sink,
     documents::{Commit, Repository, Tag},
     error::Result,
-    progress::Meter,
     services::{Conditional, ServiceError, github::GitHub},
+    system::{disk::Sink, progress::Meter},
     verify::attestation::Authority,
 };
 
@@ -308,8 +307,6 @@ mod tests {
 
     use super::*;
     use crate::{
-        clock::SystemClock,
-        progress::Silent,
         services::{
             github::{Credential, Credentials},
             http::Http,
@@ -317,6 +314,7 @@ mod tests {
             retry::Retry,
             secret::Secret,
         },
+        system::{clock::SystemClock, progress::Silent},
         verify::attestation::RootSource,
     };
 

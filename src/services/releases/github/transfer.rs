@@ -9,14 +9,16 @@ use url::Url;
 
 use super::models::AssetJson;
 use crate::{
-    disk::{self, Sink},
     error::{Context, Result, same},
-    progress::Meter,
     services::{
         Conditional, ServiceError,
         github::{Call, GitHub},
         http,
-        releases::{Asset, Source, SourceChanged, Upload},
+        releases::{Asset, Body, SourceChanged, Upload},
+    },
+    system::{
+        disk::{self, Sink},
+        progress::Meter,
     },
     verify::attestation,
 };
@@ -66,9 +68,9 @@ pub(super) async fn upload(
 /// Reads and hashes the source. Its last chunk is held back until the digest is seen to be right,
 /// so that other bytes can never become a finished asset.
 fn feed(upload: &Upload, sender: &mpsc::Sender<io::Result<Bytes>>, meter: Meter) -> Result<()> {
-    let mut source: Box<dyn Read> = match &upload.source {
-        Source::Memory(bytes) => Box::new(&bytes[..]),
-        Source::File(path) => Box::new(fs_err::File::open(path)?),
+    let mut source: Box<dyn Read> = match &upload.body {
+        Body::Memory(bytes) => Box::new(&bytes[..]),
+        Body::File(path) => Box::new(fs_err::File::open(path)?),
     };
     let seen = Sink::discard().metered(meter);
     loop {

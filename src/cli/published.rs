@@ -1,0 +1,108 @@
+//! What a publication, or its dry run, prints.
+
+use serde_json::json;
+
+use super::Output;
+use crate::{
+    documents::{Repository, Tag},
+    error::Gate,
+    transaction::{Advanced, Movement, Outcome, Preview, Published},
+};
+
+pub(super) fn would_publish(
+    repository: &Repository,
+    tag: &Tag,
+    preview: &Preview,
+    unchecked: &[Gate],
+) -> Output {
+    let output = Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "unchecked": unchecked }))
+        .line(format_args!("Would publish {tag} in {repository}"));
+    plan(output, preview)
+        .lines(preview.passed.iter().map(|gate| format!("  {gate:<13} passed")))
+        .lines(
+            unchecked
+                .iter()
+                .map(|gate| format!("  {gate:<13} unchecked; a dry run stops before it")),
+        )
+        .line("Nothing was signed or changed.")
+}
+
+fn plan(output: Output, preview: &Preview) -> Output {
+    let commit = if preview.commit.is_null() { "none" } else { preview.commit.as_str() };
+    let mut output = output.with_all(preview).fact("commit", commit);
+    for file in &preview.files {
+        output = output.fact(
+            "file",
+            format_args!("{}, {} bytes, sha256 {}", file.name, file.size, file.sha256),
+        );
+    }
+    let Some(Movement { channel, before, after }) = &preview.movement else { return output };
+    let [before, after] = [before, after].map(|tag| tag.as_ref().map_or("nothing", Tag::as_str));
+    output.fact("channel", channel).fact("before", before).fact("after", after)
+}
+
+/// `after_signing` are the gates that a dry run cannot reach.
+pub(super) fn describe(outcome: Outcome, after_signing: &[Gate]) -> Output {
+    match outcome {
+        Outcome::WouldPublish { repository, tag, preview } => {
+            would_publish(&repository, &tag, &preview, after_signing)
+        }
+        Outcome::AlreadyPublic(published, preview) => {
+            plan(summary(&published, "Already public:"), &preview)
+                .with("dry_run", true)
+                .line("Nothing was changed.")
+        }
+        Outcome::Published(published) => summary(&published, "Published")
+            .with("dry_run", false)
+            .line(format_args!("published_manifest={}", published.verified.bundle.manifest_sha256)),
+    }
+}
+
+pub(super) fn summary(Published { verified, pointer, latest }: &Published, verb: &str) -> Output {
+    let (bundle, assets) = (&verified.bundle, Vec::from_iter(verified.contents.assets.keys()));
+    let (tag, channel, index) = (&bundle.tag, &bundle.channel, bundle.index().ok());
+    let dirty_checkout = bundle.files().ok().and_then(|it| it.place.dirty_checkout.as_ref());
+    let semantic_activation = index.map(|index| index.receipt.semantic_activation);
+    let gate_failures = index.map_or(&[][..], |index| &index.report.gate_failures);
+    let mut output = Output::new(json!({
+        "repository": bundle.repository,
+        "tag": tag,
+        "commit": bundle.commit,
+        "manifest_sha256": bundle.manifest_sha256,
+        "url": verified.release.url,
+        "assets": assets,
+        "pointer": pointer,
+        "channel": channel,
+        "prerelease": verified.release.prerelease,
+        "dirty_checkout": dirty_checkout,
+        "latest": latest,
+        "semantic_activation": semantic_activation,
+        "gate_failures": gate_failures,
+    }))
+    .line(format_args!("{verb} {tag}"))
+    .fact("in", format_args!("{}, with {} assets", bundle.repository, assets.len()))
+    .fact("at", &verified.release.url);
+    if let Some(pointer) = pointer {
+        let state = match pointer {
+            Advanced::Moved => "moved to this release".to_owned(),
+            Advanced::AlreadyCurrent => "already names this release".to_owned(),
+            Advanced::Superseded { by } => format!("stays at {by}, since it is past this release"),
+        };
+        output = output.fact("pointer", format_args!("{channel} {state}"));
+    }
+    output = match latest {
+        Some(latest) if latest == tag.as_str() => output.fact("latest", "is this release"),
+        Some(latest) => output.fact("latest", format_args!("stays at {latest}")),
+        None => output,
+    };
+    output = output.lines(verified.release.prerelease.then_some("  It is a prerelease.")).lines(
+        dirty_checkout
+            .map(|head| format!("  It records that it came from a dirty checkout at {head:.12}.")),
+    );
+    if semantic_activation == Some(false) {
+        output = output
+            .line("  It is quarantined, with semantic search off, because its benchmark failed:")
+            .lines(gate_failures.iter().map(|failure| format!("    - {failure}")));
+    }
+    output
+}

@@ -1,0 +1,133 @@
+//! The `[blobs]` section: which back end holds the records and the staged files.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    JobNeeds,
+    azure::{AzureSection, SAS_VARIABLE, name, plain, sas},
+    endpoint, variable,
+};
+use crate::{
+    error::Result,
+    services::{
+        azure::Login,
+        http::Http,
+        retry::Retry,
+        retrying::Retrying,
+        store::{
+            Records, Staging,
+            azure::{Access, AzureStore},
+            embedded::EmbeddedStore,
+        },
+        store_home::{ExpectedStore, StoreHome},
+    },
+};
+
+/// Where staging, claims and pointers live.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
+pub(super) enum BlobsSection {
+    /// In a folder.
+    Embedded {
+        /// `.lexops/store/blobs` by default.
+        path: Option<PathBuf>,
+    },
+    /// In a container of Azure Blob Storage.
+    Azure {
+        /// The storage account. `AZURE_INDEX_STORAGE_ACCOUNT` overrides it.
+        account: Option<String>,
+        /// The container, which must exist.
+        container: String,
+        /// The account's address, in which `{account}` stands for its name.
+        #[serde(default = "account_url")]
+        url: String,
+    },
+    /// Nowhere. Releases of files then have no claim and no pointer.
+    None {},
+}
+
+impl Default for BlobsSection {
+    fn default() -> Self {
+        Self::Embedded { path: None }
+    }
+}
+
+fn account_url() -> String {
+    "https://{account}.blob.core.windows.net".to_owned()
+}
+
+impl BlobsSection {
+    /// Whether reading the store would send a credential to a server that only lexops.toml names.
+    pub(super) fn names_other_server(&self, azure: &AzureSection) -> bool {
+        match self {
+            Self::Embedded { .. } | Self::None {} => false,
+            Self::Azure { url, .. } => *url != account_url() || !azure.has_public_authority(),
+        }
+    }
+
+    pub(super) fn job_needs(&self) -> JobNeeds {
+        match self {
+            Self::Embedded { .. } | Self::None {} => JobNeeds::default(),
+            Self::Azure { .. } => JobNeeds {
+                variables: &[
+                    "AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}",
+                ],
+                azure_login: true,
+            },
+        }
+    }
+}
+
+/// One back end, under both of its traits.
+pub(super) type Store = (Arc<dyn Records>, Arc<dyn Staging>);
+
+pub(super) fn open(
+    root: &Path,
+    section: &BlobsSection,
+    store_id: &Option<String>,
+    (login, http, retry): (&Arc<Login>, &Arc<Http>, &Retry),
+) -> Result<Option<Store>> {
+    Ok(match section {
+        BlobsSection::Embedded { path } => {
+            let (folder, expected) = embedded(root, store_id, "blobs", path.as_deref());
+            Some(retrying(EmbeddedStore::new(folder, expected), retry))
+        }
+        BlobsSection::Azure { account, container, url } => {
+            let account = name("AZURE_INDEX_STORAGE_ACCOUNT", "blobs.account", account)?;
+            let account = url.trim_end_matches('/').replace("{account}", &account);
+            let url = endpoint(
+                "blobs.url",
+                &format!("{account}/{}", plain("blobs.container", container)?),
+            )?;
+            let access = match variable(SAS_VARIABLE) {
+                Some(given) => Access::Sas(sas(&given, &url)?),
+                None => Access::Login(login.clone()),
+            };
+            Some(retrying(AzureStore::new(url, access, http)?, retry))
+        }
+        BlobsSection::None {} => None,
+    })
+}
+
+fn retrying(inner: impl Records + Staging + 'static, retry: &Retry) -> Store {
+    let store = Arc::new(Retrying { inner, retry: retry.clone() });
+    (store.clone(), store)
+}
+
+/// The folder of an embedded back end, and what the project knows of it.
+pub(super) fn embedded(
+    root: &Path,
+    store_id: &Option<String>,
+    part: &'static str,
+    path: Option<&Path>,
+) -> (PathBuf, Option<ExpectedStore>) {
+    let home = StoreHome { root: root.to_owned() };
+    let folder = path.map_or_else(|| home.folder().join(part), |path| root.join(path));
+    (folder, Some(ExpectedStore { home, part, id: store_id.clone() }))
+}

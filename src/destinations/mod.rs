@@ -1,0 +1,5 @@
+//! The places where releases become public. Each is a [`Destination`](crate::transaction::Destination).
+
+mod forge;
+
+pub(crate) use forge::{Forge, ForgeError};

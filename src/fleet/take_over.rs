@@ -1,0 +1,29 @@
+//! Taking a publication over from Lex's former scripts (rule 9).
+
+use crate::{
+    documents::claim::{Claim, ClaimRecord},
+    error::Result,
+    transaction::{Subject, Transaction, TransactionError},
+};
+
+/// Replaces the claim that this run of the scripts left with one of lexops, which nobody holds. Any
+/// other claim stays, for the transaction to deal with.
+pub(crate) async fn replace_claim(
+    transaction: &Transaction<'_>,
+    subject: &Subject,
+    run_id: &str,
+) -> Result<()> {
+    let Some(slot) = transaction.slot(subject) else { return Ok(()) };
+    let mut failures = 0;
+    while let Some((seen, ClaimRecord::Foreign(theirs))) = slot.read_record().await?
+        && theirs.run_id == run_id
+    {
+        if transaction.public(subject).await?.is_some() {
+            let (tag, reason) = (subject.tag.clone(), "it is public");
+            return Err(TransactionError::TooLate { tag, reason }.into());
+        }
+        let ours = Claim { replaced_run: Some(theirs.run_id), ..transaction.new_claim(subject) };
+        slot.swap(Some(&seen), &ours, &mut failures).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,242 @@
+//! The kinds of release. This is the one place that lists them: a command that is given a tag
+//! resolves its kind here, and every `match` below names each kind.
+
+use std::path::Path;
+
+use crate::{
+    config::Project,
+    documents::{
+        Channel, Commit, Repository, Sha256, Tag,
+        claim::Sealed,
+        lex::{dataset_layout, evaluation_layout::Series, index_layout::IndexId},
+    },
+    error::{Context, Gate, Result},
+    files::{self, FilesLineage, Reminder},
+    fleet::{
+        articles, evaluation, evidence,
+        index::{
+            self,
+            reproduce::{Rebuilt, SourceBranches},
+        },
+        take_over,
+    },
+    transaction::{
+        Abandoned, AttestedRelease, LockedRelease, MayReplace, Published, Subject,
+        reproduce::Comparison, unsigned,
+    },
+    verify::{
+        Keys,
+        bundle::{Detail, Layout},
+    },
+};
+
+pub(crate) enum Kind {
+    /// Any folder. It has every tag that no other kind keeps for itself.
+    Files,
+    Index(IndexId),
+    /// Of the articles at this commit.
+    Dataset(Commit),
+    Evaluation,
+}
+
+impl Kind {
+    /// The folders of claims, beside the one that each publisher has for its indexes.
+    pub(crate) const CLAIM_FOLDERS: [&str; 2] = [files::CLAIMS, evaluation::CLAIMS];
+
+    /// Only a project's configuration says which tags are those of `evaluations`.
+    pub(crate) fn of(tag: &Tag, evaluations: Option<&Series>) -> Self {
+        if let Some(commit) = dataset_layout::commit_of(tag) {
+            Self::Dataset(commit)
+        } else if evaluations.is_some_and(|series| series.owns(tag)) {
+            Self::Evaluation
+        } else {
+            IndexId::from_tag(tag.as_str()).map_or(Self::Files, Self::Index)
+        }
+    }
+
+    pub(crate) fn in_project(tag: &Tag, project: &Project) -> Self {
+        Self::of(tag, project.evaluation().ok().map(|settings| &settings.name))
+    }
+
+    /// The release that a claim is about, by its name alone. An index's name has no repository.
+    pub(crate) fn claimed(name: &str) -> Option<(Option<Repository>, Tag)> {
+        match IndexId::from_claim_name(name) {
+            Some(id) => Some((None, id.tag())),
+            None => {
+                Subject::parse_claim_name(name).map(|(repository, tag)| (Some(repository), tag))
+            }
+        }
+    }
+
+    /// Whether a reader needs keys to check it.
+    pub(crate) fn is_signed(&self) -> bool {
+        match self {
+            Self::Files | Self::Index(_) | Self::Evaluation => true,
+            Self::Dataset(_) => false,
+        }
+    }
+
+    /// Why `publish files` may not use a tag of this kind.
+    pub(crate) fn reservation(&self, tag: &Tag) -> Option<String> {
+        let (tags, command) = match self {
+            Self::Files => return None,
+            Self::Index(_) => ("of the form index-<publisher>-<ticket>".to_owned(), "index"),
+            Self::Dataset(_) => ("of the form dataset-<commit>".to_owned(), "dataset"),
+            Self::Evaluation => (format!("like {tag}"), "evaluation"),
+        };
+        Some(format!("a tag {tags} is kept for `publish {command}`"))
+    }
+}
+
+/// The release that a tag means in a project, whether or not it exists yet.
+pub(crate) struct NamedRelease<'a> {
+    project: &'a Project,
+    kind: Kind,
+    pub(crate) subject: Subject,
+}
+
+impl<'a> NamedRelease<'a> {
+    /// It is in the `given` repository, or else in the one where the project publishes its kind.
+    pub(crate) fn resolve(
+        project: &'a Project,
+        tag: &Tag,
+        given: Option<&Repository>,
+    ) -> Result<Self> {
+        let (kind, fleet) = (Kind::in_project(tag, project), project.fleet());
+        let subject = match &kind {
+            Kind::Files => files::subject(&project.repository(given)?, tag),
+            Kind::Index(id) => {
+                let corpus = || Result::<_>::Ok(&fleet?.publisher(&id.publisher)?.corpus_repo);
+                index::subject(given.map_or_else(corpus, Ok)?, id)
+            }
+            Kind::Dataset(commit) => {
+                articles::subject(given.map_or(fleet.map(|it| &it.settings.articles), Ok)?, commit)
+            }
+            Kind::Evaluation => {
+                evaluation::subject(given.map_or(fleet.map(|it| &it.settings.ops), Ok)?, tag)
+            }
+        };
+        Ok(Self { project, kind, subject })
+    }
+
+    /// The channel that its publication moves, if this machine can tell.
+    pub(crate) fn channel(&self) -> Option<Channel> {
+        let Subject { repository, tag, .. } = &self.subject;
+        match &self.kind {
+            Kind::Files => Some(Reminder::find(&self.project.root, repository, tag)?.channel),
+            Kind::Index(id) => Some(id.publisher.channel()),
+            Kind::Dataset(_) | Kind::Evaluation => None,
+        }
+    }
+
+    /// `--repo` with its value, unless the tag alone leads to the repository.
+    pub(crate) fn repo_flag(&self) -> String {
+        let Subject { repository, tag, .. } = &self.subject;
+        match Self::resolve(self.project, tag, None) {
+            Ok(usual) if usual.subject.repository == *repository => String::new(),
+            _ => format!(" --repo {repository}"),
+        }
+    }
+
+    /// The command that takes its publication further.
+    pub(crate) fn resume_command(&self, sealed: Option<&Sealed>) -> String {
+        match &self.kind {
+            Kind::Files => {
+                files::resume_command(&self.project.root, &self.subject, &self.repo_flag(), sealed)
+            }
+            Kind::Index(id) => index::publish_command(id),
+            Kind::Dataset(commit) => format!("lexops publish dataset --commit {commit}"),
+            Kind::Evaluation => evaluation::resume_command(&self.subject.tag, sealed),
+        }
+    }
+
+    /// `old_run` is the run of Lex's former scripts whose claim may be given up.
+    pub(crate) async fn abandon(&mut self, old_run: Option<&str>) -> Result<Abandoned> {
+        let (transaction, Subject { repository, tag, .. }) =
+            (self.project.transaction(), &self.subject);
+        match (&self.kind, old_run) {
+            (Kind::Files, _) => {
+                self.subject = files::claimed_subject(&transaction, repository, tag).await?
+            }
+            (Kind::Index(_), Some(run_id)) => {
+                take_over::replace_claim(&transaction, &self.subject, run_id).await?
+            }
+            (Kind::Index(_), None) | (Kind::Dataset(_) | Kind::Evaluation, _) => {}
+        }
+        transaction.abandon(&self.subject).await
+    }
+
+    /// Verifies the public release again, and points at it.
+    pub(crate) async fn advance(&self, may_replace: MayReplace) -> Result<Published> {
+        let (Subject { repository, tag, .. }, transaction) =
+            (&self.subject, self.project.transaction());
+        let keys = self.project.keys().await?;
+        let read_back = transaction.read_back(&keys);
+        let verified =
+            read_back.verify(repository, read_back.reader.find(repository, tag).await?).await?;
+        let advanced = match &self.kind {
+            Kind::Files => {
+                transaction.advance(&verified, &FilesLineage(read_back), may_replace).await?
+            }
+            Kind::Index(_) => {
+                transaction
+                    .advance(&verified, &self.project.indexes()?.lineage(&keys), may_replace)
+                    .await?
+            }
+            Kind::Dataset(_) | Kind::Evaluation => return Err(unsigned(tag)),
+        };
+        Ok(Published::new(verified, Some(advanced)))
+    }
+
+    /// Checks all of the public release but the bytes of its large assets. Gives the id of its
+    /// manifest too, if it is signed.
+    pub(crate) async fn attest(
+        &self,
+        keys: impl Future<Output = Result<Keys>>,
+    ) -> Result<(LockedRelease, Option<Sha256>)> {
+        let (Subject { repository, tag, .. }, transaction) =
+            (&self.subject, self.project.transaction());
+        let (reader, keys) = match &self.kind {
+            Kind::Files | Kind::Index(_) | Kind::Evaluation => (transaction.reader(), keys.await?),
+            Kind::Dataset(commit) => {
+                return Ok((
+                    articles::attest(transaction.reader(), repository, commit).await?,
+                    None,
+                ));
+            }
+        };
+        let (read_back, release) =
+            (transaction.read_back(&keys), reader.find(repository, tag).await?);
+        let listed = reader.assets(repository, &release).await.gate(Gate::Public)?;
+        // A reviewer has no configuration to tell an evaluation's tag by, so its assets tell.
+        match Layout::detect(listed.iter().map(|asset| asset.name.as_str())) {
+            Some(Layout::Evidence(series)) => {
+                let (locked, evidence) =
+                    evidence::read_back(read_back, repository, release, &series).await?;
+                Ok((locked, Some(evidence.manifest_sha256)))
+            }
+            Some(Layout::Files | Layout::Index(_)) | None => {
+                let attested = read_back.attest_if_signed(repository, release, listed).await;
+                let attested =
+                    attested.and_then(|it| it.ok_or(unsigned(tag))).gate(Gate::Public)?;
+                Ok(((*attested).clone(), Some(attested.bundle.manifest_sha256)))
+            }
+        }
+    }
+}
+
+/// Makes a release's signed documents again, and compares the bytes. `folder` holds it, verified.
+pub(crate) async fn reproduce(
+    release: &AttestedRelease,
+    folder: &Path,
+    sources: &SourceBranches,
+    rebuilt: &Rebuilt,
+) -> Result<Vec<Comparison>> {
+    match &release.bundle.detail {
+        Detail::Files(bundle) => files::reproduce(release, bundle).await,
+        Detail::Index(bundle) => {
+            index::reproduce::reproduce(release, bundle, folder, &sources.of(release), rebuilt)
+                .await
+        }
+    }
+}

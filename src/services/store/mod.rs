@@ -1,0 +1,117 @@
+//! A project's private store. It has two jobs, each with a trait: [`Records`] holds the claims and
+//! pointers, and [`Staging`] holds the large files that a builder hands over.
+//!
+//! In both, a read sees the latest write, and there is no unconditional write.
+
+pub(crate) mod azure;
+mod blocks;
+#[cfg(test)]
+pub(crate) mod conformance;
+pub(crate) mod embedded;
+
+use std::{collections::BTreeMap, path::Path};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Conditional, retry::Retry};
+use crate::{
+    documents::{Measure, Sha256},
+    error::Result,
+    system::{disk::Sink, progress::Meter},
+};
+
+/// Small JSON documents, which are written only by compare-and-swap.
+#[async_trait]
+pub(crate) trait Records: Send + Sync {
+    /// Names the store, for people and in effect inputs. It holds no credential.
+    fn location(&self) -> String;
+
+    /// Every name that starts with `prefix`, in order.
+    async fn names(&self, prefix: &str) -> Result<Vec<String>>;
+
+    /// Refuses a record of more than `limit` bytes.
+    async fn read(&self, name: &str, limit: u64) -> Result<Option<Record>>;
+
+    /// Gives the version alone, even of a record that is too large to read.
+    async fn version(&self, name: &str) -> Result<Option<Version>>;
+
+    /// Writes a record if it still has the version `seen`, or with none, if it is still absent.
+    async fn swap(
+        &self,
+        name: &str,
+        seen: Option<&Version>,
+        bytes: Bytes,
+    ) -> Result<Conditional<Version>>;
+}
+
+/// Large private files.
+#[async_trait]
+pub(crate) trait Staging: Send + Sync {
+    /// Names the store, for people and in effect inputs. It holds no credential.
+    fn location(&self) -> String;
+
+    async fn head(&self, name: &str) -> Result<Option<StagedFile>>;
+
+    /// Every file whose name starts with `prefix`, in name order.
+    async fn list(&self, prefix: &str) -> Result<Vec<StagedFile>>;
+
+    /// Appends the rest of exactly this version to `sink`.
+    async fn download(&self, file: &StagedFile, sink: &Sink) -> Result<Conditional<()>>;
+
+    /// Sends a file in parts, leaving out those that an earlier upload sent from any machine.
+    /// Nothing is visible until the commit.
+    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent>;
+
+    /// Makes what was sent the file of this name, if that is still as it was `seen`.
+    async fn commit(
+        &self,
+        name: &str,
+        seen: Option<&Version>,
+        sent: &Sent,
+        labels: &Labels,
+    ) -> Result<Conditional<()>>;
+
+    /// Changes a file's labels and its version, and leaves its bytes.
+    async fn relabel(&self, name: &str, seen: &Version, labels: &Labels)
+    -> Result<Conditional<()>>;
+
+    /// Stale when the file has changed, and also when it is absent.
+    async fn delete(&self, name: &str, seen: &Version) -> Result<Conditional<()>>;
+}
+
+/// Tells one write of a name from another. Only the back end that made it knows its form.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Version(pub(crate) String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) version: Version,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StagedFile {
+    pub(crate) name: String,
+    pub(crate) version: Version,
+    pub(crate) size: u64,
+    pub(crate) labels: Labels,
+    /// What the back end requires of a staged file and this one lacks, such as "being encrypted".
+    pub(crate) lacks: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub(crate) struct Labels {
+    pub(crate) content_type: String,
+    pub(crate) metadata: BTreeMap<String, String>,
+}
+
+/// An upload that waits for its commit.
+pub(crate) struct Sent {
+    /// Of the bytes that were read, which the caller compares with those that it meant.
+    pub(crate) measure: Measure,
+    /// The digests of its parts, in order.
+    pub(crate) parts: Vec<Sha256>,
+}
+
+const JSON: &str = "application/json";

@@ -1,0 +1,171 @@
+//! The steps of a publication, in their order.
+
+use super::{
+    Advanced, Lineage, MayReplace, Preview, Publishable, SignedRelease, Subject, Transaction,
+    TransactionError, VerifiedRelease, read_back::unsigned, seal::Goal,
+};
+use crate::{
+    documents::{Repository, Sha256, Tag},
+    error::{Code, Context, Error, Gate, Result},
+    services::releases::Release,
+};
+
+/// How a publication is run, whatever its kind.
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) dry_run: bool,
+    /// Go on if it cannot be read whether releases are locked. G11 still decides.
+    pub(crate) assume_immutable: bool,
+    /// Rule 8: the digest of a pointer that may be replaced although it is not authentic.
+    pub(crate) replace_pointer: Option<Sha256>,
+}
+
+pub(crate) enum Outcome {
+    Published(Published),
+    /// A dry run of a release that is public already.
+    AlreadyPublic(Published, Preview),
+    /// A dry run of one that is not.
+    WouldPublish {
+        repository: Repository,
+        tag: Tag,
+        preview: Preview,
+    },
+}
+
+pub(crate) struct Published {
+    pub(crate) verified: VerifiedRelease,
+    /// Nothing in a dry run, and when there are no records.
+    pub(crate) pointer: Option<Advanced>,
+    /// The tag that the destination shows as its latest, if the kind has looked.
+    pub(crate) latest: Option<String>,
+}
+
+impl Published {
+    pub(crate) fn new(verified: VerifiedRelease, pointer: Option<Advanced>) -> Self {
+        Self { verified, pointer, latest: None }
+    }
+}
+
+impl Transaction<'_> {
+    /// Takes a signed release from wherever it stands to public, verified and pointed at.
+    pub(crate) async fn run(
+        &self,
+        kind: &dyn SignedRelease,
+        lineage: &dyn Lineage,
+        options: &Options,
+    ) -> Result<Outcome> {
+        if options.dry_run {
+            return self.preview_signed(kind, lineage, options).await;
+        }
+        let publish = async {
+            let verified = self.publish(kind, options).await?;
+            let pointer = match self.records {
+                Some(_) => Some(self.advance(&verified, lineage, MayReplace::Predecessor).await?),
+                None => None,
+            };
+            Ok(Outcome::Published(Published::new(verified, pointer)))
+        };
+        self.recording_stop(kind.subject(), publish.await).await
+    }
+
+    /// Takes a signed release to public and verified, and leaves the pointer.
+    pub(crate) async fn publish(
+        &self,
+        kind: &dyn SignedRelease,
+        options: &Options,
+    ) -> Result<VerifiedRelease> {
+        let verified = self.verify_ours(kind, self.ensure_public(kind, options).await?).await?;
+        self.destination.tidy(self, kind.subject(), verified.release.id).await?;
+        Ok(verified)
+    }
+
+    /// Gives the public release of this tag, whoever made it. G11 is still to come.
+    pub(crate) async fn ensure_public(
+        &self,
+        kind: &dyn Publishable,
+        options: &Options,
+    ) -> Result<Release> {
+        let subject = kind.subject();
+        if let Some(release) = self.public(subject).await?
+            && let Some(release) = self.destination.keep_if_locked(self, kind, release).await?
+        {
+            return Ok(release);
+        }
+        let release = match self.work_toward(Goal::Public, kind, options).await {
+            Ok(release) => release,
+            // Whatever stopped this run, another may have finished the work meanwhile.
+            Err(error) => {
+                self.finished_elsewhere(subject, &error).await.ok().flatten().ok_or(error)?
+            }
+        };
+        let kept = self.destination.keep_if_locked(self, kind, release).await?;
+        kept.ok_or_else(|| TransactionError::NotLocked(subject.clone())).gate(Gate::Public)
+    }
+
+    /// Stops at a complete draft, unless the release is public already.
+    pub(crate) async fn prepare(
+        &self,
+        kind: &dyn Publishable,
+        options: &Options,
+    ) -> Result<Release> {
+        self.work_toward(Goal::Draft, kind, options).await
+    }
+
+    async fn work_toward(
+        &self,
+        goal: Goal,
+        kind: &dyn Publishable,
+        options: &Options,
+    ) -> Result<Release> {
+        self.destination.check(kind, options).await.gate(Gate::Host)?;
+        kind.check_inputs().await?;
+        kind.before_claiming().await?;
+        self.hold(kind.subject(), async |holding| self.converge(goal, kind, holding, options).await)
+            .await
+    }
+
+    async fn finished_elsewhere(
+        &self,
+        subject: &Subject,
+        error: &Error,
+    ) -> Result<Option<Release>> {
+        let claim = self.current_claim(subject).await.ok().flatten();
+        let find = || self.already_public(subject, claim.as_ref());
+        match error.cause() {
+            // The destination may know of a public release that it does not show by its tag yet.
+            Code::PUBLICATION_REJECTED | Code::RELEASE_PUBLIC => {
+                self.retry.briefly().until_visible("another public release of the tag", find).await
+            }
+            _ => find().await,
+        }
+    }
+
+    /// Reads a public release back (G11), and requires that it is the one that this run was asked
+    /// for. That takes no claim, staging or signer (rule 3).
+    pub(super) async fn verify_ours(
+        &self,
+        kind: &dyn SignedRelease,
+        release: Release,
+    ) -> Result<VerifiedRelease> {
+        let Subject { repository, tag, selector, successor, .. } = kind.subject();
+        let taken = Code::RELEASE_DIFFERS
+            .hint(format!("a public release never changes; publish these bytes under {successor}"));
+        let verified =
+            self.read_back(kind.keys()).verify_if_signed(repository, release, None).await;
+        let verified = verified.or_hint(format!(
+            "if the fault is in the release, it cannot be mended: delete it at its host, run \
+             `lexops abandon --tag {selector}`, and publish under {successor}"
+        ))?;
+        let Some(verified) = verified else {
+            return Err(unsigned(tag).recast(taken)).gate(Gate::Public);
+        };
+        match kind
+            .compare(&verified.bundle)
+            .await
+            .about(format!("{tag} is already public with other contents"))
+        {
+            Err(error) if error.is_refusal() => Err(error.recast(taken)),
+            compared => compared.and(kind.compare_listing(&verified.release)).map(|()| verified),
+        }
+    }
+}
