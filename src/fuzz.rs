@@ -12,19 +12,16 @@ use crate::{
     config::ConfigFile,
     dataset,
     documents::{
-        canonical::Canonical,
-        claim::StoredClaim,
-        json::{self, Numbers},
-        lex::{
-            evaluation,
-            index_layout::{IndexId, IndexNames},
-            night, origins,
-        },
+        Canonical, Numbers, StoredClaim, json,
+        lex::{IndexId, IndexNames, evaluation, night, origins},
         *,
     },
-    services::{git::TreeEntry, github::Reply, hooks::Hook},
-    system::progress::Silent,
-    verify::attestation::{AttestationRoot, Attested, Authority, embedded},
+    services::{Hook, git::TreeEntry, github::Reply},
+    system::Silent,
+    verify::{
+        Attested, Authority,
+        attestation::{AttestationRoot, embedded},
+    },
 };
 
 pub fn article(bytes: &[u8]) {

@@ -6,9 +6,8 @@ use std::path::Path;
 use crate::{
     config::Project,
     documents::{
-        Channel, Commit, Repository, Sha256, Tag,
-        claim::Sealed,
-        lex::{dataset_layout, evaluation_layout::Series, index_layout::IndexId},
+        Channel, Commit, Repository, Sealed, Sha256, Tag,
+        lex::{IndexId, Series, dataset_layout},
     },
     error::{Context, Gate, Result},
     files::{self, FilesLineage, Reminder},
@@ -24,10 +23,7 @@ use crate::{
         Abandoned, AttestedRelease, LockedRelease, MayReplace, Published, Subject,
         reproduce::Comparison, unsigned,
     },
-    verify::{
-        Keys,
-        bundle::{Detail, Layout},
-    },
+    verify::{Detail, Keys, Layout},
 };
 
 pub(crate) enum Kind {

@@ -4,7 +4,7 @@ use std::{fmt::Write as _, io::Write as _};
 
 use serde_json::Value;
 
-use crate::{config::variable, documents::text::fenced, system::random::random_bytes};
+use crate::{config::variable, documents::text::fenced, system::random_bytes};
 
 /// Each top-level scalar of `json` becomes an output, and `text` the summary.
 pub(super) fn report(json: &Value, text: &str) {

@@ -9,7 +9,7 @@ use crate::{
     documents::{Commit, Repository, Sha256},
     error::{Context, Result, same, same_or_absent},
     system::disk,
-    verify::attestation::{self, Authority},
+    verify::{Authority, attestation},
 };
 
 #[derive(Subcommand)]

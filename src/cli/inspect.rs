@@ -16,7 +16,7 @@ use crate::{
     documents::{
         Channel, Document, Pointer, PublisherId, Repository, Sha256, Tag,
         difference::Shown,
-        lex::origins::{Origin, Origins},
+        lex::{Origin, Origins},
     },
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, Status, listed},
     files::STABLE,

@@ -14,7 +14,7 @@ use crate::{
         self,
         keys::{self, NewKey, SignedRelease},
     },
-    system::disk::{self, Access},
+    system::{Access, disk},
 };
 
 #[derive(Subcommand)]

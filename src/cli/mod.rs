@@ -50,8 +50,8 @@ use crate::{
     config::{ConfigError, Project, Runtime, variable},
     error::{Code, Context, Diagnosis, Diagnostic, Result},
     services::secret,
-    system::{clock::SystemClock, progress::Reporter},
-    verify::attestation::RootSource,
+    system::{Reporter, SystemClock},
+    verify::RootSource,
 };
 
 const EXIT_CODES: &str = "\

@@ -11,7 +11,7 @@ use crate::{
     error::{Context, Gate, Result, listed},
     files::{self, Exclusion, FilesRequest, Folder, Reminder},
     kinds::Kind,
-    services::git::Checkout,
+    services::Checkout,
     system::disk,
     transaction::Options,
 };

@@ -13,9 +13,7 @@ use super::{
 };
 use crate::{
     config::Project,
-    documents::{
-        Channel, Commit, PublisherId, Repository, Sha256, Tag, lex::index_layout::IndexId,
-    },
+    documents::{Channel, Commit, PublisherId, Repository, Sha256, Tag, lex::IndexId},
     error::{Result, listed},
     fleet::FleetError,
     kinds::{Kind, NamedRelease},

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Output, Session, output::command_line};
 use crate::{
-    documents::lex::index_layout::IndexId,
+    documents::lex::IndexId,
     error::{Code, Diagnosis, Diagnostic, Result, Status},
     operate::setup::example::{self, ExampleOptions},
 };

@@ -13,7 +13,7 @@ use tracing_subscriber::filter::LevelFilter;
 use super::output::printable;
 use crate::{
     services::secret::{redact, redact_lookalikes},
-    system::progress::{Meter, Reporter},
+    system::{Meter, Reporter},
 };
 
 /// Less than this is over before a bar could be seen.

@@ -12,7 +12,7 @@ use crate::{
     documents::{Commit, Document, ManifestPath, Repository, TrustRoots},
     error::{Context, Result},
     fleet::TrustSource,
-    services::git::Need,
+    services::Need,
     system::disk,
     verify::Keys,
 };

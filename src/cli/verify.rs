@@ -9,7 +9,7 @@ use crate::{
     documents::{Repository, Tag},
     error::{Code, Result},
     system::disk,
-    verify::{Expected, attestation::RootSource, folder},
+    verify::{Expected, RootSource, folder},
 };
 
 pub(super) const NOT_CHECKED: &str = "not checked";

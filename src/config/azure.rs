@@ -10,10 +10,10 @@ use super::{ConfigError, endpoint, variable};
 use crate::{
     error::Result,
     services::{
+        Http, Secret,
         actions::Oidc,
         azure::{Login, LoginMethod},
-        http::Http,
-        secret::{self, Secret},
+        secret,
     },
 };
 

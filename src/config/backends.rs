@@ -16,10 +16,8 @@ use crate::{
     files::OwnKeys,
     fleet::{Trust, TrustSource},
     services::{
-        git::Git,
-        github::GitHub,
-        releases::{EmbeddedReleases, GitHubReleases, ReleaseHost, Roots},
-        retry::Retry,
+        Git, GitHub, ReleaseHost, Retry,
+        releases::{EmbeddedReleases, GitHubReleases, Roots},
         retrying::Retrying,
         signer::read_key_file,
         store_home::StoreHome,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{Project, Runtime, variable};
 use crate::{
-    services::{git::Checkout, releases::conformance::Suite, signer, store},
-    system::{clock::SystemClock, progress::Silent},
-    verify::attestation::RootSource,
+    services::{Checkout, releases::conformance::Suite, signer, store},
+    system::{Silent, SystemClock},
+    verify::RootSource,
 };
 
 fn project() -> Project {

@@ -11,14 +11,14 @@ use super::{
     azure::AzureSection, signer::SigningSection, store::BlobsSection, workflows::WorkflowsSection,
 };
 use crate::{
-    documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::origins::Origin},
+    documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::Origin},
     fleet::{
         deploy::{DeploySettings, EvaluationSettings},
         night::{MigrationSettings, NightlySettings},
     },
     flow::FlowSettings,
     lanes::LaneSettings,
-    services::hooks::Hook,
+    services::Hook,
 };
 
 /// The configuration of lexops. Relative paths start at the folder of this file.

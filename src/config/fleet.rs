@@ -15,7 +15,7 @@ use crate::{
         articles::Datasets,
         index::{IndexSettings, Indexes, ModelSettings, PublisherSettings, staging::Handoffs},
     },
-    services::hooks::Hook,
+    services::Hook,
     system::disk,
     transaction::TransactionError,
 };
@@ -111,6 +111,7 @@ impl Project {
                 legacy_pointer: own.legacy_pointer_sha256,
             }
         };
+        let registered = fleet.settings.registry.publishers.iter();
         Ok(IndexSettings {
             runtime_guard: index.runtime_guard.clone(),
             earlier_guards: index.earlier_runtime_guards.clone(),
@@ -123,13 +124,7 @@ impl Project {
             smoke: index.hooks.smoke.clone(),
             build: Self::own_build_hook()?.or_else(|| index.hooks.build.clone()),
             workflow_file: self.file.workflows.files.index.clone(),
-            publishers: fleet
-                .settings
-                .registry
-                .publishers
-                .iter()
-                .map(|it| (it.id.clone(), publisher(&it.id)))
-                .collect(),
+            publishers: registered.map(|it| (it.id.clone(), publisher(&it.id))).collect(),
         })
     }
 

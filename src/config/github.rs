@@ -7,11 +7,10 @@ use crate::{
     documents::files_layout::Builder,
     error::Result,
     services::{
-        github::{Credential, Credentials, GitHub},
-        http::Http,
-        secret::Secret,
+        GitHub, Http, Secret,
+        github::{Credential, Credentials},
     },
-    verify::attestation::RootSource,
+    verify::RootSource,
 };
 
 pub(super) fn client(

@@ -7,11 +7,7 @@ use crate::{
     documents::Repository,
     error::{Code, Error, Result},
     lanes::{Intake, LaneId, LaneSettings, Lanes, Runner},
-    services::{
-        git::{Checkout, Git},
-        issues::Tracker,
-        secret::Secret,
-    },
+    services::{Checkout, Git, Secret, issues::Tracker},
 };
 
 pub(crate) const DISPATCH_TOKEN: &str = "DISPATCH_TOKEN";

@@ -6,7 +6,7 @@ use super::{ConfigError, ConfigFile, FILE_NAME};
 use crate::{
     documents::{ManifestPath, Tag, text},
     error::{Code, Context, Error, Result},
-    services::{hooks::Hook, secret},
+    services::{Hook, secret},
     system::disk,
 };
 

@@ -38,17 +38,14 @@ use crate::{
     error::{Code, Diagnosis, Diagnostic, Result},
     fleet::Fleet,
     services::{
+        GitHub, Hooks, Http, Records, Retry, RetrySettings, Staging,
         azure::Login,
-        github::GitHub,
-        hooks::Hooks,
-        http::{self, Http, HttpSettings},
+        http::{self, HttpSettings},
         releases::Roots,
-        retry::{Retry, RetrySettings},
-        store::{Records, Staging},
     },
-    system::{clock::Clock, progress::Reporter, shutdown::Shutdown},
+    system::{Clock, Reporter, Shutdown},
     transaction::{Destination, Transaction, TransactionError, TransactionSettings},
-    verify::attestation::RootSource,
+    verify::RootSource,
 };
 
 pub(crate) const FILE_NAME: &str = "lexops.toml";
@@ -261,11 +258,8 @@ impl Project {
     /// only in case, the configured spelling is used.
     pub(crate) fn repository(&self, given: Option<&Repository>) -> Result<Repository> {
         let configured = self.file.repository.as_ref();
-        Ok(given
-            .filter(|_| given != configured)
-            .or(configured)
-            .ok_or(ConfigError::Missing("--repo, or `repository`"))?
-            .clone())
+        let chosen = given.filter(|_| given != configured).or(configured);
+        Ok(chosen.ok_or(ConfigError::Missing("--repo, or `repository`"))?.clone())
     }
 
     /// Whether this project's store is the one that points at the releases in `repository`.

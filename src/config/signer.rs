@@ -14,8 +14,8 @@ use crate::{
     documents::Sha256,
     error::Result,
     services::{
+        Secret,
         retrying::Retrying,
-        secret::Secret,
         signer::{FileSigner, KeyAddress, KeyVaultSigner, Signer, Unusable},
     },
     transaction::Signing,

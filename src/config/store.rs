@@ -16,12 +16,10 @@ use super::{
 use crate::{
     error::Result,
     services::{
+        Http, Records, Retry, Staging,
         azure::Login,
-        http::Http,
-        retry::Retry,
         retrying::Retrying,
         store::{
-            Records, Staging,
             azure::{Access, AzureStore},
             embedded::EmbeddedStore,
         },

@@ -12,8 +12,8 @@ use crate::{
     documents::{json, lex::dataset_layout, lex_json, text},
     error::{Context, Result},
     system::{
+        Reporter,
         disk::{self, Pending},
-        progress::Reporter,
     },
 };
 

@@ -15,8 +15,8 @@ use crate::{
     documents::DatasetSchema,
     error::{Code, Context, Result},
     system::{
+        Meter, Reporter,
         disk::{self, Pending},
-        progress::{Meter, Reporter},
     },
 };
 

@@ -9,7 +9,7 @@ use super::{
     infer::Inference,
     lines,
 };
-use crate::documents::json::{self, Numbers};
+use crate::documents::{Numbers, json};
 
 /// Whatever converts, under the schema that it suggests itself, must hold the same rows as before.
 pub(crate) fn jsonl(bytes: &[u8]) {

@@ -3,10 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    DocumentError, Sha256,
-    json::{self, Numbers},
-};
+use super::{DocumentError, Numbers, Sha256, json};
 
 /// A value in the one spelling that is hashed.
 #[derive(Clone, PartialEq, Eq)]

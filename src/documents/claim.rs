@@ -9,8 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::Value;
 
 use super::{
-    AssetName, Commit, Document, DocumentError, Measure, Repository, Tag,
-    lex::legacy_claim::LegacyClaim,
+    AssetName, Commit, Document, DocumentError, Measure, Repository, Tag, lex::LegacyClaim,
 };
 use crate::error::{Code, Context, Error, Result};
 

@@ -23,14 +23,18 @@ macro_rules! constant {
         }
     };
 }
+pub(crate) use canonical::Canonical;
+pub(crate) use claim::{Claim, ClaimRecord, Contents, Listing, Sealed, StoredClaim};
 pub(crate) use constant;
 pub use dataset_schema::DatasetSchema;
 pub(crate) use dataset_schema::{Column, ColumnType};
+pub(crate) use files_layout::{FilesNames, Place};
 pub use ids::{
     AssetName, Commit, ETag, ManifestPath, Measure, PublisherId, Repository, Sha256, Tag, Time,
 };
 pub(crate) use ids::{Channel, Hasher, ResourceId, RevisionName};
 pub use json::Document;
+pub(crate) use json::Numbers;
 pub use keys::{PublicKey, Signature};
 pub use lex::benchmark::BenchmarkReport;
 pub(crate) use lex::catalog::Catalog;

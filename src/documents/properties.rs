@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose as alphabets};
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{canonical::Canonical, *};
+use super::{Canonical, *};
 
 fn for_seeds(count: u64, property: impl Fn(&mut Rng, u64)) {
     (0..count).for_each(|seed| property(&mut Rng::with_seed(seed), seed));

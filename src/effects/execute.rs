@@ -6,7 +6,7 @@ use super::{
     record::{EffectClaim, Intent},
 };
 use crate::{
-    documents::canonical::Canonical,
+    documents::Canonical,
     error::{Result, Status},
 };
 

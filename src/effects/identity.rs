@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::EffectError;
 use crate::{
-    documents::{Sha256, canonical::Canonical},
+    documents::{Canonical, Sha256},
     error::Result,
 };
 

@@ -12,13 +12,13 @@ use super::{
     record::{Descriptor, EffectClaim, Entry, Intent, Policy, State},
 };
 use crate::{
-    documents::{Sha256, canonical::Canonical},
+    documents::{Canonical, Sha256},
     error::Result,
     services::{
+        Secret,
         database::{Database, parsed},
-        secret::Secret,
     },
-    system::{clock::Clock, disk::Access},
+    system::{Access, Clock},
 };
 
 const MIGRATIONS: &[&str] = &["

@@ -14,9 +14,9 @@ use super::{
     record::{EffectClaim, Intent, State},
 };
 use crate::{
-    documents::{canonical::Canonical, json},
+    documents::{Canonical, json},
     error::{Result, Status},
-    services::retry::Retry,
+    services::Retry,
     system::clock::renewing,
 };
 

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 
 use super::FilesRelease;
 use crate::{
-    documents::{Channel, Repository, Tag, files_layout::Place},
+    documents::{Channel, Place, Repository, Tag},
     error::{Code, Diagnosis, Diagnostic, Result},
     transaction::{
         AttestedRelease, CurrentPointer, Lineage, ReadBack, Relation, Subject, authentic,
         named_release,
     },
-    verify::bundle::Bundle,
+    verify::Bundle,
 };
 
 pub(crate) const STABLE: &str = "stable";

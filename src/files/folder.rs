@@ -11,12 +11,9 @@ use serde::Serialize;
 
 use super::OwnKeys;
 use crate::{
-    documents::{
-        AssetName,
-        files_layout::{FilesNames, Payload},
-    },
+    documents::{AssetName, FilesNames, files_layout::Payload},
     error::{Code, Context, Diagnosis, Diagnostic, Error, Mismatch, Result, listed},
-    system::{disk, progress::Reporter},
+    system::{Reporter, disk},
     transaction::Limits,
     verify::{VerifyError, artifacts},
 };

@@ -9,7 +9,7 @@ use crate::{
     documents::{Repository, Tag},
     effects::{Effect, Made},
     error::Result,
-    services::releases::{Release, ReleaseHost},
+    services::{Release, ReleaseHost},
 };
 
 /// Releases that became public this close together may each have missed the other.

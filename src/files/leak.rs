@@ -15,7 +15,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use crate::{
     documents::{Measure, PrivateKey, Sha256},
     error::{Code, Diagnosis, Diagnostic, Error, Result},
-    system::{disk::Sink, progress::Meter},
+    system::{Meter, Sink},
 };
 
 /// How far the text of a key may reach beyond the start of its first line's mark.

@@ -21,22 +21,19 @@ use source::SourceCommit;
 
 use crate::{
     documents::{
-        AssetName, Channel, Commit, Measure, Repository, Tag, Time,
-        claim::{self, Contents, Listing},
+        AssetName, Channel, Commit, Contents, FilesNames, Listing, Measure, Place, Repository, Tag,
+        Time, claim,
         dsse::Envelope,
-        files_layout::{self, Builder, FilesNames, Place},
+        files_layout::{self, Builder},
     },
     effects::OperationId,
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, same, same_or_absent},
-    services::{
-        git::Checkout,
-        releases::{Release, ReleaseHost},
-    },
+    services::{Checkout, Release, ReleaseHost},
     transaction::{
         Checked, Notary, Options, Outcome, Preview, Publishable, SignedRelease, Signing, Subject,
         Transaction, same_notes,
     },
-    verify::{Keys, bundle::Bundle},
+    verify::{Bundle, Keys},
 };
 
 /// GitHub takes 125,000 characters, and the draft's marker needs some.

@@ -8,10 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::default_channel;
 use crate::{
     documents::{
-        Channel, Document, Manifest, Repository, Sha256, Tag,
-        claim::Sealed,
-        constant,
-        files_layout::{FilesNames, Place},
+        Channel, Document, FilesNames, Manifest, Place, Repository, Sealed, Sha256, Tag, constant,
         json, text,
     },
     error::Result,

@@ -1,11 +1,7 @@
 //! Makes the signed documents of a release of files again, and compares the bytes.
 
 use crate::{
-    documents::{
-        Time,
-        claim::Contents,
-        files_layout::{self, FilesNames},
-    },
+    documents::{Contents, FilesNames, Time, files_layout},
     error::Result,
     transaction::{
         AttestedRelease, Notary,

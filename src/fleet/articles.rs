@@ -20,19 +20,11 @@ use crate::{
         files::{self, Input},
     },
     documents::{
-        AssetName, Commit, Measure, Repository, Tag,
-        claim::{Contents, Listing},
-        lex::dataset_layout,
+        AssetName, Commit, Contents, Listing, Measure, Repository, Tag, lex::dataset_layout,
     },
     error::{Code, Context, Gate, Result, listed, same, same_or_absent},
-    services::{
-        git::Git,
-        releases::{Asset, Release},
-    },
-    system::{
-        disk::{self, Scratch},
-        progress::Reporter,
-    },
+    services::{Asset, Git, Release},
+    system::{Reporter, Scratch, disk},
     transaction::{
         Checked, LockedRelease, Options, Preview, Publishable, Reader, Subject, Transaction,
         same_notes,

@@ -1,9 +1,9 @@
 //! Reading public evaluation evidence back (G11), for its publication, a promotion or a reviewer.
 
 use crate::{
-    documents::{Repository, lex::evaluation_layout::Series},
+    documents::{Repository, lex::Series},
     error::{Context, Gate, Result, same},
-    services::releases::Release,
+    services::Release,
     transaction::{LockedRelease, ReadBack},
     verify::lex::evidence::Evidence,
 };

@@ -28,10 +28,10 @@ pub(crate) use trust::{Trust, TrustSource};
 use crate::{
     documents::{
         Commit, Publisher, PublisherId, Registry, Repository,
-        lex::origins::{Origin, Origins},
+        lex::{Origin, Origins},
     },
     error::{Result, listed},
-    services::git::{Branch, Git, Need},
+    services::{Branch, Git, Need},
 };
 
 pub(crate) struct FleetSettings {

@@ -6,7 +6,7 @@ use super::Fleet;
 use crate::{
     documents::Commit,
     error::{Context, Result, same, same_or_absent},
-    services::{actions::Oidc, git::Checkout, retry::Retry},
+    services::{Checkout, Retry, actions::Oidc},
 };
 
 pub(crate) struct RunIdentity {

@@ -1,7 +1,7 @@
 //! Taking a publication over from Lex's former scripts (rule 9).
 
 use crate::{
-    documents::claim::{Claim, ClaimRecord},
+    documents::{Claim, ClaimRecord},
     error::Result,
     transaction::{Subject, Transaction, TransactionError},
 };

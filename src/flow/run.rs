@@ -21,11 +21,7 @@ use super::{
 use crate::{
     documents::json::pretty,
     error::{Code, Context, Error, Result, listed, same, same_or_absent},
-    system::{
-        clock::Clock,
-        disk::{self, Lock},
-        progress::Reporter,
-    },
+    system::{Clock, Lock, Reporter, disk},
 };
 
 const MAX_STEPS: u32 = 256;

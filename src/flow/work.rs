@@ -18,13 +18,9 @@ use super::{
     work_record::{Answered, WorkRecord, WorkStatus},
 };
 use crate::{
-    documents::{
-        DocumentError, ManifestPath, Measure, Sha256,
-        json::{self, Numbers},
-        text,
-    },
+    documents::{DocumentError, ManifestPath, Measure, Numbers, Sha256, json, text},
     error::{Code, Context, Result, same},
-    system::disk::{self, Access},
+    system::{Access, disk},
     verify::VerifyError,
 };
 

@@ -9,10 +9,7 @@ use super::{InspectError, OnDifference, OutFolder, folder::WAITING};
 use crate::{
     documents::{AssetName, Measure, Sha256},
     error::{Context, Error, Gate, Result},
-    system::{
-        disk::{self, Lock, Sink},
-        progress::Meter,
-    },
+    system::{Lock, Meter, Sink, disk},
     transaction::{LockedRelease, Reader},
     verify::folder,
 };
@@ -79,11 +76,8 @@ async fn download(
         }
         Ok::<_, Error>((from, folder.join(name.as_str())))
     };
-    stream::iter(assets)
-        .map(download)
-        .buffer_unordered(Reader::DOWNLOADS_IN_FLIGHT)
-        .try_collect()
-        .await
+    let downloads = stream::iter(assets).map(download);
+    downloads.buffer_unordered(Reader::DOWNLOADS_IN_FLIGHT).try_collect().await
 }
 
 async fn resume(

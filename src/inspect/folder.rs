@@ -6,7 +6,7 @@ use super::InspectError;
 use crate::{
     documents::{AssetName, Measure, Sha256},
     error::{Error, Result, listed},
-    system::{disk, progress::Meter},
+    system::{Meter, disk},
     transaction::LockedRelease,
     verify::{
         VerifyError,

@@ -11,12 +11,11 @@ use super::{
 };
 use crate::{
     documents::{
-        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time,
-        lex::index_layout::IndexId,
+        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time, lex::IndexId,
     },
     error::Result,
     fleet::index::reproduce::SourceBranches,
-    services::{git::Branch, releases::Release},
+    services::{Branch, Release},
     transaction::{AttestedRelease, ReadBack, unsigned},
 };
 

@@ -5,8 +5,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::{
     documents::{Document, Manifest, Repository},
     error::{Error, Result},
-    services::releases::Release,
-    system::disk::Sink,
+    services::Release,
+    system::Sink,
     transaction::Reader,
 };
 

@@ -12,7 +12,7 @@ use crate::{
         ServiceError,
         issues::{Change, Tracker},
     },
-    system::progress::Reporter,
+    system::Reporter,
     transaction::Destination,
 };
 

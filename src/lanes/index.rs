@@ -13,7 +13,7 @@ use crate::{
         index::{Indexes, naming_commands},
         ticket::{Listed, Selector},
     },
-    services::github::GitHub,
+    services::GitHub,
 };
 
 #[derive(Serialize)]

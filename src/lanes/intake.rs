@@ -15,7 +15,7 @@ use crate::{
         ticket::{Listed, Queued, Standing},
     },
     services::issues::{Change, Item},
-    system::progress::Reporter,
+    system::Reporter,
     transaction::Destination,
 };
 

@@ -5,11 +5,7 @@ use std::sync::Arc;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::Deserialize;
 
-use super::{
-    ServiceError,
-    http::{self, Http},
-    secret::Secret,
-};
+use super::{Http, Secret, ServiceError, http};
 use crate::error::Result;
 
 const ACTION: &str = "asking GitHub Actions for an OIDC token";

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use super::store_home::ExpectedStore;
 use crate::{
     error::{Code, Context, Diagnosis, Diagnostic, Result},
-    system::disk::{self, Access},
+    system::{Access, disk},
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -16,10 +16,7 @@ use tokio::time::Instant;
 use super::ServiceError;
 use crate::{
     error::{Code, Context, Error, Result},
-    system::{
-        disk::{self, Sink},
-        progress::Reporter,
-    },
+    system::{Reporter, Sink, disk},
 };
 
 const MAX_REDIRECTS: usize = 5;

@@ -25,6 +25,15 @@ pub(crate) mod store_home;
 
 use std::time::Duration;
 
+pub(crate) use git::{Branch, Checkout, Git, Need, WorkingCopy};
+pub(crate) use github::GitHub;
+pub(crate) use hooks::{Hook, Hooks};
+pub(crate) use http::Http;
+pub(crate) use releases::{Asset, Release, ReleaseHost, TagRef};
+pub(crate) use retry::{Retry, RetrySettings};
+pub(crate) use secret::Secret;
+pub(crate) use store::{Labels, Records, StagedFile, Staging, Version};
+
 use crate::error::{Code, Diagnosis, Diagnostic, Error};
 
 /// How an embedded store names itself. Its path would change effect ids when the folder is moved.

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     error::{Error, Result},
-    system::{clock::Clock, disk::Sink, progress::Reporter},
+    system::{Clock, Reporter, Sink},
 };
 
 /// A service that asks for a longer wait than this is reported instead.

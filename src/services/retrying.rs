@@ -1,4 +1,4 @@
-//! Puts the retry policy above a back end: what is safe to repeat blindly is repeated here, and
+//! Puts the retry policy above a back end. What is safe to repeat blindly is repeated here, and
 //! every other write goes through once.
 
 use std::path::Path;
@@ -7,17 +7,16 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    Conditional,
+    Conditional, Retry,
     releases::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload},
-    retry::Retry,
     signer::{KeyInfo, Signer},
     store::{Labels, Record, Records, Sent, StagedFile, Staging, Version},
 };
 use crate::{
     documents::{Commit, Repository, Sha256, Signature, Tag},
     error::Result,
-    system::{disk::Sink, progress::Meter},
-    verify::attestation::Authority,
+    system::{Meter, Sink},
+    verify::Authority,
 };
 
 pub(crate) struct Retrying<T> {
@@ -25,205 +24,100 @@ pub(crate) struct Retrying<T> {
     pub(crate) retry: Retry,
 }
 
-#[async_trait]
-impl<T: Records> Records for Retrying<T> {
-    fn location(&self) -> String {
-        self.inner.location()
-    }
-
-    async fn names(&self, prefix: &str) -> Result<Vec<String>> {
-        self.retry.run(|| self.inner.names(prefix)).await
-    }
-
-    async fn read(&self, name: &str, limit: u64) -> Result<Option<Record>> {
-        self.retry.run(|| self.inner.read(name, limit)).await
-    }
-
-    async fn version(&self, name: &str) -> Result<Option<Version>> {
-        self.retry.run(|| self.inner.version(name)).await
-    }
-
-    async fn swap(
-        &self,
-        name: &str,
-        seen: Option<&Version>,
-        bytes: Bytes,
-    ) -> Result<Conditional<Version>> {
-        self.inner.swap(name, seen, bytes).await
-    }
+/// Implements a trait by passing each call on. A call is `repeated`, `resumed` from what its sink
+/// holds, or made `once`.
+macro_rules! pass_on {
+    ($service:ident {
+        $(fn $plain:ident() -> $text:ty;)?
+        repeated { $(fn $read:ident($($r:ident: $rt:ty),*) -> $rr:ty;)* }
+        resumed { $(fn $get:ident($($g:ident: $gt:ty),*) -> $gr:ty;)? }
+        once { $(fn $write:ident($($w:ident: $wt:ty),*) -> $wr:ty;)* }
+    }) => {
+        #[async_trait]
+        impl<T: $service> $service for Retrying<T> {
+            $(fn $plain(&self) -> $text {
+                self.inner.$plain()
+            })?
+            $(async fn $read(&self, $($r: $rt),*) -> Result<$rr> {
+                self.retry.run(|| self.inner.$read($($r),*)).await
+            })*
+            $(async fn $get(&self, $($g: $gt,)* sink: &Sink) -> Result<$gr> {
+                self.retry.resume(sink, || self.inner.$get($($g,)* sink)).await
+            })?
+            $(async fn $write(&self, $($w: $wt),*) -> Result<$wr> {
+                self.inner.$write($($w),*).await
+            })*
+        }
+    };
 }
 
-#[async_trait]
-impl<T: Staging> Staging for Retrying<T> {
-    fn location(&self) -> String {
-        self.inner.location()
+pass_on!(Records {
+    fn location() -> String;
+    repeated {
+        fn names(prefix: &str) -> Vec<String>;
+        fn read(name: &str, limit: u64) -> Option<Record>;
+        fn version(name: &str) -> Option<Version>;
     }
+    resumed {}
+    once {
+        fn swap(name: &str, seen: Option<&Version>, bytes: Bytes) -> Conditional<Version>;
+    }
+});
 
-    async fn head(&self, name: &str) -> Result<Option<StagedFile>> {
-        self.retry.run(|| self.inner.head(name)).await
+pass_on!(Staging {
+    fn location() -> String;
+    repeated {
+        fn head(name: &str) -> Option<StagedFile>;
+        fn list(prefix: &str) -> Vec<StagedFile>;
     }
+    resumed {
+        fn download(file: &StagedFile) -> Conditional<()>;
+    }
+    once {
+        fn send(name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Sent;
+        fn commit(name: &str, seen: Option<&Version>, sent: &Sent, labels: &Labels) -> Conditional<()>;
+        fn relabel(name: &str, seen: &Version, labels: &Labels) -> Conditional<()>;
+        fn delete(name: &str, seen: &Version) -> Conditional<()>;
+    }
+});
 
-    async fn list(&self, prefix: &str) -> Result<Vec<StagedFile>> {
-        self.retry.run(|| self.inner.list(prefix)).await
+pass_on!(ReleaseHost {
+    fn location() -> String;
+    repeated {
+        fn immutability(repository: &Repository) -> Immutability;
+        fn can_push(repository: &Repository) -> bool;
+        fn repository_id(repository: &Repository) -> Option<u64>;
+        fn tag(repository: &Repository, tag: &Tag) -> Option<TagRef>;
+        fn releases(repository: &Repository) -> Vec<Release>;
+        fn release(repository: &Repository, id: u64) -> Option<Release>;
+        fn public_release(repository: &Repository, tag: &Tag) -> Option<Release>;
+        fn latest(repository: &Repository) -> Option<Release>;
+        fn assets(repository: &Repository, release: u64) -> Option<Vec<Asset>>;
+        fn attests(repository: &Repository) -> bool;
+        fn attestations(repository: &Repository, tag: &Tag, tag_object: &Commit) -> Vec<Vec<u8>>;
     }
+    resumed {
+        fn download(repository: &Repository, asset: &Asset) -> ();
+    }
+    once {
+        fn create_tag(repository: &Repository, tag: &Tag, commit: &Commit) -> Conditional<()>;
+        fn make_latest(repository: &Repository, id: u64) -> ();
+        fn create_draft(repository: &Repository, shown: Shown<'_>) -> Release;
+        fn publish(repository: &Repository, id: u64, shown: Shown<'_>) -> Publication;
+        fn unpublish(repository: &Repository, id: u64, shown: Shown<'_>) -> Conditional<()>;
+        fn delete_release(repository: &Repository, id: u64) -> ();
+        fn upload(repository: &Repository, id: u64, upload: &Upload, meter: &Meter) -> Conditional<Asset>;
+        fn delete_asset(repository: &Repository, id: u64) -> Conditional<()>;
+        fn authority() -> Authority;
+    }
+});
 
-    async fn download(&self, file: &StagedFile, sink: &Sink) -> Result<Conditional<()>> {
-        self.retry.resume(sink, || self.inner.download(file, sink)).await
+// A signature that nobody received changes nothing.
+pass_on!(Signer {
+    repeated {
+        fn describe() -> KeyInfo;
+        fn sign(digest: &Sha256) -> Signature;
     }
-
-    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent> {
-        self.inner.send(name, file, retry, meter).await
-    }
-
-    async fn commit(
-        &self,
-        name: &str,
-        seen: Option<&Version>,
-        sent: &Sent,
-        labels: &Labels,
-    ) -> Result<Conditional<()>> {
-        self.inner.commit(name, seen, sent, labels).await
-    }
-
-    async fn relabel(
-        &self,
-        name: &str,
-        seen: &Version,
-        labels: &Labels,
-    ) -> Result<Conditional<()>> {
-        self.inner.relabel(name, seen, labels).await
-    }
-
-    async fn delete(&self, name: &str, seen: &Version) -> Result<Conditional<()>> {
-        self.inner.delete(name, seen).await
-    }
-}
-
-#[async_trait]
-impl<T: ReleaseHost> ReleaseHost for Retrying<T> {
-    fn location(&self) -> String {
-        self.inner.location()
-    }
-
-    async fn immutability(&self, repository: &Repository) -> Result<Immutability> {
-        self.retry.run(|| self.inner.immutability(repository)).await
-    }
-
-    async fn can_push(&self, repository: &Repository) -> Result<bool> {
-        self.retry.run(|| self.inner.can_push(repository)).await
-    }
-
-    async fn repository_id(&self, repository: &Repository) -> Result<Option<u64>> {
-        self.retry.run(|| self.inner.repository_id(repository)).await
-    }
-
-    async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>> {
-        self.retry.run(|| self.inner.tag(repository, tag)).await
-    }
-
-    async fn create_tag(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        commit: &Commit,
-    ) -> Result<Conditional<()>> {
-        self.inner.create_tag(repository, tag, commit).await
-    }
-
-    async fn releases(&self, repository: &Repository) -> Result<Vec<Release>> {
-        self.retry.run(|| self.inner.releases(repository)).await
-    }
-
-    async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>> {
-        self.retry.run(|| self.inner.release(repository, id)).await
-    }
-
-    async fn public_release(&self, repository: &Repository, tag: &Tag) -> Result<Option<Release>> {
-        self.retry.run(|| self.inner.public_release(repository, tag)).await
-    }
-
-    async fn latest(&self, repository: &Repository) -> Result<Option<Release>> {
-        self.retry.run(|| self.inner.latest(repository)).await
-    }
-
-    async fn make_latest(&self, repository: &Repository, id: u64) -> Result<()> {
-        self.inner.make_latest(repository, id).await
-    }
-
-    async fn create_draft(&self, repository: &Repository, shown: Shown<'_>) -> Result<Release> {
-        self.inner.create_draft(repository, shown).await
-    }
-
-    async fn publish(
-        &self,
-        repository: &Repository,
-        id: u64,
-        shown: Shown<'_>,
-    ) -> Result<Publication> {
-        self.inner.publish(repository, id, shown).await
-    }
-
-    async fn unpublish(
-        &self,
-        repository: &Repository,
-        id: u64,
-        shown: Shown<'_>,
-    ) -> Result<Conditional<()>> {
-        self.inner.unpublish(repository, id, shown).await
-    }
-
-    async fn delete_release(&self, repository: &Repository, id: u64) -> Result<()> {
-        self.inner.delete_release(repository, id).await
-    }
-
-    async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>> {
-        self.retry.run(|| self.inner.assets(repository, release)).await
-    }
-
-    async fn upload(
-        &self,
-        repository: &Repository,
-        release: u64,
-        upload: &Upload,
-        meter: &Meter,
-    ) -> Result<Conditional<Asset>> {
-        self.inner.upload(repository, release, upload, meter).await
-    }
-
-    async fn delete_asset(&self, repository: &Repository, id: u64) -> Result<Conditional<()>> {
-        self.inner.delete_asset(repository, id).await
-    }
-
-    async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()> {
-        self.retry.resume(sink, || self.inner.download(repository, asset, sink)).await
-    }
-
-    async fn attests(&self, repository: &Repository) -> Result<bool> {
-        self.retry.run(|| self.inner.attests(repository)).await
-    }
-
-    async fn attestations(
-        &self,
-        repository: &Repository,
-        tag: &Tag,
-        tag_object: &Commit,
-    ) -> Result<Vec<Vec<u8>>> {
-        self.retry.run(|| self.inner.attestations(repository, tag, tag_object)).await
-    }
-
-    async fn authority(&self) -> Result<Authority> {
-        self.inner.authority().await
-    }
-}
-
-#[async_trait]
-impl<T: Signer> Signer for Retrying<T> {
-    async fn describe(&self) -> Result<KeyInfo> {
-        self.retry.run(|| self.inner.describe()).await
-    }
-
-    // A signature that nobody received changes nothing.
-    async fn sign(&self, digest: &Sha256) -> Result<Signature> {
-        self.retry.run(|| self.inner.sign(digest)).await
-    }
-}
+    resumed {}
+    once {}
+});

@@ -11,10 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     documents::{Document, constant, json},
     error::{Code, Diagnosis, Diagnostic, Result},
-    system::{
-        disk::{self, Access},
-        random::random_bytes,
-    },
+    system::{Access, disk, random_bytes},
 };
 
 constant!(StoreSchema = "lexops-store/1");

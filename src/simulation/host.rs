@@ -11,17 +11,14 @@ use super::{
     weather::Verb,
 };
 use crate::{
-    documents::{Commit, Measure, Repository, Tag, claim::Listing},
+    documents::{Commit, Listing, Measure, Repository, Tag},
     error::Result,
     services::{
-        Conditional, ServiceError,
-        releases::{
-            Asset, Body, Immutability, Publication, Release, ReleaseHost, Shown, SourceChanged,
-            TagRef, Upload,
-        },
+        Asset, Conditional, Release, ReleaseHost, ServiceError, TagRef,
+        releases::{Body, Immutability, Publication, Shown, SourceChanged, Upload},
     },
-    system::{disk::Sink, progress::Meter},
-    verify::attestation::{Attested, Authority},
+    system::{Meter, Sink},
+    verify::{Attested, Authority},
 };
 
 impl Remote {

@@ -12,9 +12,8 @@ use super::{
 };
 use crate::{
     documents::{
-        AssetName, Commit, ETag, Measure, PreviousPointer, Repository, StagedBlob, StagedPair, Tag,
-        claim::{Contents, Listing},
-        lex::index_layout::IndexId,
+        AssetName, Commit, Contents, ETag, Listing, Measure, PreviousPointer, Repository,
+        StagedBlob, StagedPair, Tag, lex::IndexId,
     },
     error::{Context, Gate, Result, same},
     fleet::{
@@ -26,13 +25,13 @@ use crate::{
         },
         ticket::Order,
     },
-    services::{Conditional, store::Staging},
-    system::disk::Sink,
+    services::{Conditional, Staging},
+    system::Sink,
     transaction::{
         Checked, CurrentPointer, Lineage, Preview, Publishable, ReadBack, Relation, SignedRelease,
         Signing, Subject, Transaction, authentic, named_release,
     },
-    verify::{Keys, bundle::Bundle, lex::index::ReportSubject},
+    verify::{Bundle, Keys, lex::index::ReportSubject},
 };
 
 pub(super) struct Index<'a> {

@@ -14,12 +14,8 @@ use crate::{
     error::Result,
     files::{self, FilesLineage, FilesRequest, Folder},
     fleet::index::delete_staged,
-    services::{
-        retry::{Retry, RetrySettings},
-        retrying::Retrying,
-        store::Records,
-    },
-    system::{clock::Clock, progress::Silent, shutdown::Shutdown},
+    services::{Records, Retry, RetrySettings, retrying::Retrying},
+    system::{Clock, Shutdown, Silent},
     transaction::{
         Lineage, MayReplace, Options, Signing, Subject, Transaction, TransactionSettings,
     },

@@ -15,7 +15,7 @@ use super::{
     remote::Remote,
     weather::{Fault, Verb, Weather},
 };
-use crate::{error::Result, services::ServiceError, system::clock::Clock};
+use crate::{error::Result, services::ServiceError, system::Clock};
 
 /// Milliseconds since the schedule began.
 pub(super) type Instant = u64;

@@ -11,14 +11,11 @@ use super::{
     signer::KEYS,
 };
 use crate::{
-    documents::{
-        Measure,
-        claim::{Contents, State},
-    },
+    documents::{Contents, Measure, claim::State},
     effects::OperationId,
     error::{Code, Gate, Result, Status},
-    services::releases::Release,
-    verify::bundle::{Bundle, Layout},
+    services::Release,
+    verify::{Bundle, Layout},
 };
 
 /// What has been seen so far. Releases are known by their place in the fixture.

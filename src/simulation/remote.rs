@@ -6,16 +6,9 @@ use bytes::Bytes;
 
 use super::network::{Instant, RunId};
 use crate::{
-    documents::{
-        Commit, Document, Pointer, Sha256,
-        claim::{Claim, StoredClaim},
-        lex::index_layout::IndexId,
-    },
-    services::{
-        releases::{Asset, Release},
-        store::StagedFile,
-    },
-    verify::attestation::Attested,
+    documents::{Claim, Commit, Document, Pointer, Sha256, StoredClaim, lex::IndexId},
+    services::{Asset, Release, StagedFile},
+    verify::Attested,
 };
 
 #[derive(Clone, Default)]

@@ -10,7 +10,7 @@ use super::{
     world::World,
 };
 use crate::{
-    documents::claim::{Claim, State},
+    documents::{Claim, claim::State},
     error::{Code, Result},
 };
 

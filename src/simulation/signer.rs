@@ -9,10 +9,7 @@ use crate::{
     documents::{PrivateKey, PublicKey, Sha256, Signature, TrustRoots},
     error::Result,
     services::signer::{KeyInfo, Signer},
-    verify::{
-        Keys,
-        attestation::{Attested, embedded},
-    },
+    verify::{Attested, Keys, attestation::embedded},
 };
 
 pub(super) const KEY_ID: &str = "simulated";

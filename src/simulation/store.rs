@@ -10,14 +10,10 @@ use crate::{
     documents::{Measure, claim},
     error::Result,
     services::{
-        Conditional, ServiceError,
-        retry::Retry,
-        store::{Labels, Record, Records, Sent, StagedFile, Staging, Version},
+        Conditional, Labels, Records, Retry, ServiceError, StagedFile, Staging, Version,
+        store::{Record, Sent},
     },
-    system::{
-        disk::{self, Sink},
-        progress::Meter,
-    },
+    system::{Meter, Sink, disk},
 };
 
 impl Remote {

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     effects::Ledger,
     error::Result,
-    system::{clock::Clock, shutdown::Shutdown},
+    system::{Clock, Shutdown},
 };
 
 /// Far more than any schedule takes, unless a run never ends.

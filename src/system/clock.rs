@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::random::random_bytes;
+use super::random_bytes;
 use crate::error::Result;
 
 #[async_trait]

@@ -4,10 +4,7 @@ use serde::Serialize;
 
 use super::{Progress, Subject, Transaction, TransactionError};
 use crate::{
-    documents::{
-        Document, Pointer,
-        claim::{Claim, ClaimRecord, State},
-    },
+    documents::{Claim, ClaimRecord, Document, Pointer, claim::State},
     error::Result,
 };
 

@@ -11,16 +11,12 @@ use tokio::sync::Mutex;
 use super::{Subject, Transaction, TransactionError};
 use crate::{
     documents::{
-        Document,
-        claim::{self, Claim, ClaimRecord, Holder, Sealed, State, Stop, StoredClaim},
+        Claim, ClaimRecord, Document, Sealed, StoredClaim,
+        claim::{self, Holder, State, Stop},
         json,
     },
     error::{Error, Result, Status},
-    services::{
-        Conditional,
-        retry::Retry,
-        store::{Records, Version},
-    },
+    services::{Conditional, Records, Retry, Version},
     system::clock::renewing,
 };
 

@@ -6,10 +6,10 @@ use super::{
     Abandoned, Attempt, LockedRelease, Options, Publishable, Subject, Transaction, TransactionError,
 };
 use crate::{
-    documents::{Repository, Tag, claim::Claim},
+    documents::{Claim, Repository, Tag},
     error::{Mismatch, Result},
-    services::releases::{Asset, Release, TagRef},
-    system::disk::Sink,
+    services::{Asset, Release, TagRef},
+    system::Sink,
 };
 
 /// Every write goes through the ledger, and must be safe to cut short and to repeat.

@@ -6,8 +6,8 @@ use super::{AttestedRelease, ReadBack, Subject};
 use crate::{
     documents::{Channel, Document, Pointer, Repository, Sha256, Tag},
     error::{Code, Context, Error, Mismatch, Result, same},
-    services::store::{Records, Version},
-    verify::bundle::Bundle,
+    services::{Records, Version},
+    verify::Bundle,
 };
 
 /// The bytes at a pointer's name. Nothing about them is proved yet.

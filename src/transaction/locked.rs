@@ -6,13 +6,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Destination, TransactionError};
 use crate::{
-    documents::{AssetName, Measure, Repository, Tag, claim::Contents},
+    documents::{AssetName, Contents, Measure, Repository, Tag},
     error::{Context, Result},
-    services::{
-        releases::{Asset, Release, TagRef},
-        retry::Retry,
-    },
-    system::disk::{self, Sink},
+    services::{Asset, Release, Retry, TagRef},
+    system::{Sink, disk},
     verify::bundle::DOCUMENT_LIMIT,
 };
 
@@ -97,11 +94,8 @@ impl Reader<'_> {
             let sink = file.unwrap_or_else(Sink::discard);
             self.receive(locked, name, &sink.limited(measure.size).metered(meter.clone())).await
         };
-        stream::iter(large)
-            .map(hash)
-            .buffer_unordered(Self::DOWNLOADS_IN_FLIGHT)
-            .try_collect()
-            .await
+        let downloads = stream::iter(large).map(hash);
+        downloads.buffer_unordered(Self::DOWNLOADS_IN_FLIGHT).try_collect().await
     }
 
     /// Reads those of `names` that the release has into its contents.

@@ -50,8 +50,8 @@ pub(crate) use subject::{DraftOwner, Subject, Tagging};
 use crate::{
     effects::{Effects, Job},
     error::Result,
-    services::{releases::Release, retry::Retry, store::Records},
-    system::shutdown::Shutdown,
+    services::{Records, Release, Retry},
+    system::Shutdown,
     verify::Keys,
 };
 

@@ -10,11 +10,8 @@ use crate::{
     documents::{Pointer, Sha256, Tag, claim::State},
     effects::{Effect, Made},
     error::{Code, Context, Gate, Mismatch, Result, Status},
-    services::{
-        Conditional,
-        store::{Records, Version},
-    },
-    verify::bundle::Bundle,
+    services::{Conditional, Records, Version},
+    verify::Bundle,
 };
 
 /// Which pointers a release may replace.

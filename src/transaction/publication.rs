@@ -7,7 +7,7 @@ use super::{
 use crate::{
     documents::{Repository, Sha256, Tag},
     error::{Code, Context, Error, Gate, Result},
-    services::releases::Release,
+    services::Release,
 };
 
 /// How a publication is run, whatever its kind.

@@ -6,13 +6,10 @@ use async_trait::async_trait;
 
 use super::{Preview, Subject};
 use crate::{
-    documents::{
-        AssetName, Commit, Measure,
-        claim::{Contents, Listing},
-    },
+    documents::{AssetName, Commit, Contents, Listing, Measure},
     error::{Context, Gate, Result},
-    services::releases::Release,
-    verify::{Keys, bundle::Bundle},
+    services::Release,
+    verify::{Bundle, Keys},
 };
 
 /// One release that a run has been asked to publish: its own gates, and where its bytes come from.

@@ -6,11 +6,8 @@ use super::locked::{LockedRelease, Reader};
 use crate::{
     documents::Repository,
     error::{Context, Error, Gate, Mismatch, Result, same},
-    services::releases::{Asset, Release},
-    verify::{
-        Keys, VerifyError,
-        bundle::{Bundle, Layout},
-    },
+    services::{Asset, Release},
+    verify::{Bundle, Keys, Layout, VerifyError},
 };
 
 /// A locked release whose documents pass G9. Its large assets are known only by their digests.

@@ -5,12 +5,7 @@ use serde::Serialize;
 
 use super::{AttestedRelease, Notary};
 use crate::{
-    documents::{
-        AssetName, SignedNames,
-        claim::Contents,
-        difference::Difference,
-        json::{self, Numbers},
-    },
+    documents::{AssetName, Contents, Numbers, SignedNames, difference::Difference, json},
     error::{Context, Result},
     verify::VerifyError,
 };

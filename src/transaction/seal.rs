@@ -7,13 +7,10 @@ use super::{
     Checked, Options, Publishable, Subject, Transaction, TransactionError, claim::Holding,
 };
 use crate::{
-    documents::{
-        canonical::Canonical,
-        claim::{Claim, Contents, Listing, Sealed, State},
-    },
+    documents::{Canonical, Claim, Contents, Listing, Sealed, claim::State},
     effects::{Effect, Made},
     error::{Code, Context, Gate, Mismatch, Result, same},
-    services::releases::Release,
+    services::Release,
 };
 
 #[derive(Clone, Copy, PartialEq)]

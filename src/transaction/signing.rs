@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use super::TransactionError;
 use crate::{
     documents::{
-        AssetName, Commit, Manifest, Measure, PublicKey, Sha256, Signature, SignedNames, Sources,
-        Time, claim::Contents,
+        AssetName, Commit, Contents, Manifest, Measure, PublicKey, Sha256, Signature, SignedNames,
+        Sources, Time,
     },
     error::{Context, Gate, Result, same},
     services::signer::Signer,

@@ -9,7 +9,7 @@ use super::VerifyError;
 use crate::{
     documents::{Manifest, ManifestPath, Measure},
     error::{Context, Result, same},
-    system::{disk, progress::Reporter},
+    system::{Reporter, disk},
 };
 
 /// The regular file at `path`. A link is followed only as far as it stays under `root`.

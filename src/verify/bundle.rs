@@ -10,10 +10,8 @@ use super::{
 };
 use crate::{
     documents::{
-        AssetName, Document, Manifest, PublisherId, SignedNames, Tag,
-        claim::Contents,
-        files_layout::FilesNames,
-        lex::{evaluation_layout::Series, index_layout::IndexNames},
+        AssetName, Contents, Document, FilesNames, Manifest, PublisherId, SignedNames, Tag,
+        lex::{IndexNames, Series},
     },
     error::{Mismatch, Result},
 };
@@ -56,12 +54,8 @@ impl Layout {
             Self::Files => FilesNames::new().all().into(),
             Self::Index(publisher) => {
                 let names = IndexNames::of(publisher);
-                names
-                    .listed_documents()
-                    .into_iter()
-                    .chain(names.unlisted_documents())
-                    .cloned()
-                    .collect()
+                let listed = names.listed_documents().into_iter();
+                listed.chain(names.unlisted_documents()).cloned().collect()
             }
             // All of evidence is read whole, so far too many files are not.
             Self::Evidence(_) => assets.take(2 * Series::ASSETS).cloned().collect(),

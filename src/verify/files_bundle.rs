@@ -7,11 +7,11 @@ use super::{
 };
 use crate::{
     documents::{
-        ChannelPointer, Commit, Measure, Pointer, Signature,
+        ChannelPointer, Commit, FilesNames, Measure, Numbers, Place, Pointer, Signature,
         difference::Difference,
         dsse::Envelope,
-        files_layout::{self, Builder, FilesNames, Payload, Place},
-        json::{self, Numbers},
+        files_layout::{self, Builder, Payload},
+        json,
     },
     error::{Context, Result},
 };

@@ -5,19 +5,19 @@ use std::{collections::BTreeMap, path::Path};
 use serde::Serialize;
 
 use super::{
-    Expected, Keys, VerifyError, artifacts,
-    attestation::{self, AttestationRoot, Attested, Authority, embedded},
-    bundle::{Bundle, DOCUMENT_LIMIT, Detail, Layout},
+    Attested, Authority, Bundle, Detail, Expected, Keys, Layout, VerifyError, artifacts,
+    attestation::{self, AttestationRoot, embedded},
+    bundle::DOCUMENT_LIMIT,
     lex::evidence::Evidence,
 };
 use crate::{
     documents::{
-        AssetName, Commit, Document, Manifest, ManifestPath, Measure, Repository, Sha256, Tag,
-        claim::Contents,
-        lex::{evaluation::ReviewRoots, evaluation_layout::Series},
+        AssetName, Commit, Contents, Document, Manifest, ManifestPath, Measure, Repository, Sha256,
+        Tag,
+        lex::{Series, evaluation::ReviewRoots},
     },
     error::{Code, Context, Error, Gate, Result, same},
-    system::{disk, progress::Reporter},
+    system::{Reporter, disk},
 };
 
 pub(crate) const EVIDENCE: &str = ".evidence";

@@ -23,6 +23,8 @@ pub(crate) mod reader;
 use std::path::Path;
 
 pub use attestation::AttestationRoot;
+pub(crate) use attestation::{Attested, Authority, RootSource};
+pub(crate) use bundle::{Bundle, Detail, Layout};
 pub(crate) use expected::Expected;
 pub use folder::{Check, Report};
 pub use keys::Keys;
@@ -30,7 +32,7 @@ pub use keys::Keys;
 use crate::{
     documents::{Manifest, Sha256, Time},
     error::{Code, Diagnosis, Diagnostic, Result},
-    system::progress::Silent,
+    system::Silent,
 };
 
 /// Verifies a folder that holds every asset of one release, and nothing else.

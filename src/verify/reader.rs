@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Keys, VerifyError};
 use crate::{
     documents::{
-        AssetName, Channel, Commit, Document, Manifest, Measure, Pointer, Repository, Sha256,
-        SignedNames, Sources, Tag, claim::Contents,
+        AssetName, Channel, Commit, Contents, Document, Manifest, Measure, Pointer, Repository,
+        Sha256, SignedNames, Sources, Tag,
     },
     error::{Context, Result, same_or_absent},
 };

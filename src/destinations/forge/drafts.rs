@@ -10,16 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Draft, Drafts, ForgeError, require_push_access};
 use crate::{
-    documents::{
-        Repository, Tag,
-        claim::{Claim, Listing, State},
-    },
+    documents::{Claim, Listing, Repository, Tag, claim::State},
     effects::{Effect, Made, OperationId},
     error::Result,
-    services::{
-        Conditional,
-        releases::{Release, ReleaseHost},
-    },
+    services::{Conditional, Release, ReleaseHost},
     transaction::{Abandoned, Attempt, DraftOwner, Subject},
 };
 

@@ -19,17 +19,13 @@ use async_trait::async_trait;
 pub(crate) use error::ForgeError;
 
 use crate::{
-    documents::{
-        Commit, Repository, Tag,
-        claim::{Claim, Listing},
-    },
+    documents::{Claim, Commit, Listing, Repository, Tag},
     error::{Context, Gate, Mismatch, Result, same},
     services::{
-        ServiceError,
-        releases::{Asset, Immutability, Release, ReleaseHost, Shown, TagRef},
-        retry::Retry,
+        Asset, Release, ReleaseHost, Retry, ServiceError, TagRef,
+        releases::{Immutability, Shown},
     },
-    system::disk::Sink,
+    system::Sink,
     transaction::{
         Abandoned, Attempt, Destination, Limits, LockedRelease, Options, Progress, Publishable,
         Subject, Tagging, Transaction,

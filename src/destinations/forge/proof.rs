@@ -5,17 +5,11 @@ use std::collections::BTreeMap;
 
 use super::Forge;
 use crate::{
-    documents::{AssetName, Measure, Repository, Tag, claim::Contents},
+    documents::{AssetName, Contents, Measure, Repository, Tag},
     error::{Context, Mismatch, Result, same},
-    services::{
-        releases::{Asset, Release, TagRef},
-        retry::Retry,
-    },
+    services::{Asset, Release, Retry, TagRef},
     transaction::{LockedRelease, Reader, TransactionError},
-    verify::{
-        VerifyError,
-        attestation::{Attested, Authority},
-    },
+    verify::{Attested, Authority, VerifyError},
 };
 
 impl Forge {
@@ -38,10 +32,8 @@ impl Forge {
         for asset in listed {
             same("the state", Asset::UPLOADED, &asset.state).about(&asset.name)?;
             let unattested = || VerifyError::Unlisted(asset.name.clone());
-            let sha256 = asset
-                .sha256
-                .or(attested.assets.get(&asset.name).copied())
-                .ok_or_else(unattested)?;
+            let sha256 = asset.sha256.or(attested.assets.get(&asset.name).copied());
+            let sha256 = sha256.ok_or_else(unattested)?;
             let name: AssetName = asset.name.parse()?;
             contents.assets.insert(name.clone(), Measure { size: asset.size, sha256 });
             assets.insert(name, asset);
@@ -105,11 +97,8 @@ impl Forge {
             unreadable.map_or(Ok(None), Err).about("the host's attestation")
         };
         let what = format!("the attestation of {tag}");
-        let (bytes, attested) = self
-            .retry
-            .until_visible(&what, find)
-            .await?
-            .ok_or(TransactionError::NotVisible(what))?;
+        let found = self.retry.until_visible(&what, find).await?;
+        let (bytes, attested) = found.ok_or(TransactionError::NotVisible(what))?;
         attested.require_release(repository, tag.as_str())?;
         attested.require_repository_id(self.host.repository_id(repository).await?)?;
         same("the attested tag object", &tagged.object, &attested.tag_object)?;

@@ -5,13 +5,10 @@ use serde::Serialize;
 
 use super::{Draft, Drafts, ForgeError};
 use crate::{
-    documents::{Commit, Repository, Tag, claim::Listing},
+    documents::{Commit, Listing, Repository, Tag},
     effects::{Effect, Made},
     error::{Code, Context, Error, Result, listed, same},
-    services::{
-        Conditional,
-        releases::{Asset, Publication, Release},
-    },
+    services::{Asset, Conditional, Release, releases::Publication},
     transaction::{Attempt, Subject, TransactionError, same_listing},
 };
 

@@ -3,7 +3,7 @@
 use super::{Forge, ForgeError, require_push_access};
 use crate::{
     error::{Context, Gate, Result, listed},
-    services::releases::Release,
+    services::Release,
     transaction::{Publishable, Subject, Transaction},
 };
 
@@ -27,11 +27,8 @@ impl Forge {
                     return Err(several(subject, &others)).about("other files are staged");
                 }
                 let draft = self.fill_draft(attempt).await?;
-                Ok(self
-                    .host
-                    .release(&subject.repository, draft.id)
-                    .await?
-                    .ok_or_else(|| draft.gone())?)
+                let staged = self.host.release(&subject.repository, draft.id).await?;
+                Ok(staged.ok_or_else(|| draft.gone())?)
             })
             .await
     }

@@ -8,16 +8,13 @@ use async_trait::async_trait;
 
 use super::{Drafts, publishing::ReleaseInput};
 use crate::{
-    documents::{
-        AssetName, Measure,
-        claim::{Claim, Contents, Listing, State},
-    },
+    documents::{AssetName, Claim, Contents, Listing, Measure, claim::State},
     effects::{Effect, Made},
     error::{Result, Status},
-    services::{Conditional, releases::Release},
-    system::disk::Sink,
+    services::{Conditional, Release},
+    system::Sink,
     transaction::{Publishable, derived_seal_id},
-    verify::bundle::{DOCUMENT_LIMIT, Layout},
+    verify::{Layout, bundle::DOCUMENT_LIMIT},
 };
 
 impl Drafts<'_> {

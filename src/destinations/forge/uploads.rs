@@ -15,14 +15,14 @@ use serde::Serialize;
 
 use super::{Draft, ForgeError, drafts::Delete};
 use crate::{
-    documents::{AssetName, Measure, Repository, claim::Claim},
+    documents::{AssetName, Claim, Measure, Repository},
     effects::{Effect, Made},
     error::Result,
     services::{
-        Conditional, ServiceError,
-        releases::{Asset, Body, Upload},
+        Asset, Conditional, ServiceError,
+        releases::{Body, Upload},
     },
-    system::disk::Sink,
+    system::Sink,
 };
 
 const UPLOADS_IN_FLIGHT: usize = 3;

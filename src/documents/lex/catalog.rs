@@ -4,10 +4,7 @@ use serde::Deserialize;
 
 use super::night::ArticleCounts;
 use crate::{
-    documents::{
-        Document,
-        json::{self, Numbers},
-    },
+    documents::{Document, Numbers, json},
     error::Result,
 };
 

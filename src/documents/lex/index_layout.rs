@@ -79,11 +79,7 @@ impl IndexNames {
     /// The publisher whose manifest or signature has this name.
     pub(crate) fn publisher_of(asset: &str) -> Option<PublisherId> {
         let (stem, _) = asset.split_once(".manifest.")?;
-        ["index-", "staging-cleanup-"]
-            .iter()
-            .find_map(|prefix| stem.strip_prefix(prefix))?
-            .parse()
-            .ok()
+        stem.strip_prefix("index-").or_else(|| stem.strip_prefix("staging-cleanup-"))?.parse().ok()
     }
 
     /// The documents that a receipt lists after the pair and the companions, in its order.

@@ -15,3 +15,8 @@ pub(crate) mod origins;
 pub(super) mod receipt;
 pub(super) mod registry;
 pub(super) mod ticket;
+
+pub(crate) use evaluation_layout::Series;
+pub(crate) use index_layout::{IndexId, IndexNames};
+pub(crate) use legacy_claim::LegacyClaim;
+pub(crate) use origins::{Origin, Origins};

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     documents::{
-        Commit, Document, DocumentError, PublisherId, Repository, Sha256, SourceKind, Time,
-        canonical::Canonical, json,
+        Canonical, Commit, Document, DocumentError, PublisherId, Repository, Sha256, SourceKind,
+        Time, json,
     },
     error::{Context, Result, same},
 };

@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{services::retry::Retry, system::clock::SystemClock};
+use crate::{services::Retry, system::SystemClock};
 
 const FOLDER: &str = "LEXOPS_TEST_WORKER_FOLDER";
 const STOP_AT: &str = "LEXOPS_TEST_WORKER_STOP_AT";

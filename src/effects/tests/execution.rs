@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::*;
 use crate::{
     error::{Code, Error},
-    services::{ServiceError, retry::Retry, secret::Secret},
+    services::{Retry, Secret, ServiceError},
 };
 
 fn outage() -> Error {

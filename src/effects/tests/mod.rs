@@ -18,7 +18,7 @@ use super::{
     record::{EffectClaim, Intent, State},
     *,
 };
-use crate::{documents::canonical::Canonical, error::Result, system::clock::ManualClock};
+use crate::{documents::Canonical, error::Result, system::clock::ManualClock};
 
 const TTL: Duration = Duration::from_secs(30);
 const ADAPTER: &str = "contract.file.v1";

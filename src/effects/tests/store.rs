@@ -1,5 +1,5 @@
 use super::*;
-use crate::{documents::Sha256, services::secret::Secret};
+use crate::{documents::Sha256, services::Secret};
 
 #[test]
 fn every_state_survives_reopening_and_final_ones_cannot_be_claimed() {

@@ -20,7 +20,7 @@ use crate::{
     },
     error::{Context, Mismatch, Result, listed, same, same_or_absent},
     services::{apps::Revision, hooks::Values, http::is_private_channel},
-    system::disk::Sink,
+    system::Sink,
     verify::lex::evidence::Findings,
 };
 

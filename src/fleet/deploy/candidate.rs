@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 use super::{Control, DeployError, Deployer, binding::Build, control::traffic};
 use crate::{
     documents::{
-        AssetName, Commit, PublisherId, ResourceId, RevisionName, Sha256, Tag,
-        lex::index_layout::IndexId, text,
+        AssetName, Commit, PublisherId, ResourceId, RevisionName, Sha256, Tag, lex::IndexId, text,
     },
     effects::{Effect, Made},
     error::{Context, Gate, Mismatch, Result, listed, same},
-    services::{apps::App, hooks::Hook},
-    system::disk::{self, Scratch},
+    services::{Hook, apps::App},
+    system::{Scratch, disk},
     verify::Keys,
 };
 

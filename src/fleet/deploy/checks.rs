@@ -4,10 +4,7 @@ use super::{DeployError, Deployer, settings::CandidateSettings};
 use crate::{
     documents::Commit,
     error::{Context, Mismatch, Result, listed},
-    services::{
-        github::CheckRun,
-        hooks::{Hook, Values},
-    },
+    services::{Hook, github::CheckRun, hooks::Values},
 };
 
 /// `EX_TEMPFAIL`: what the hook looks for, such as a metric, is not visible yet.

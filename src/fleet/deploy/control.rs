@@ -16,10 +16,10 @@ use crate::{
     effects::{Effect, Effects, Job, Made},
     error::{Context, Error, Result, listed, same},
     services::{
+        Retry,
         apps::{App, ContainerApp, Revision, Route},
-        retry::Retry,
     },
-    system::shutdown::{Deferred, Shutdown},
+    system::{Shutdown, shutdown::Deferred},
 };
 
 /// It owns all that it needs, so that it can go on after a signal has dropped the command.

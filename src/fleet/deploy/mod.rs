@@ -23,7 +23,7 @@ use super::Fleet;
 use crate::{
     documents::{Commit, RevisionName},
     error::{Code, Diagnosis, Diagnostic},
-    services::{github::GitHub, hooks::Hooks},
+    services::{GitHub, Hooks},
     transaction::Transaction,
 };
 

@@ -12,7 +12,10 @@ use crate::{
     documents::{Commit, RevisionName, Sha256, Tag, constant},
     effects::{Effect, Made},
     error::Result,
-    services::github::{Deployment, DeploymentLog, GitHub},
+    services::{
+        GitHub,
+        github::{Deployment, DeploymentLog},
+    },
 };
 
 constant!(pub(super) SwitchSchema = "lexops-promotion/1");

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    documents::lex::evaluation_layout::{EvidenceFiles, Series},
-    services::hooks::Hook,
+    documents::lex::{Series, evaluation_layout::EvidenceFiles},
+    services::Hook,
 };
 
 /// The Azure container app that runs the application.

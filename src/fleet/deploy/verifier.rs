@@ -5,10 +5,10 @@ use super::{
     binding::{Build, Running},
 };
 use crate::{
-    documents::{Commit, Document, claim::Contents, lex::evaluation::ReviewRoots},
+    documents::{Commit, Contents, Document, lex::evaluation::ReviewRoots},
     error::{Context, Gate, Mismatch, Result},
-    services::hooks::{Hook, Values},
-    system::disk::{self, Scratch},
+    services::{Hook, hooks::Values},
+    system::{Scratch, disk},
     verify::lex::evidence::Findings,
 };
 

@@ -3,13 +3,11 @@
 use super::Evaluations;
 use crate::{
     destinations::ForgeError,
-    documents::{
-        AssetName, Commit, Document, Manifest, claim::Contents, lex::evaluation_layout::Staged,
-    },
+    documents::{AssetName, Commit, Contents, Document, Manifest, lex::evaluation_layout::Staged},
     error::{Context, Gate, Mismatch, Result, listed, same},
     fleet::deploy::Verifier,
-    services::releases::Asset,
-    system::disk::Sink,
+    services::Asset,
+    system::Sink,
     transaction::Subject,
     verify::lex::evidence::Findings,
 };

@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     destinations::Forge,
-    documents::{Commit, Document, Manifest, Repository, RevisionName, Sha256, Tag, claim::Sealed},
+    documents::{Commit, Document, Manifest, Repository, RevisionName, Sealed, Sha256, Tag},
     error::{Code, Context, Error, Gate, Result, Status, same},
-    services::{ServiceError, releases::Release},
-    system::disk::Sink,
+    services::{Release, ServiceError},
+    system::Sink,
     transaction::{DraftOwner, LockedRelease, Options, Preview, Signing, Subject, Tagging},
     verify::Keys,
 };

@@ -7,10 +7,7 @@ use jiff::Timestamp;
 
 use super::{EvaluationRequest, Evaluations, Phase, draft::StagedFiles};
 use crate::{
-    documents::{
-        AssetName, Commit, Document, Manifest, Measure, Sha256, Time,
-        claim::{Contents, Listing},
-    },
+    documents::{AssetName, Commit, Contents, Document, Listing, Manifest, Measure, Sha256, Time},
     error::{Context, Gate, Mismatch, Result, same},
     fleet::{
         FleetError,

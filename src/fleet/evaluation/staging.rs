@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::{Evaluations, draft::StagedFiles};
 use crate::{
     documents::{
-        AssetName, Commit, Document, Manifest, Measure, Repository, RevisionName, Tag,
-        claim::{Contents, Listing},
-        lex::evaluation_layout::Staged,
+        AssetName, Commit, Contents, Document, Listing, Manifest, Measure, Repository,
+        RevisionName, Tag, lex::evaluation_layout::Staged,
     },
     error::{Context, Gate, Result},
     fleet::FleetError,

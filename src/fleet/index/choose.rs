@@ -5,7 +5,7 @@ use super::{
     staging::{self, Pin, Pins, StagingError},
 };
 use crate::{
-    documents::{Commit, ETag, PublisherId, Sha256, lex::index_layout::IndexId},
+    documents::{Commit, ETag, PublisherId, Sha256, lex::IndexId},
     error::{Context, Gate, Result, listed, same},
     fleet::{
         FleetError,

@@ -8,10 +8,7 @@ use crate::{
     documents::{ETag, Measure, Pointer},
     effects::{Effect, Made},
     error::{Context, Gate, Result},
-    services::{
-        Conditional,
-        store::{Staging, Version},
-    },
+    services::{Conditional, Staging, Version},
     transaction::{CurrentPointer, Lineage, Transaction, VerifiedRelease},
 };
 

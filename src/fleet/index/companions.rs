@@ -8,7 +8,7 @@ use crate::{
     error::{Context, Result, same},
     fleet::{FleetError, ticket::Order},
     services::http,
-    system::disk::{self, Sink},
+    system::{Sink, disk},
 };
 
 /// A companion from the code repository is held in memory.
@@ -54,12 +54,8 @@ impl Indexes<'_> {
     ) -> Result<((AssetName, Measure), Vec<u8>)> {
         let name: AssetName = path.rsplit('/').next().unwrap_or(path).parse()?;
         refuse_own_name(order, &name)?;
-        let bytes = self
-            .fleet
-            .code()
-            .await?
-            .read(&order.ticket.build_code_commit, path, CODE_FILE_LIMIT)
-            .await?;
+        let code = self.fleet.code().await?;
+        let bytes = code.read(&order.ticket.build_code_commit, path, CODE_FILE_LIMIT).await?;
         disk::write(&folder.join(name.as_str()), &bytes)?;
         Ok(((name, Measure::of(&bytes)), bytes))
     }

@@ -7,7 +7,10 @@ use super::{Indexes, Staged};
 use crate::{
     effects::{Effect, Policy},
     error::{Code, Error, Result, Status},
-    services::github::{Dispatch, GitHub, WorkflowCall},
+    services::{
+        GitHub,
+        github::{Dispatch, WorkflowCall},
+    },
 };
 
 const WORKFLOW_COMMIT: &str = "workflow_commit";

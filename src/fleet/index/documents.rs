@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::{
     documents::{
-        AssetName, Commit, Measure, PreviousPointer, PublicAsset, Receipt, ReceiptSchema, Sha256,
-        StagedPair,
-        claim::{Contents, Listing},
-        lex::{index_layout::Provenance, origins::Origins},
+        AssetName, Commit, Contents, Listing, Measure, PreviousPointer, PublicAsset, Receipt,
+        ReceiptSchema, Sha256, StagedPair,
+        lex::{Origins, index_layout::Provenance},
     },
     error::Result,
     fleet::ticket::Order,
     transaction::Notary,
-    verify::{bundle::Bundle, lex::index::ReportSubject},
+    verify::{Bundle, lex::index::ReportSubject},
 };
 
 /// What the gates have established, which is all that the documents say but for the benchmark.

@@ -7,14 +7,14 @@ use crate::{
     documents::{
         Commit, Document, LegacyPointer, Manifest, Pointer, PublisherId, Receipt, Repository,
         Signature, Tag,
-        lex::index_layout::{IndexId, IndexNames},
+        lex::{IndexId, IndexNames},
     },
     error::{Context, Mismatch, Result, listed, same, same_or_absent},
     fleet::FleetError,
     services::Conditional,
-    system::disk::Sink,
+    system::Sink,
     transaction::{CurrentPointer, Lineage, Relation, Subject, authentic, named_release},
-    verify::{Keys, VerifyError, bundle::Bundle},
+    verify::{Bundle, Keys, VerifyError},
 };
 
 pub(crate) struct IndexLineage<'a> {
@@ -120,14 +120,8 @@ impl IndexLineage<'_> {
         let [manifest_name, signature_name] =
             [names.manifest, names.signature].map(|name| format!("{}/{name}", pointer.prefix));
         let read = async |name: &str, limit| {
-            Ok::<_, crate::Error>(
-                transaction
-                    .records()?
-                    .read(name, limit)
-                    .await?
-                    .ok_or(VerifyError::Missing(name.to_owned()))?
-                    .bytes,
-            )
+            let record = transaction.records()?.read(name, limit).await?;
+            Result::<_>::Ok(record.ok_or(VerifyError::Missing(name.to_owned()))?.bytes)
         };
         let (bytes, signature) = (
             read(&manifest_name, Manifest::LIMIT).await?,
@@ -141,31 +135,23 @@ impl IndexLineage<'_> {
             let name = format!("{}/{}", pointer.prefix, file.path);
             let blob =
                 store.head(&name).await?.ok_or_else(|| VerifyError::Missing(name.clone()))?;
-            let sink = Sink::discard().metered(
-                self.indexes
-                    .transaction
-                    .retry
-                    .reporter
-                    .meter(&format!("reading {}", file.path), blob.size),
-            );
+            let label = format!("reading {}", file.path);
+            let sink = Sink::discard().metered(transaction.retry.reporter.meter(&label, blob.size));
             if store.download(&blob, &sink).await? == Conditional::Stale {
                 return Err(StagingError::Changed(name).into());
             }
             file.measure().require(&sink.measure()).about(name)?;
         }
 
-        let queue =
-            match (manifest.sources.get("queue_commit"), manifest.sources.get("queue_ticket_id")) {
-                (Some(commit), _) => Some(commit.parse()?),
-                (None, Some(id)) => {
-                    let tickets = fleet.tickets_for(publisher).await?;
-                    tickets
-                        .into_iter()
-                        .find(|queued| queued.ticket.ticket_id.to_string() == *id)
-                        .map(|queued| queued.queue_commit)
-                }
-                (None, None) => None,
-            };
+        let source = |key| manifest.sources.get(key);
+        let queue = match (source("queue_commit"), source("queue_ticket_id")) {
+            (Some(commit), _) => Some(commit.parse()?),
+            (None, Some(id)) => {
+                let mut tickets = fleet.tickets_for(publisher).await?.into_iter();
+                tickets.find(|it| it.ticket.ticket_id.to_string() == *id).map(|it| it.queue_commit)
+            }
+            (None, None) => None,
+        };
         Ok(Ancestry { corpus: pointer.corpus_commit.clone(), queue })
     }
 
@@ -189,14 +175,8 @@ impl IndexLineage<'_> {
         for (role, branch, theirs, ours) in steps {
             if !branch.leads_to(theirs, ours).await? {
                 let (name, current) = (current.name.clone(), current.describe());
-                return Err(FleetError::NotAfter {
-                    name,
-                    current,
-                    role,
-                    theirs: theirs.clone(),
-                    ours: ours.clone(),
-                }
-                .into());
+                let (theirs, ours) = (theirs.clone(), ours.clone());
+                return Err(FleetError::NotAfter { name, current, role, theirs, ours }.into());
             }
         }
         Ok(())

@@ -25,13 +25,9 @@ pub(crate) use steps::{Progress, naming_commands};
 
 use super::{Fleet, RunIdentity, Trust, ticket::Order};
 use crate::{
-    documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::index_layout::IndexId},
+    documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::IndexId},
     error::Result,
-    services::{
-        hooks::{Hook, Hooks},
-        http::Http,
-        store::Staging,
-    },
+    services::{Hook, Hooks, Http, Staging},
     transaction::{Options, Outcome, Signing, Subject, Tagging, Transaction, VerifiedRelease},
     verify::Keys,
 };

@@ -13,21 +13,18 @@ use super::{
     staging::Pins,
 };
 use crate::{
-    documents::{
-        AssetName, Commit, ETag, Measure, PreviousPointer, StagedPair,
-        claim::{Contents, Listing},
-    },
+    documents::{AssetName, Commit, Contents, ETag, Listing, Measure, PreviousPointer, StagedPair},
     error::{Context, Gate, Result, same},
     fleet::{
         take_over,
         ticket::{Order, Selector},
     },
     services::hooks::Values,
-    system::disk::Scratch,
+    system::Scratch,
     transaction::{
         Checked, CheckedKey, CurrentPointer, Options, Preview, Publishable, SignedRelease, Subject,
     },
-    verify::{Keys, VerifyError, bundle::Bundle},
+    verify::{Bundle, Keys, VerifyError},
 };
 
 pub(super) struct IndexRelease<'a> {
@@ -133,12 +130,8 @@ impl<'a> IndexRelease<'a> {
         };
         let ours =
             Ancestry { corpus: entry.corpus_commit.clone(), queue: Some(queue_commit.clone()) };
-        match self
-            .indexes
-            .lineage(self.keys)
-            .require_earlier(&current, &entry.collection, &ours)
-            .await
-        {
+        let lineage = self.indexes.lineage(self.keys);
+        match lineage.require_earlier(&current, &entry.collection, &ours).await {
             Err(error) if !current.is_overruled(&error, self.options.replace_pointer) => Err(error),
             _ => Ok(PreviousPointer {
                 exists: true,
@@ -152,18 +145,9 @@ impl<'a> IndexRelease<'a> {
         let Self { indexes, order: Order { ticket, entry, .. }, .. } = self;
         let (folder, names) = (self.assets().await?, self.order.id().names());
         let code = self.scratch().await?.join("code");
-        if indexes
-            .settings
-            .smoke
-            .iter()
-            .chain([&indexes.settings.benchmark])
-            .any(|hook| hook.mentions("code"))
-        {
-            indexes
-                .fleet
-                .git
-                .checkout(&indexes.fleet.settings.code, &ticket.build_code_commit, &code)
-                .await?;
+        let Indexes { settings, fleet, .. } = indexes;
+        if settings.smoke.iter().chain([&settings.benchmark]).any(|hook| hook.mentions("code")) {
+            fleet.git.checkout(&fleet.settings.code, &ticket.build_code_commit, &code).await?;
         }
         Ok(vec![
             ("publisher", entry.collection.as_str().into()),
@@ -274,21 +258,14 @@ impl SignedRelease for IndexRelease<'_> {
         let sealed = match receipt.queue_commit == *queue_commit {
             true => ticket.clone(),
             false => {
-                self.indexes
-                    .fleet
-                    .order(&entry.collection, &Selector::QueueCommit(receipt.queue_commit.clone()))
-                    .await?
-                    .ticket
+                let selector = Selector::QueueCommit(receipt.queue_commit.clone());
+                self.indexes.fleet.order(&entry.collection, &selector).await?.ticket
             }
         };
         same("the ticket at queue_commit", &ticket.ticket_id, &sealed.ticket_id)?;
         same("generated_at", &sealed.generated_at, &receipt.generated_at)?;
-        for (pin, staged) in self
-            .pins
-            .iter()
-            .flat_map(|pins| [&pins.index, &pins.vectors])
-            .zip(receipt.staging.both())
-        {
+        let pins = self.pins.iter().flat_map(|pins| [&pins.index, &pins.vectors]);
+        for (pin, staged) in pins.zip(receipt.staging.both()) {
             pin.require(&staged.measure()).about(&staged.name)?;
         }
         Ok(())

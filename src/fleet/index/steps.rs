@@ -2,10 +2,10 @@
 
 use super::{Indexes, PinRequest, Staged, release::IndexRelease};
 use crate::{
-    documents::{Sha256, lex::index_layout::IndexId},
+    documents::{Sha256, lex::IndexId},
     error::{Code, Context, Error, Gate, Result, same},
     fleet::ticket::Order,
-    services::github::GitHub,
+    services::GitHub,
     transaction::{MayReplace, Options, Publishable, Subject, VerifiedRelease},
     verify::Keys,
 };

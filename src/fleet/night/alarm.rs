@@ -8,7 +8,7 @@ use crate::{
     documents::{Repository, Time, lex::night::Record, text::fenced},
     effects::Effect,
     error::{Error, Result, Status},
-    services::github::{GitHub, Post},
+    services::{GitHub, github::Post},
 };
 
 const TITLE: &str = "fleet-status: nightly failed";

@@ -14,10 +14,7 @@ use crate::{
         lex::night::{ArticleCounts, Outcome, Record},
     },
     error::Result,
-    services::{
-        git::{Changes, WorkingCopy},
-        hooks::Values,
-    },
+    services::{WorkingCopy, git::Changes, hooks::Values},
 };
 
 pub(super) struct Derived {

@@ -20,8 +20,8 @@ use crate::{
     effects::{Effect, Made},
     error::{Code, Context, Result, Status, same},
     services::{
-        ServiceError,
-        github::{Dispatch, GitHub, WorkflowCall, WorkflowRun},
+        GitHub, ServiceError,
+        github::{Dispatch, WorkflowCall, WorkflowRun},
     },
     system::disk,
 };

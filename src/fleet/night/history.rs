@@ -12,7 +12,7 @@ use crate::{
     },
     error::{Context, Result, listed},
     fleet::{Fleet, ticket::MAX_FILE_BYTES},
-    system::progress::Reporter,
+    system::Reporter,
 };
 
 #[derive(Serialize)]

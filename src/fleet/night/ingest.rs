@@ -10,7 +10,7 @@ use crate::{
         lex::night::{CorpusCounts, Outcome, Record},
     },
     error::Result,
-    services::git::WorkingCopy,
+    services::WorkingCopy,
 };
 
 /// The share of its works, in percent, that a corpus must keep from one commit to the next.

@@ -29,11 +29,7 @@ use crate::{
     documents::{Publisher, PublisherId, Repository, Time},
     effects::Effects,
     error::{Code, Diagnosis, Diagnostic, Result, listed},
-    services::{
-        github::GitHub,
-        hooks::{Hook, Hooks},
-        retry::Retry,
-    },
+    services::{GitHub, Hook, Hooks, Retry},
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -12,7 +12,7 @@ use crate::{
     documents::{
         Commit, Publisher, PublisherId, Ticket, Time,
         lex::{
-            index_layout::IndexId,
+            IndexId,
             night::{Outcome, Record, Stage},
         },
     },

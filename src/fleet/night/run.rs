@@ -21,7 +21,7 @@ use crate::{
         articles::{self, DatasetOutcome, DatasetRequest},
         ticket::{StatusTree, TICKET_PATH},
     },
-    services::git::WorkingCopy,
+    services::WorkingCopy,
 };
 
 #[derive(Clone, Copy, Default)]

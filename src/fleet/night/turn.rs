@@ -18,7 +18,7 @@ use crate::{
     },
     error::{Context, Result},
     fleet::Fleet,
-    services::{git::Register, retry::Retry},
+    services::{Retry, git::Register},
     system::clock::renewing,
 };
 

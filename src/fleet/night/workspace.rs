@@ -10,11 +10,8 @@ use crate::{
     },
     error::{Context, Error, Result},
     fleet::ticket::{Push, PushInput},
-    services::{
-        git::WorkingCopy,
-        hooks::{Hook, Values},
-    },
-    system::disk::{self, Scratch},
+    services::{Hook, WorkingCopy, hooks::Values},
+    system::{Scratch, disk},
 };
 
 const CORPUS_DEPTH: u32 = 50;

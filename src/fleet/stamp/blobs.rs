@@ -9,7 +9,7 @@ use std::{
 use rusqlite::Connection;
 
 use super::{StampError, database::MAX_VALUE_BYTES, malformed};
-use crate::{documents::Measure, system::disk::Sink};
+use crate::{documents::Measure, system::Sink};
 
 /// A range of row ids that one thread checks.
 pub(super) type Slice = RangeInclusive<i64>;

@@ -18,7 +18,7 @@ use rusqlite::{Connection, ErrorCode};
 use crate::{
     documents::{PrivateKey, PublicKey, Sha256, Signature, lex_json::ordinal},
     error::{Code, Context, Diagnosis, Diagnostic, Result},
-    system::{disk, progress::Reporter},
+    system::{Reporter, disk},
 };
 
 #[derive(Debug, thiserror::Error)]

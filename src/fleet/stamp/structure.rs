@@ -4,10 +4,7 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::Deserialize;
 
 use super::{Stamp, StampError, database::columns, malformed};
-use crate::documents::{
-    Sha256,
-    json::{self, Numbers},
-};
+use crate::documents::{Numbers, Sha256, json};
 
 /// Which work-catalog tables an index has.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

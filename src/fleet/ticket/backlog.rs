@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::{Queued, check_order};
 use crate::{
-    documents::{Publisher, lex::index_layout::IndexId},
+    documents::{Publisher, lex::IndexId},
     error::{Context, Error, Gate, Result},
     fleet::Fleet,
-    system::progress::Reporter,
+    system::Reporter,
     transaction::Destination,
 };
 

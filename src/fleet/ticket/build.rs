@@ -10,7 +10,7 @@ use crate::{
     },
     error::{Context, Gate, Result, same},
     fleet::Fleet,
-    services::git::Branch,
+    services::Branch,
 };
 
 /// Whatever is left out is the head of its repository's main branch.

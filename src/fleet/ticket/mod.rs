@@ -15,7 +15,7 @@ use super::Fleet;
 use crate::{
     documents::{
         Commit, Document, Publisher, PublisherId, Sha256, Ticket, TicketEntry, TicketMode,
-        lex::index_layout::IndexId,
+        lex::IndexId,
     },
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Mismatch, Result, listed, same},
 };

@@ -8,7 +8,7 @@ use crate::{
     documents::{Commit, Repository},
     effects::{Effect, Made},
     error::Result,
-    services::git::{Git, Need, Pushable},
+    services::{Git, Need, git::Pushable},
 };
 
 /// Fast-forwards a branch to a commit that `copy` holds.

@@ -7,7 +7,7 @@ use crate::{
     },
     error::{Context, Gate, Mismatch, Result, same, same_or_absent},
     fleet::Fleet,
-    services::git::Branch,
+    services::Branch,
 };
 
 pub(crate) const SCOPE_LIMIT: u64 = 4 << 20;

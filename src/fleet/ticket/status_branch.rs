@@ -8,7 +8,7 @@ use crate::{
     effects::{Effects, Job},
     error::{Context, Error, Result},
     fleet::Fleet,
-    services::git::{Branch, Need, TreeEntry},
+    services::{Branch, Need, git::TreeEntry},
 };
 
 pub(crate) const TICKET_PATH: &str = "status/index-queue.json";

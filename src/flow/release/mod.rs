@@ -16,15 +16,13 @@ use super::{
     values::Id,
 };
 use crate::{
-    documents::{
-        Document, ManifestPath, Measure, Pointer, PublisherId, Sha256, lex::index_layout::IndexId,
-    },
+    documents::{Document, ManifestPath, Measure, Pointer, PublisherId, Sha256, lex::IndexId},
     error::{Context, Error, Result, Status},
     fleet::{
         index::{Indexes, PinRequest, Progress, naming_commands, staging::StagingError},
         ticket::Selector,
     },
-    services::{ServiceError, github::GitHub, releases::ReleaseHost},
+    services::{GitHub, ReleaseHost, ServiceError},
     verify::VerifyError,
 };
 

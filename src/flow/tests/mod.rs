@@ -25,7 +25,7 @@ use super::{
 use crate::{
     documents::Sha256,
     error::{Code, Error, Result},
-    system::{clock::ManualClock, progress::Silent},
+    system::{Silent, clock::ManualClock},
 };
 
 const STOCK: &str = include_str!("../../../manifests/flows/index-release.flow.ts");

@@ -9,12 +9,7 @@ use crate::{
         Delivery, Lane, LaneError, Lanes,
         lease::{HOLDER_VARIABLE, Lease},
     },
-    services::{
-        hooks::{Hook, Hooks},
-        process_tree::ProcessTree,
-        processes::Processes,
-        secret,
-    },
+    services::{Hook, Hooks, process_tree::ProcessTree, processes::Processes, secret},
     system::disk,
 };
 

@@ -16,11 +16,7 @@ use super::{
 use crate::{
     documents::text,
     error::{Context, Result},
-    services::{
-        ServiceError,
-        git::{Git, Start},
-        issues::Change,
-    },
+    services::{Git, ServiceError, git::Start, issues::Change},
     system::disk,
 };
 

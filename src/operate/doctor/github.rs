@@ -6,7 +6,7 @@ use crate::{
     documents::Repository,
     fleet::Fleet,
     services::{ServiceError, github::Protection, releases::Immutability},
-    verify::{VerifyError, attestation::Authority},
+    verify::{Authority, VerifyError},
 };
 
 /// GitHub has added an authority every five to eight months.

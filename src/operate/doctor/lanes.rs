@@ -9,7 +9,7 @@ use crate::{
     error::{Result, listed},
     lanes::{LaneSettings, Trusted},
     operate::setup::{self, workflows},
-    services::{issues::Tracker, secret::Secret},
+    services::{Secret, issues::Tracker},
 };
 
 const EXPIRY: &str = "DISPATCH_TOKEN_EXPIRES_AT";

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Check, Verdict, today};
 use crate::{
     config::Project,
-    documents::{Channel, Pointer, Repository, lex::index_layout::IndexId},
+    documents::{Channel, Pointer, Repository, lex::IndexId},
     error::Result,
     fleet::{Fleet, deploy::is_candidate_name},
     transaction::{CurrentPointer, named_release},

@@ -15,7 +15,7 @@ use crate::{
     config::{FILE_NAME, Project},
     documents::Repository,
     error::{Error, Result},
-    services::{git, store::Records},
+    services::{Records, git},
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

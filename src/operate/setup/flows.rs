@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::{
     error::Result,
     flow::FOLDER,
-    system::disk::{self, Access},
+    system::{Access, disk},
 };
 
 const TYPES: (&str, &str) = ("lexops.d.ts", include_str!("../../../manifests/flows/lexops.d.ts"));

@@ -14,7 +14,7 @@ use crate::{
     inspect,
     operate::status::PointerStatus,
     services::signer,
-    system::disk::{self, Lock},
+    system::{Lock, disk},
 };
 
 /// The trust roots as lexops last changed them. The keys outlast `git clean`, and so must the

@@ -7,7 +7,7 @@ use crate::{
     config::{FILE_NAME, Project},
     error::Result,
     lanes::{Delivery, LaneId, lane_document},
-    system::disk::{self, Access},
+    system::{Access, disk},
 };
 
 /// The `[lanes]` section for these builders.

@@ -15,7 +15,7 @@ use crate::{
     documents::{Repository, TrustRoots, json, text},
     error::{Code, Diagnosis, Diagnostic, Result},
     services::{signer, store_home::StoreHome},
-    system::disk::{self, Access},
+    system::{Access, disk},
 };
 
 pub(crate) const FIRST_KEY_ID: &str = "release-1";

@@ -6,8 +6,8 @@ use crate::{
     config::Project,
     documents::text,
     error::{Context, Result},
-    services::git::Checkout,
-    system::disk::{self, Access},
+    services::Checkout,
+    system::{Access, disk},
 };
 
 pub(super) const IGNORE_FILE: &str = ".lexops/.gitignore";
@@ -95,14 +95,8 @@ pub(crate) async fn ignore_key(path: &Path) -> Result<()> {
 pub(crate) async fn exposed(project: &Project) -> Result<Vec<String>> {
     let Some(checkout) = Checkout::around(&project.root) else { return Ok(Vec::new()) };
     let mut private: Vec<PathBuf> = PRECIOUS.map(|folder| project.root.join(folder)).into();
-    private.extend(
-        project
-            .key_source()
-            .file()
-            .map(Path::to_owned)
-            .into_iter()
-            .chain(project.embedded_folders()),
-    );
+    private.extend(project.key_source().file().map(Path::to_owned));
+    private.extend(project.embedded_folders());
     let mut exposed = Vec::new();
     for path in private {
         exposed.extend(checkout.would_commit(&path).await?);

@@ -5,9 +5,8 @@ use schemars::{Schema, schema_for};
 use crate::{
     config::ConfigFile,
     documents::{
-        BenchmarkReport, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
+        BenchmarkReport, Claim, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
         Pointer, Receipt, Registry, Ticket, TrustRoots,
-        claim::Claim,
         lex::night::{Kpi, Record, Turn},
     },
     flow::Program,

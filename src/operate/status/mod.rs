@@ -10,9 +10,7 @@ use serde::Serialize;
 
 use crate::{
     config::{Acting, Project},
-    documents::{
-        Publisher, PublisherId, Repository, Sha256, Tag, Time, lex::index_layout::IndexId,
-    },
+    documents::{Publisher, PublisherId, Repository, Sha256, Tag, Time, lex::IndexId},
     error::{Code, Result},
     fleet::{
         index::{publish_command, staging},

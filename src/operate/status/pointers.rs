@@ -7,7 +7,7 @@ use crate::{
     config::Project,
     documents::{Channel, Pointer, Sha256, Tag},
     error::{Code, Error, Result, same_or_absent},
-    services::store::Records,
+    services::Records,
     transaction::{CurrentPointer, named_release},
     verify::Keys,
 };

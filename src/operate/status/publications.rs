@@ -6,9 +6,9 @@ use super::PointerStatus;
 use crate::{
     config::Project,
     documents::{
-        Channel, Repository, Tag,
-        claim::{Claim, ClaimRecord, State, Stop},
-        lex::legacy_claim::LegacyClaim,
+        Channel, Claim, ClaimRecord, Repository, Tag,
+        claim::{State, Stop},
+        lex::LegacyClaim,
     },
     error::{Code, Result},
     kinds::{Kind, NamedRelease},

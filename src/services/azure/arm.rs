@@ -11,11 +11,7 @@ use super::Login;
 use crate::{
     documents::ResourceId,
     error::{Error, Result},
-    services::{
-        ServiceError,
-        http::{self, Http},
-        retry::Retry,
-    },
+    services::{Http, Retry, ServiceError, http},
 };
 
 const LIMIT: u64 = 16 << 20;

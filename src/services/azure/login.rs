@@ -25,11 +25,7 @@ use url::Url;
 use super::{client_options, failure, wrap};
 use crate::{
     error::{Code, Result},
-    services::{
-        ServiceError,
-        actions::Oidc,
-        secret::{self, Secret},
-    },
+    services::{Secret, ServiceError, actions::Oidc, secret},
 };
 
 const ACTION: &str = "logging in to Azure";

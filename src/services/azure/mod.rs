@@ -13,7 +13,7 @@ use azure_core::{
 };
 pub(crate) use login::{Login, LoginMethod};
 
-use super::{ServiceError, http, http::Http};
+use super::{Http, ServiceError, http};
 use crate::error::{Context, Error};
 
 /// The SDK's own retries would repeat a conditional write, and take our own success for a conflict.

@@ -7,7 +7,7 @@ use azure_core::http::{AsyncRawResponse, Body, HttpClient, Request, headers::Hea
 use futures::{TryStreamExt, stream};
 
 use super::wrap;
-use crate::{error::Result, services::http::Http};
+use crate::{error::Result, services::Http};
 
 pub(super) struct Ours(pub(super) Arc<Http>);
 

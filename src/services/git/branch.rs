@@ -8,8 +8,8 @@ use super::{GitCommand, Need, Pushable, Remote, Token, init_bare};
 use crate::{
     documents::{Commit, DocumentError, Repository, Time},
     error::{Code, Context, Diagnosis, Diagnostic, Result},
-    services::retry::Retry,
-    system::disk::Scratch,
+    services::Retry,
+    system::Scratch,
 };
 
 #[derive(Debug, thiserror::Error)]

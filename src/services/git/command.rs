@@ -9,10 +9,7 @@ use super::GitError;
 use crate::{
     documents::{Commit, Time},
     error::Result,
-    services::{
-        ServiceError,
-        secret::{self, Secret},
-    },
+    services::{Secret, ServiceError, secret},
 };
 
 /// Set inside a git hook, these would send every command to the hook's repository.

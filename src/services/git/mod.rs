@@ -20,7 +20,7 @@ use command::{GitCommand, Token};
 pub(crate) use register::Register;
 pub(crate) use working_copy::{Changes, WorkingCopy};
 
-use super::{github::GitHub, http, retry::Retry};
+use super::{GitHub, Retry, http};
 use crate::{
     documents::{Commit, Repository, text},
     error::{Code, Diagnosis, Diagnostic, Result, Status},

@@ -4,7 +4,7 @@ use super::{Git, GitCommand, init_bare};
 use crate::{
     documents::{Commit, Document, DocumentError, Repository, Time},
     error::{Context, Result},
-    system::disk::Scratch,
+    system::Scratch,
 };
 
 const FILE: &str = "value.json";

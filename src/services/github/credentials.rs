@@ -9,11 +9,7 @@ use tokio::sync::Mutex;
 use crate::{
     documents::Repository,
     error::{Code, Error, Result},
-    services::{
-        ServiceError,
-        http::{self, Http},
-        secret::Secret,
-    },
+    services::{Http, Secret, ServiceError, http},
 };
 
 /// An installation's token lasts an hour. One that a request starts with has at least this left.

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use super::GitHub;
-use crate::services::secret::{self, Secret};
+use crate::services::{Secret, secret};
 
 impl GitHub {
     /// Nothing when `gh` is missing, or has no login for this host.

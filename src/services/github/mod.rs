@@ -28,12 +28,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::{
-    ServiceError,
-    http::{self, Http},
-    secret::Secret,
-};
-use crate::{documents::Repository, error::Result, system::progress::Reporter};
+use super::{Http, Secret, ServiceError, http};
+use crate::{documents::Repository, error::Result, system::Reporter};
 
 /// No real list is longer, so a server that never stops linking to a next page is stopped here.
 const MAX_PAGES: usize = 1000;

@@ -10,7 +10,7 @@ use crate::{
     documents::{DocumentError, Repository},
     error::{Context, Result},
     services::{ServiceError, http},
-    system::disk::{self, Sink},
+    system::{Sink, disk},
 };
 
 #[derive(Deserialize)]

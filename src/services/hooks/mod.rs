@@ -19,7 +19,7 @@ use super::{process_tree::ProcessTree, secret};
 use crate::{
     documents::text,
     error::{Code, Diagnosis, Diagnostic, Result, listed},
-    system::progress::Reporter,
+    system::Reporter,
 };
 
 /// Every hook sees these. Windows keeps the places of its own folders in the environment, and

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Mutex};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::{documents::PrivateKey, services::secret, system::progress::Reporter};
+use crate::{documents::PrivateKey, services::secret, system::Reporter};
 
 /// How many lines of the beginning are kept, and how many of the end.
 const KEPT_LINES: usize = 20;

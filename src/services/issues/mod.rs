@@ -17,9 +17,8 @@ use serde_json::{Value, json};
 pub(crate) use setup::RecentRun;
 
 use super::{
-    ServiceError,
-    github::{Call, GitHub, Query},
-    retry::Retry,
+    GitHub, Retry, ServiceError,
+    github::{Call, Query},
 };
 use crate::{
     documents::{Repository, Time},

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::{services::retry::Retry, system::clock::SystemClock};
+use crate::{services::Retry, system::SystemClock};
 
 pub(crate) struct Suite<'a> {
     pub(crate) host: &'a dyn ReleaseHost,

@@ -16,7 +16,7 @@ use super::{
     Upload,
 };
 use crate::{
-    documents::{Commit, PrivateKey, Repository, Tag, claim::Listing},
+    documents::{Commit, Listing, PrivateKey, Repository, Tag},
     error::Result,
     services::{
         Conditional, EMBEDDED, ServiceError,
@@ -24,11 +24,8 @@ use crate::{
         signer,
         store_home::ExpectedStore,
     },
-    system::{
-        disk::{self, Access, Scratch, Sink},
-        progress::Meter,
-    },
-    verify::attestation::{Attested, Authority, embedded},
+    system::{Access, Meter, Scratch, Sink, disk},
+    verify::{Attested, Authority, attestation::embedded},
 };
 
 const MIGRATIONS: &[&str] = &["

@@ -16,10 +16,10 @@ use url::Url;
 
 use super::Conditional;
 use crate::{
-    documents::{AssetName, Commit, Measure, Repository, Sha256, Tag, claim::Listing},
+    documents::{AssetName, Commit, Listing, Measure, Repository, Sha256, Tag},
     error::{Code, Diagnosis, Diagnostic, Result},
-    system::{disk::Sink, progress::Meter},
-    verify::attestation::Authority,
+    system::{Meter, Sink},
+    verify::Authority,
 };
 
 /// Shaped for GitHub: no write is conditional, lists may lag, and drafts may share a tag.

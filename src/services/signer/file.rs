@@ -8,11 +8,8 @@ use super::{KeyInfo, Signer};
 use crate::{
     documents::{PrivateKey, Sha256, Signature},
     error::{Code, Context, Result},
-    services::secret::Secret,
-    system::{
-        disk::{self, Access},
-        random::random_bytes,
-    },
+    services::Secret,
+    system::{Access, disk, random_bytes},
 };
 
 /// The key is read when it is first needed, since finishing a sealed release needs none.

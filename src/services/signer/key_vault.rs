@@ -17,8 +17,9 @@ use crate::{
     documents::{DocumentError, PublicKey, Sha256, Signature},
     error::{Context, Mismatch, Result},
     services::{
+        Http,
         azure::{self, Login},
-        http::{self, Http},
+        http,
     },
 };
 

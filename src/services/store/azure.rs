@@ -28,13 +28,11 @@ use crate::{
     documents::Sha256,
     error::{Context, Error, Result},
     services::{
-        Conditional, ServiceError,
+        Conditional, Http, Retry, Secret, ServiceError,
         azure::{self, Login},
-        http::{self, Http},
-        retry::Retry,
-        secret::Secret,
+        http,
     },
-    system::{disk::Sink, progress::Meter},
+    system::{Meter, Sink},
 };
 
 const RANGE_BYTES: NonZero<usize> = NonZero::new(4 << 20).unwrap();

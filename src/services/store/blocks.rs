@@ -10,11 +10,8 @@ use super::Sent;
 use crate::{
     documents::Sha256,
     error::Result,
-    services::retry::Retry,
-    system::{
-        disk::{self, Sink},
-        progress::Meter,
-    },
+    services::Retry,
+    system::{Meter, Sink, disk},
 };
 
 /// A cut line loses at most this much for each block in flight.

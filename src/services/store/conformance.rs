@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::*;
-use crate::system::clock::SystemClock;
+use crate::system::SystemClock;
 
 /// Runs both suites on one store, of which `connect` gives a new client each time. The store must
 /// be empty, and is left so.

@@ -18,16 +18,11 @@ use crate::{
     documents::Sha256,
     error::Result,
     services::{
-        Conditional, EMBEDDED, ServiceError,
+        Conditional, EMBEDDED, Retry, ServiceError,
         database::{Database, parsed},
-        retry::Retry,
         store_home::ExpectedStore,
     },
-    system::{
-        disk::{self, Access, Scratch, Sink},
-        progress::Meter,
-        random::random_bytes,
-    },
+    system::{Access, Meter, Scratch, Sink, disk, random_bytes},
 };
 
 const MIGRATIONS: &[&str] = &["

@@ -14,11 +14,11 @@ use std::{collections::BTreeMap, path::Path};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Conditional, retry::Retry};
+use super::{Conditional, Retry};
 use crate::{
     documents::{Measure, Sha256},
     error::Result,
-    system::{disk::Sink, progress::Meter},
+    system::{Meter, Sink},
 };
 
 /// Small JSON documents, which are written only by compare-and-swap.

@@ -18,9 +18,9 @@ pub(crate) use pending::Pending;
 pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;
 
-use super::progress::Meter;
+use super::Meter;
 use crate::{
-    documents::{Document, DocumentError, Measure, claim::Contents},
+    documents::{Contents, Document, DocumentError, Measure},
     error::{Context, Result},
 };
 

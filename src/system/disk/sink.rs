@@ -9,7 +9,7 @@ use std::{
 use crate::{
     documents::{Hasher, Measure},
     error::{Code, Diagnosis, Diagnostic},
-    system::progress::Meter,
+    system::Meter,
 };
 
 /// Small enough to be still in the processor's cache when it is hashed.

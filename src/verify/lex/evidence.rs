@@ -5,11 +5,11 @@ use jiff::SignedDuration;
 use super::review::{self, SignedFile};
 use crate::{
     documents::{
-        AssetName, Document, Sha256, Sources, Tag,
-        claim::Contents,
+        AssetName, Contents, Document, Sha256, Sources, Tag,
         lex::{
+            Series,
             evaluation::{Admission, BrowserEvidence, Cases, Report, Review, ReviewRoots, Target},
-            evaluation_layout::{Series, Staged},
+            evaluation_layout::Staged,
         },
         sources,
     },

@@ -6,7 +6,7 @@ use crate::{
     documents::{
         AssetName, BenchmarkReport, Commit, IndexPointer, Measure, Pointer, PublisherId, Receipt,
         Sha256, SignedNames, Sources,
-        lex::index_layout::{IndexNames, Provenance},
+        lex::{IndexNames, index_layout::Provenance},
     },
     error::{Context, Mismatch, Result, listed, same},
     verify::{
@@ -145,12 +145,8 @@ fn check_receipt(
     for (name, staged) in [&names.index, &names.vectors].into_iter().zip(receipt.staging.both()) {
         same("a staged blob's name", &id.staged(name), &staged.name)?;
         let unlisted = || VerifyError::Unlisted(name.to_string());
-        index
-            .files
-            .get(name)
-            .ok_or_else(unlisted)?
-            .require(&staged.measure())
-            .about(&staged.name)?;
+        let signed = index.files.get(name).ok_or_else(unlisted)?;
+        signed.require(&staged.measure()).about(&staged.name)?;
     }
     Ok(())
 }

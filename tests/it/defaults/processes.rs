@@ -17,7 +17,10 @@ fn no_signal_leaves_a_hook_or_its_children_running() {
     for (signal, exit) in [("HUP", Some(5)), ("KILL", None), ("QUIT", None)] {
         let example = Example::staged();
         example.wrap_benchmark("sleep 600 & echo $$ $! > started; mv started entered; wait");
-        let run = example.spawn("publish index --publisher alpha");
+        // Under `nohup` or `&` the tests ignore some signals, and lexops would inherit that.
+        let mut env = example.program("env");
+        env.arg("--default-signal").arg(lexops());
+        let run = env.args(["publish", "index", "--publisher", "alpha"]).spawn().unwrap();
         wait_until("the hook has started", || example.path("entered").exists());
         example.sh(&format!("kill -{signal} {}", run.id()));
         assert_eq!(example.finish(run).exit, exit, "{signal}");

@@ -14,10 +14,7 @@ use crate::{
         stamp::{self, Expected, Stamp},
         ticket::Order,
     },
-    system::{
-        disk,
-        progress::{Meter, Reporter},
-    },
+    system::{Meter, Reporter, disk},
     transaction::reproduce::{Comparison, Verdict},
 };
 

@@ -4,7 +4,7 @@ use crate::{
     documents::{
         AssetName, Commit, CorpusManifest, Document, Generation, Measure, ModelManifest, Receipt,
         Ticket,
-        lex::origins::{Origin, Origins},
+        lex::{Origin, Origins},
     },
     error::{Context, Result},
     fleet::{
@@ -15,7 +15,7 @@ use crate::{
             sources::{SourceFile, check_corpus_manifest, check_generation},
         },
     },
-    services::git::{Branch, Git, Need},
+    services::{Branch, Git, Need},
     transaction::AttestedRelease,
 };
 

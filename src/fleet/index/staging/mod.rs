@@ -11,18 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     documents::{
-        AssetName, Document, ETag, Measure, PublisherId, Sha256, StagedBlob, StagedPair, Tag,
-        claim::{State, StoredClaim},
-        lex::{index_layout::IndexId, legacy_claim::LegacyClaim},
+        AssetName, Document, ETag, Measure, PublisherId, Sha256, StagedBlob, StagedPair,
+        StoredClaim, Tag,
+        claim::State,
+        lex::{IndexId, LegacyClaim},
         sources,
     },
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Mismatch, Result, listed, same},
     fleet::ticket::Order,
-    services::{
-        Conditional,
-        store::{Labels, StagedFile, Staging},
-    },
-    system::disk::Sink,
+    services::{Conditional, Labels, StagedFile, Staging},
+    system::Sink,
     transaction::Transaction,
     verify::reader::same_entries,
 };
@@ -197,12 +195,8 @@ impl StagingArea<'_> {
     /// Copies one staged asset, for a run that takes over a sealed release.
     pub(crate) async fn copy(&self, asset: &AssetName, sealed: &Measure, to: &Path) -> Result<()> {
         let id = self.order.id();
-        let blob = self
-            .store
-            .head(&id.staged(asset))
-            .await?
-            .ok_or(StagingError::Empty(id))
-            .gate(Gate::Staging)?;
+        let blob = self.store.head(&id.staged(asset)).await?;
+        let blob = blob.ok_or(StagingError::Empty(id)).gate(Gate::Staging)?;
         let pin = Pin { sha256: sealed.sha256, size: Some(sealed.size), etag: None };
         self.read(&blob, &pin, Some(to)).await.map(drop).gate(Gate::Staging)
     }

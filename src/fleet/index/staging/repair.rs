@@ -8,10 +8,7 @@ use crate::{
     documents::claim::State,
     effects::{Effect, Made},
     error::{Context, Gate, Result},
-    services::{
-        Conditional,
-        store::{Labels, Staging, Version},
-    },
+    services::{Conditional, Labels, Staging, Version},
 };
 
 impl StagingArea<'_> {
@@ -60,12 +57,8 @@ impl Effect for Relabel<'_> {
     type Receipt = Made;
 
     async fn lookup(&self, input: &RelabelInput) -> Result<Option<Made>> {
-        Ok(self
-            .store
-            .head(&input.name)
-            .await?
-            .filter(|blob| blob.labels == input.labels)
-            .map(|_| Made {}))
+        let found = self.store.head(&input.name).await?;
+        Ok(found.filter(|blob| blob.labels == input.labels).map(|_| Made {}))
     }
 
     async fn perform(&self, input: &RelabelInput) -> Result<Made> {

@@ -10,10 +10,7 @@ use crate::{
     documents::{Measure, StagedPair, claim::State},
     effects::{Effect, Made},
     error::Result,
-    services::{
-        Conditional, ServiceError,
-        store::{Labels, StagedFile},
-    },
+    services::{Conditional, Labels, ServiceError, StagedFile},
 };
 
 impl StagingArea<'_> {

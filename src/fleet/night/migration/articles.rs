@@ -3,8 +3,7 @@
 use super::{Migrated, Migration, MigrationError, refuse_if_superseded};
 use crate::{
     documents::{
-        Document, Generation,
-        json::{self, Numbers},
+        Document, Generation, Numbers, json,
         lex::night::{Outcome, Record, Stage},
     },
     error::{Context, Result, listed, same},
@@ -16,7 +15,7 @@ use crate::{
         },
         ticket::{StatusTree, TICKET_PATH},
     },
-    services::git::WorkingCopy,
+    services::WorkingCopy,
 };
 
 const RETIRED_SCHEMAS: [&str; 2] = ["lex-articles-generation/1", "lex-articles-generation/2"];

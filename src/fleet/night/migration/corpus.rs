@@ -16,7 +16,7 @@ use crate::{
         },
         ticket::sources::SCOPE_LIMIT,
     },
-    services::git::WorkingCopy,
+    services::WorkingCopy,
 };
 
 #[derive(Serialize)]

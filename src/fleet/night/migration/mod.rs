@@ -13,7 +13,7 @@ use crate::{
     documents::{Commit, PublisherId, Repository, Sha256},
     error::{Code, Context, Diagnosis, Diagnostic, Result, same},
     fleet::ticket::StatusTree,
-    services::hooks::Hook,
+    services::Hook,
 };
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{badge, command, local, nothing, read};
 use crate::{
-    documents::{lex::index_layout::IndexId, text::counted},
+    documents::{lex::IndexId, text::counted},
     operate::{
         board::{Board, Lineage, Snapshot},
         status::{ProjectStatus, Publication},

@@ -15,8 +15,8 @@ use crate::{
     error::Result,
     fleet::ticket::sources::SCOPE_LIMIT,
     services::{
-        git::{self, Branch, Git, Need, Pushable},
-        retry::Retry,
+        Branch, Git, Need, Retry,
+        git::{self, Pushable},
     },
     system::disk,
 };

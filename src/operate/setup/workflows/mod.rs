@@ -16,8 +16,8 @@ use crate::{
     error::{Code, Context, Diagnosis, Diagnostic, Result},
     fleet::night::INGEST_WORKFLOW,
     lanes::LOOP_DOCUMENT,
-    services::git::Checkout,
-    system::disk::{self, Access},
+    services::Checkout,
+    system::{Access, disk},
 };
 
 const LIMIT: u64 = 1 << 20;

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     documents::{Commit, Repository, Tag},
     error::Result,
-    services::github::{Call, GitHub},
+    services::{GitHub, github::Call},
     verify::attestation,
 };
 

@@ -22,9 +22,9 @@ use super::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRe
 use crate::{
     documents::{Commit, Repository, Tag},
     error::Result,
-    services::{Conditional, ServiceError, github::GitHub},
-    system::{disk::Sink, progress::Meter},
-    verify::attestation::Authority,
+    services::{Conditional, GitHub, ServiceError},
+    system::{Meter, Sink},
+    verify::Authority,
 };
 
 /// An annotated tag may name another.

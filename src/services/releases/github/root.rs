@@ -14,12 +14,11 @@ use url::Url;
 use crate::{
     documents::json,
     error::{Error, Result},
-    services::{
-        ServiceError,
-        http::{self, Http},
-        retry::{Retry, RetrySettings},
+    services::{Http, Retry, RetrySettings, ServiceError, http},
+    verify::{
+        RootSource,
+        attestation::{AttestationRoot, RootProof},
     },
-    verify::attestation::{AttestationRoot, RootProof, RootSource},
 };
 
 const ACTION: &str = "refreshing GitHub's attestation root";

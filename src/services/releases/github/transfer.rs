@@ -11,15 +11,12 @@ use super::models::AssetJson;
 use crate::{
     error::{Context, Result, same},
     services::{
-        Conditional, ServiceError,
-        github::{Call, GitHub},
+        Conditional, GitHub, ServiceError,
+        github::Call,
         http,
         releases::{Asset, Body, SourceChanged, Upload},
     },
-    system::{
-        disk::{self, Sink},
-        progress::Meter,
-    },
+    system::{Meter, Sink, disk},
     verify::attestation,
 };
 
