@@ -64,11 +64,11 @@ impl Kind {
         }
     }
 
-    /// Whether a reader needs keys to check it.
-    pub(crate) fn is_signed(&self) -> bool {
+    /// For a kind that has no signature: what messages call it, and the command that checks its files.
+    pub(crate) fn unsigned(&self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Files | Self::Index(_) | Self::Evaluation => true,
-            Self::Dataset(_) => false,
+            Self::Files | Self::Index(_) | Self::Evaluation => None,
+            Self::Dataset(_) => Some(("a dataset", "lexops dataset check")),
         }
     }
 

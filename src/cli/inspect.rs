@@ -132,21 +132,25 @@ impl OriginArgs {
 
 impl Fetch {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let is_signed = Kind::of(&self.tag, None).is_signed();
-        if !is_signed && self.reader.trust.names_keys() {
-            let problem = "a dataset is not signed, so no --key-id can be required of it";
-            return Err(CliError::Usage(problem.to_owned()).into());
+        let unsigned = Kind::of(&self.tag, None).unsigned().map(|(noun, _)| noun);
+        if let Some(noun) = unsigned.filter(|_| self.reader.trust.names_keys()) {
+            let problem = format!("{noun} is not signed, so no --key-id can be required of it");
+            return Err(CliError::Usage(problem).into());
         }
         session.distrust(&self.out);
         let on_difference = if self.force { OnDifference::Replace } else { OnDifference::Update };
         let to = OutFolder { folder: &self.out, on_difference };
-        let project = self.reader.project(session, is_signed)?;
+        let project = self.reader.project(session, unsigned.is_none())?;
         session.require_independent(project.attestation_root.file.as_deref())?;
         let release = NamedRelease::resolve(project, &self.tag, self.reader.repo.as_ref())?;
         let (locked, manifest) = release.attest(self.reader.trust.keys(session)).await?;
         inspect::save(project.transaction().reader(), &locked, to).await?;
         let (repository, assets) = (release.subject.repository, locked.contents.assets);
         let trust_roots = manifest.map(|_| self.reader.trust.origin(session)).transpose()?;
+        let keys = match unsigned {
+            Some(noun) => format!("none; {noun} is attested by its host, and not signed"),
+            None => format!("from {}", listed(&trust_roots)),
+        };
         Ok(Output::new(json!({
             "repository": repository,
             "trust_roots": trust_roots,
@@ -157,13 +161,7 @@ impl Fetch {
         }))
         .line(format_args!("Fetched and verified {}", self.tag))
         .fact("assets", format_args!("{}, in {}", assets.len(), command_line([&self.out])))
-        .fact(
-            "keys",
-            trust_roots.map_or(
-                "none; a dataset is attested by its host, and not signed".to_owned(),
-                |it| format!("from {it}"),
-            ),
-        ))
+        .fact("keys", keys))
     }
 }
 
@@ -171,9 +169,9 @@ impl Reproduce {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Self { tag, reader, index, vectors, .. } = self;
         let kind = Kind::of(&tag, None);
-        if !kind.is_signed() {
-            let problem = "a dataset has no manifest; fetch it, and run `lexops dataset check`";
-            return Err(CliError::Usage(problem.to_owned()).into());
+        if let Some((noun, check)) = kind.unsigned() {
+            let problem = format!("{noun} has no manifest; fetch it, and run `{check}`");
+            return Err(CliError::Usage(problem).into());
         }
         // Before a long download.
         for path in index.iter().chain(&vectors) {

@@ -126,7 +126,7 @@ impl Folder {
         Ok(read)
     }
 
-    pub(super) fn path(&self, name: &AssetName) -> Result<PathBuf> {
+    pub(crate) fn path(&self, name: &AssetName) -> Result<PathBuf> {
         Ok(self.paths.get(name).ok_or_else(|| VerifyError::Missing(name.to_string()))?.clone())
     }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// The path and the text of each file of a module.
 fn sources(module: &str) -> Vec<(String, String)> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/{module}"));
     match fs::read_dir(&path) {
         Ok(entries) => entries
             .flat_map(|it| sources(&format!("{module}/{}", it.unwrap().file_name().display())))
@@ -41,7 +41,13 @@ fn a_module_imports_only_from_the_rows_below_it() {
     let table = page.lines().skip_while(|line| !line.starts_with("|---")).skip(1);
     let cells = table.map_while(|row| row.split('|').nth(1));
     let rows = Vec::from_iter(cells.map(|cell| Vec::from_iter(cell.split('`').skip(1).step_by(2))));
-    assert!(rows.len() > 10, "{rows:?}");
+    for (file, _) in sources("") {
+        let is_listed = rows.iter().flatten().any(|module| file[1..].starts_with(module));
+        let is_outside = ["/lib.rs", "/main.rs", "/fuzz.rs", "/simulation/"]
+            .iter()
+            .any(|it| file.starts_with(it));
+        assert!(is_listed || is_outside, "{file} is in no row of the table");
+    }
     for (at, row) in rows.iter().enumerate() {
         for module in row {
             let is_barred = |name: &String| {

@@ -72,6 +72,7 @@ fn holds_nothing_secret(uses_sas: bool) {
         assert_eq!(run(line), Some(0), "{line}: {shown}");
     }
     assert!(shown.contains("[secret]") && shown.contains("/idtoken: 200"), "{shown}");
+    assert!(shown.contains("DEBUG hyper_util::"), "the libraries' events are not shown: {shown}");
     fleet.write("shown", shown);
 
     let signature = sas.rsplit_once("sig=").unwrap().1;

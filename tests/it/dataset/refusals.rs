@@ -221,4 +221,7 @@ fn a_full_disk_is_named() {
     let full = fs_err::OpenOptions::new().write(true).open("/dev/full").unwrap();
     let error = lexops::dataset::convert(ROWS.as_bytes(), full, &Default::default()).unwrap_err();
     assert_eq!((error.code(), error.status()), ("DISK_FULL", lexops::Status::Unavailable));
+    let source =
+        std::error::Error::source(&error).and_then(|it| it.downcast_ref::<std::io::Error>());
+    assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::StorageFull));
 }
