@@ -7,6 +7,7 @@ use crate::{
     config::Project,
     documents::{
         Channel, Commit, Repository, Sealed, Sha256, Tag,
+        claim::State,
         lex::{IndexId, Series, dataset_layout},
     },
     error::{Context, Gate, Result},
@@ -155,7 +156,8 @@ impl<'a> NamedRelease<'a> {
                 self.subject = files::claimed_subject(&transaction, repository, tag).await?
             }
             (Kind::Index(_), Some(run_id)) => {
-                take_over::replace_claim(&transaction, &self.subject, run_id).await?
+                take_over::replace_claim(&transaction, &self.subject, run_id, State::Abandoned)
+                    .await?
             }
             (Kind::Index(_), None) | (Kind::Dataset(_) | Kind::Evaluation, _) => {}
         }

@@ -76,8 +76,8 @@ codes! {
         DOCUMENT_TOO_LARGE => "Check that it is the right file.",
         /// No evaluation is staged under the tag.
         DRAFT_MISSING => "Run `lexops stage evaluation`.",
-        /// A row of the ledger does not agree with its effect.
-        EFFECT_IDENTITY => "Delete the ledger, `.lexops/state/effects.sqlite`, and run again.",
+        /// An effect's id is malformed, or a row of the ledger does not agree with its effect.
+        EFFECT_IDENTITY => "Check the id. For a row, delete the ledger, `.lexops/state/effects.sqlite`, and run again.",
         /// The ledger does not let the effect run.
         EFFECT_POLICY => "Read the effect with `lexops effects show`.",
         /// An effect's receipt is malformed, or names another effect.
@@ -367,7 +367,7 @@ codes! {
         /// Other bytes are staged for the ticket.
         STAGING_OCCUPIED => "Add `--replace` to overwrite them.",
         /// A deleted release once had the tag, so it can never be used again.
-        TAG_SPENT => "Run `lexops abandon`, and publish under a new tag or ticket.",
+        TAG_SPENT => "Publish under a new tag or ticket. If `status` lists this attempt, run `lexops abandon`.",
         /// The tag has appeared at another commit.
         TAG_TAKEN => "Run `lexops abandon`. Delete the tag if it is a mistake.",
         /// The release is public, or may be about to be.

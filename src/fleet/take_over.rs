@@ -1,17 +1,18 @@
 //! Taking a publication over from Lex's former scripts (rule 9).
 
 use crate::{
-    documents::{Claim, ClaimRecord},
+    documents::{Claim, ClaimRecord, claim::State},
     error::Result,
     transaction::{Subject, Transaction, TransactionError},
 };
 
-/// Replaces the claim that this run of the scripts left with one of lexops, which nobody holds. Any
-/// other claim stays, for the transaction to deal with.
+/// Replaces the claim that this run of the scripts left with one of lexops, which is in `state` and
+/// which nobody holds. Any other claim stays, for the transaction to deal with.
 pub(crate) async fn replace_claim(
     transaction: &Transaction<'_>,
     subject: &Subject,
     run_id: &str,
+    state: State,
 ) -> Result<()> {
     let Some(slot) = transaction.slot(subject) else { return Ok(()) };
     let mut failures = 0;
@@ -22,8 +23,11 @@ pub(crate) async fn replace_claim(
             let (tag, reason) = (subject.tag.clone(), "it is public");
             return Err(TransactionError::TooLate { tag, reason }.into());
         }
-        let ours = Claim { replaced_run: Some(theirs.run_id), ..transaction.new_claim(subject) };
-        slot.swap(Some(&seen), &ours, &mut failures).await?;
+        let replaced_run = Some(theirs.run_id);
+        let ours = Claim { state, replaced_run, ..transaction.new_claim(subject) };
+        if slot.swap(Some(&seen), &ours, &mut failures).await?.is_some() {
+            transaction.effects.note(format!("replaced the claim of the run {run_id}"));
+        }
     }
     Ok(())
 }

@@ -13,7 +13,10 @@ use super::{
     staging::Pins,
 };
 use crate::{
-    documents::{AssetName, Commit, Contents, ETag, Listing, Measure, PreviousPointer, StagedPair},
+    documents::{
+        AssetName, Commit, Contents, ETag, Listing, Measure, PreviousPointer, StagedPair,
+        claim::State,
+    },
     error::{Context, Gate, Result, same},
     fleet::{
         take_over,
@@ -196,7 +199,8 @@ impl Publishable for IndexRelease<'_> {
 
     async fn before_claiming(&self) -> Result<()> {
         let Some(run_id) = self.take_over else { return Ok(()) };
-        take_over::replace_claim(&self.indexes.transaction, &self.subject, run_id).await
+        take_over::replace_claim(&self.indexes.transaction, &self.subject, run_id, State::Claimed)
+            .await
     }
 
     async fn assemble(&self, holder_id: &str) -> Result<Contents> {

@@ -69,6 +69,10 @@ pub(crate) async fn unfinished(
     for (name, record) in read_claims(project.require_records()?, folder).await? {
         let Some((repository, tag)) = Kind::claimed(&name) else { continue };
         let release = NamedRelease::resolve(project, &tag, repository.as_ref())?;
+        // Under today's configuration its tag is of another kind, so no command could finish it.
+        if !release.subject.claim.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(&name)) {
+            continue;
+        }
         let idle = |state: &str, next| Publication {
             tag: tag.clone(),
             repository: repository.clone(),
