@@ -38,7 +38,7 @@ fn imports(text: &str) -> Vec<String> {
 #[test]
 fn a_module_imports_only_from_the_rows_below_it() {
     let page = include_str!("../../docs/architecture.md");
-    let table = page.lines().skip_while(|line| !line.starts_with("|---")).skip(1);
+    let table = page.lines().skip_while(|line| !line.starts_with("| Under")).skip(2);
     let cells = table.map_while(|row| row.split('|').nth(1));
     let rows = Vec::from_iter(cells.map(|cell| Vec::from_iter(cell.split('`').skip(1).step_by(2))));
     for (file, _) in sources("") {
