@@ -21,6 +21,7 @@ use crate::{
     verify::{
         Attested, Authority,
         attestation::{AttestationRoot, embedded},
+        channels,
     },
 };
 
@@ -66,6 +67,12 @@ pub fn document(bytes: &[u8]) {
     survives::<BenchmarkReport>(bytes, json::pretty);
     survives::<DatasetSchema>(bytes, json::pretty);
     survives::<TrustRoots>(bytes, json::pretty);
+    survives::<channels::Metadata>(bytes, json::pretty);
+    survives::<channels::format::RootFacts>(bytes, json::pretty);
+    let _ = channels::Root::parse(1, &String::from_utf8_lossy(bytes));
+    if let Ok(targets) = sigstore_tuf::Metadata::from_slice(bytes) {
+        let _ = channels::format::read_targets(targets.signed()).map(|it| it.pointers().count());
+    }
     survives::<dsse::Envelope>(bytes, json::pretty);
     survives::<night::Record>(bytes, json::pretty);
     survives::<night::Turn>(bytes, json::pretty);

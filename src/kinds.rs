@@ -1,7 +1,7 @@
 //! The kinds of release. This is the one place that lists them: a command that is given a tag
 //! resolves its kind here, and every `match` below names each kind.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use crate::{
     config::Project,
@@ -10,21 +10,23 @@ use crate::{
         claim::State,
         lex::{IndexId, Series, dataset_layout},
     },
-    error::{Context, Gate, Result},
-    files::{self, FilesLineage, Reminder},
+    error::Result,
+    files::{self, Reminder},
     fleet::{
-        articles, evaluation, evidence,
+        FleetSettings, articles, evaluation,
         index::{
             self,
             reproduce::{Rebuilt, SourceBranches},
         },
         take_over,
     },
+    inspect::Download,
+    services::Records,
     transaction::{
-        Abandoned, AttestedRelease, LockedRelease, MayReplace, Published, Subject,
-        reproduce::Comparison, unsigned,
+        Abandoned, AttestedRelease, MayReplace, Published, Subject, Transaction,
+        reproduce::Comparison,
     },
-    verify::{Detail, Keys, Layout},
+    verify::{Detail, Keys},
 };
 
 pub(crate) enum Kind {
@@ -37,8 +39,21 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// The folders of claims, beside the one that each publisher has for its indexes.
-    pub(crate) const CLAIM_FOLDERS: [&str; 2] = [files::CLAIMS, evaluation::CLAIMS];
+    /// The folders of claims, each with its store, beside the one that each publisher has for its indexes.
+    pub(crate) fn claim_folders(
+        project: &Project,
+    ) -> Result<Vec<(Arc<dyn Records>, &'static str)>> {
+        let mut folders = Vec::from_iter(project.own_records().map(|it| (it, files::CLAIMS)));
+        if let Some(FleetSettings { ops, articles, .. }) =
+            project.optional_fleet()?.map(|it| &it.settings)
+        {
+            folders.extend([
+                (project.records(ops), evaluation::CLAIMS),
+                (project.dataset_records(articles), articles::CLAIMS),
+            ]);
+        }
+        Ok(folders)
+    }
 
     /// Only a project's configuration says which tags are those of `evaluations`.
     pub(crate) fn of(tag: &Tag, evaluations: Option<&Series>) -> Self {
@@ -70,6 +85,14 @@ impl Kind {
         match self {
             Self::Files | Self::Index(_) | Self::Evaluation => None,
             Self::Dataset(_) => Some(("a dataset", "lexops dataset check")),
+        }
+    }
+
+    /// Whether the signed channels of its repository may list it.
+    pub(crate) fn has_channels(&self) -> bool {
+        match self {
+            Self::Files => true,
+            Self::Index(_) | Self::Dataset(_) | Self::Evaluation => false,
         }
     }
 
@@ -116,6 +139,14 @@ impl<'a> NamedRelease<'a> {
         Ok(Self { project, kind, subject })
     }
 
+    fn transaction(&self) -> Transaction<'a> {
+        let (project, repository) = (self.project, &self.subject.repository);
+        project.transaction(match &self.kind {
+            Kind::Files | Kind::Index(_) | Kind::Evaluation => project.records(repository),
+            Kind::Dataset(_) => project.dataset_records(repository),
+        })
+    }
+
     /// The channel that its publication moves, if this machine can tell.
     pub(crate) fn channel(&self) -> Option<Channel> {
         let Subject { repository, tag, .. } = &self.subject;
@@ -149,8 +180,7 @@ impl<'a> NamedRelease<'a> {
 
     /// `old_run` is the run of Lex's former scripts whose claim may be given up.
     pub(crate) async fn abandon(&mut self, old_run: Option<&str>) -> Result<Abandoned> {
-        let (transaction, Subject { repository, tag, .. }) =
-            (self.project.transaction(), &self.subject);
+        let (transaction, Subject { repository, tag, .. }) = (self.transaction(), &self.subject);
         match (&self.kind, old_run) {
             (Kind::Files, _) => {
                 self.subject = files::claimed_subject(&transaction, repository, tag).await?
@@ -164,61 +194,44 @@ impl<'a> NamedRelease<'a> {
         transaction.abandon(&self.subject).await
     }
 
-    /// Verifies the public release again, and points at it.
-    pub(crate) async fn advance(&self, may_replace: MayReplace) -> Result<Published> {
-        let (Subject { repository, tag, .. }, transaction) =
-            (&self.subject, self.project.transaction());
-        let keys = self.project.keys().await?;
-        let read_back = transaction.read_back(&keys);
+    /// Verifies the public release again, and points at it. `replace` is the digest of a pointer that
+    /// may be replaced although it does not verify.
+    pub(crate) async fn advance(&self, replace: Option<Sha256>) -> Result<Published> {
+        let (Subject { repository, tag, .. }, keys) = (&self.subject, self.project.keys().await?);
+        let read_back = self.project.read_back(&keys);
         let verified =
             read_back.verify(repository, read_back.reader.find(repository, tag).await?).await?;
-        let advanced = match &self.kind {
-            Kind::Files => {
-                transaction.advance(&verified, &FilesLineage(read_back), may_replace).await?
+        match &verified.bundle.detail {
+            Detail::Files(_) => {
+                files::advance(&self.project.maintainer(repository, keys, replace), verified).await
             }
-            Kind::Index(_) => {
-                transaction
-                    .advance(&verified, &self.project.indexes()?.lineage(&keys), may_replace)
-                    .await?
+            Detail::Index(_) => {
+                let (indexes, may_replace) =
+                    (self.project.indexes()?, MayReplace::AnyEarlier { replace });
+                let advanced = indexes
+                    .transaction
+                    .advance(&verified, &indexes.lineage(&keys), may_replace)
+                    .await?;
+                Ok(Published::new(verified, Some(advanced)))
             }
-            Kind::Dataset(_) | Kind::Evaluation => return Err(unsigned(tag)),
-        };
-        Ok(Published::new(verified, Some(advanced)))
+        }
     }
 
-    /// Checks all of the public release but the bytes of its large assets. Gives the id of its
-    /// manifest too, if it is signed.
-    pub(crate) async fn attest(
+    /// Checks all of the public release but the bytes of its large assets.
+    pub(crate) async fn download(
         &self,
         keys: impl Future<Output = Result<Keys>>,
-    ) -> Result<(LockedRelease, Option<Sha256>)> {
-        let (Subject { repository, tag, .. }, transaction) =
-            (&self.subject, self.project.transaction());
-        let (reader, keys) = match &self.kind {
-            Kind::Files | Kind::Index(_) | Kind::Evaluation => (transaction.reader(), keys.await?),
-            Kind::Dataset(commit) => {
-                return Ok((
-                    articles::attest(transaction.reader(), repository, commit).await?,
-                    None,
-                ));
+    ) -> Result<Download<'a>> {
+        let (Subject { repository, tag, .. }, reader) = (&self.subject, self.project.reader());
+        match &self.kind {
+            Kind::Files | Kind::Index(_) | Kind::Evaluation => {
+                Download::from_host(reader, &keys.await?, repository, tag).await
             }
-        };
-        let (read_back, release) =
-            (transaction.read_back(&keys), reader.find(repository, tag).await?);
-        let listed = reader.assets(repository, &release).await.gate(Gate::Public)?;
-        // A reviewer has no configuration to tell an evaluation's tag by, so its assets tell.
-        match Layout::detect(listed.iter().map(|asset| asset.name.as_str())) {
-            Some(Layout::Evidence(series)) => {
-                let (locked, evidence) =
-                    evidence::read_back(read_back, repository, release, &series).await?;
-                Ok((locked, Some(evidence.manifest_sha256)))
-            }
-            Some(Layout::Files | Layout::Index(_)) | None => {
-                let attested = read_back.attest_if_signed(repository, release, listed).await;
-                let attested =
-                    attested.and_then(|it| it.ok_or(unsigned(tag))).gate(Gate::Public)?;
-                Ok(((*attested).clone(), Some(attested.bundle.manifest_sha256)))
-            }
+            Kind::Dataset(commit) => Ok(Download::locked(
+                reader,
+                articles::attest(reader, repository, commit).await?,
+                None,
+            )),
         }
     }
 }

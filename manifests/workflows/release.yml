@@ -7,7 +7,7 @@ on:
 
 permissions: {}
 
-# With no blob store, this is what makes a run the only writer of its tag.
+# A second run of one tag would only wait for the first, so it need not take a runner meanwhile.
 concurrency:
   group: release-${{ github.ref }}
   cancel-in-progress: false
@@ -69,7 +69,7 @@ jobs:
     environment: <<environment>>
     timeout-minutes: 60
     permissions:
-      contents: write # to make the release
+      contents: write # to make the release, and to keep its claim and the channels
       attestations: read # to check GitHub's attestation of it
       <<azure_permission>>
     steps:

@@ -1,4 +1,4 @@
-//! `fetch`, `reproduce` and `history`: the commands that read releases from their host.
+//! `reproduce` and `history`: the commands by which a reviewer examines releases.
 
 use std::path::PathBuf;
 
@@ -7,38 +7,26 @@ use serde_json::json;
 
 use super::{
     CliError, Output, Session,
-    output::command_line,
-    trust::TrustArgs,
+    reader::{ConsumerArgs, ReaderArgs},
     verify::{NOT_CHECKED, checklist},
 };
 use crate::{
     config::Project,
     documents::{
         Channel, Document, Pointer, PublisherId, Repository, Sha256, Tag,
+        channels::{Action, Step},
         difference::Shown,
         lex::{Origin, Origins},
+        text,
     },
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, Status, listed},
-    files::STABLE,
+    files::{STABLE, default_channel},
     fleet::index::reproduce::{Rebuilt, SourceBranches},
-    inspect::{self, HistoryRequest, OnDifference, OutFolder, Series, Served},
+    inspect::{self, ChannelRequest, Download, IndexRequest, OnDifference, OutFolder, Served},
     kinds::{self, Kind, NamedRelease},
     system::disk,
     transaction::{CurrentPointer, reproduce::Verdict},
 };
-
-/// With `--repo` and `--trust-roots`, a command needs no configuration.
-#[derive(Args)]
-struct ReaderArgs {
-    /// Where the releases are; by default, as lexops.toml or the registry says
-    #[arg(long, value_name = "OWNER/REPO")]
-    repo: Option<Repository>,
-    #[command(flatten)]
-    trust: TrustArgs,
-    /// Ignore any lexops.toml in this folder or above, and read from GitHub
-    #[arg(long, requires = "repo")]
-    no_config: bool,
-}
 
 #[derive(Args)]
 #[command(next_help_heading = "Sources, where a release's notes do not name them")]
@@ -52,20 +40,6 @@ struct OriginArgs {
     /// Holds the derived articles [default branch: main]
     #[arg(long, value_name = "OWNER/REPO[@BRANCH]", value_parser = |text: &str| Origin::parse(text, Origin::MAIN_BRANCH))]
     articles_repo: Option<Origin>,
-}
-
-#[derive(Args)]
-pub(super) struct Fetch {
-    /// The release
-    tag: Tag,
-    /// Where to put its assets, with the evidence under .evidence/
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// Replace files there that have an asset's name, even if no fetch put them there or they were edited
-    #[arg(long)]
-    force: bool,
-    #[command(flatten)]
-    reader: ReaderArgs,
 }
 
 #[derive(Args)]
@@ -90,7 +64,7 @@ pub(super) struct Reproduce {
 #[derive(Args)]
 pub(super) struct History {
     /// The publisher whose index releases to list
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", conflicts_with = "from")]
     publisher: Option<PublisherId>,
     /// Or the channel whose releases of files to list [default: stable]
     #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
@@ -102,23 +76,9 @@ pub(super) struct History {
     #[arg(long, value_name = "FILE")]
     pointer: Option<PathBuf>,
     #[command(flatten)]
-    reader: ReaderArgs,
+    source: ConsumerArgs,
     #[command(flatten)]
     origins: OriginArgs,
-}
-
-impl ReaderArgs {
-    fn project<'a>(&self, session: &'a Session, needs_keys: bool) -> Result<&'a Project> {
-        let is_enough = self.repo.is_some() && (self.trust.is_given() || !needs_keys);
-        match (is_enough, self.no_config) {
-            (true, true) => session.github_alone(),
-            (true, false) => session.reviewers_project(),
-            (false, true) => Err(CliError::Usage("--no-config needs --trust-roots".into()).into()),
-            (false, false) => {
-                session.project_or_hint("a reviewer needs none: add --repo and --trust-roots")
-            }
-        }
-    }
 }
 
 impl OriginArgs {
@@ -127,41 +87,6 @@ impl OriginArgs {
             Origins { tickets: self.ops_repo, code: self.code_repo, articles: self.articles_repo };
         let configured = project.optional_fleet()?.map(|fleet| fleet.origins()).transpose()?;
         Ok(SourceBranches { git: project.git(), origins: given.or(configured.unwrap_or_default()) })
-    }
-}
-
-impl Fetch {
-    pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let unsigned = Kind::of(&self.tag, None).unsigned().map(|(noun, _)| noun);
-        if let Some(noun) = unsigned.filter(|_| self.reader.trust.names_keys()) {
-            let problem = format!("{noun} is not signed, so no --key-id can be required of it");
-            return Err(CliError::Usage(problem).into());
-        }
-        session.distrust(&self.out);
-        let on_difference = if self.force { OnDifference::Replace } else { OnDifference::Update };
-        let to = OutFolder { folder: &self.out, on_difference };
-        let project = self.reader.project(session, unsigned.is_none())?;
-        session.require_independent(project.attestation_root.file.as_deref())?;
-        let release = NamedRelease::resolve(project, &self.tag, self.reader.repo.as_ref())?;
-        let (locked, manifest) = release.attest(self.reader.trust.keys(session)).await?;
-        inspect::save(project.transaction().reader(), &locked, to).await?;
-        let (repository, assets) = (release.subject.repository, locked.contents.assets);
-        let trust_roots = manifest.map(|_| self.reader.trust.origin(session)).transpose()?;
-        let keys = match unsigned {
-            Some(noun) => format!("none; {noun} is attested by its host, and not signed"),
-            None => format!("from {}", listed(&trust_roots)),
-        };
-        Ok(Output::new(json!({
-            "repository": repository,
-            "trust_roots": trust_roots,
-            "tag": self.tag,
-            "manifest_sha256": manifest,
-            "directory": self.out.display().to_string(),
-            "assets": assets.keys().collect::<Vec<_>>(),
-        }))
-        .line(format_args!("Fetched and verified {}", self.tag))
-        .fact("assets", format_args!("{}, in {}", assets.len(), command_line([&self.out])))
-        .fact("keys", keys))
     }
 }
 
@@ -190,19 +115,17 @@ impl Reproduce {
         }
         self.out.iter().for_each(|out| session.distrust(out));
         let project = reader.project(session, true)?;
-        session.require_independent(project.attestation_root.file.as_deref())?;
         let repository =
             NamedRelease::resolve(project, &tag, reader.repo.as_ref())?.subject.repository;
         let (sources, keys) = (self.origins.resolve(project)?, reader.trust.keys(session).await?);
 
         let temporary = crate::system::disk::Scratch::temporary()?;
-        let (folder, transaction) =
-            (self.out.as_deref().unwrap_or(temporary.path()), project.transaction());
-        let to = OutFolder { folder, on_difference: OnDifference::Report };
-        let public = transaction.reader().find(&repository, &tag).await?;
+        let folder = self.out.as_deref().unwrap_or(temporary.path());
+        let public = project.reader().find(&repository, &tag).await?;
         let release =
-            transaction.read_back(&keys).attest(&repository, public).await.gate(Gate::Public)?;
-        inspect::save(transaction.reader(), &release, to).await?;
+            project.read_back(&keys).attest(&repository, public).await.gate(Gate::Public)?;
+        let download = Download::locked(project.reader(), (*release).clone(), None);
+        inspect::save(&download, OutFolder::new(folder, OnDifference::Report), None).await?;
         let comparisons =
             kinds::reproduce(&release, folder, &sources, &Rebuilt { index, vectors }).await?;
 
@@ -254,95 +177,150 @@ impl Diagnostic for NoHistory {
 }
 
 /// Whether an empty history is simply true: the project itself names this series, and knows its store.
-fn awaits_first_release(project: &Project, request: &HistoryRequest) -> Result<bool> {
-    let own = match &request.series {
-        Series::Channel(channel) => {
-            project.repository(None).ok().filter(|_| channel.as_str() == STABLE)
-        }
-        Series::Publisher(id) => project
-            .optional_fleet()?
-            .and_then(|fleet| Some(fleet.publisher(id).ok()?.corpus_repo.clone())),
+fn awaits_first_release(
+    project: &Project,
+    repository: &Repository,
+    owner: &Channel,
+) -> Result<bool> {
+    let publisher = project.optional_fleet()?.and_then(|it| it.publisher(&owner.publisher()).ok());
+    let own = match publisher {
+        Some(publisher) => Some(publisher.corpus_repo.clone()),
+        None => project.repository(None).ok().filter(|_| owner.as_str() == STABLE),
     };
     let knows_store =
         project.store_id().is_some() || project.embedded_folders().iter().all(|it| it.exists());
-    Ok(knows_store && own.as_ref() == Some(&request.repository))
+    Ok(knows_store && own.as_ref() == Some(repository))
+}
+
+fn describe_step(Step { at, action, tag, current, .. }: &Step) -> String {
+    let done = match action {
+        Action::Publish => "published",
+        Action::Promote => "promoted",
+        Action::Withdraw => "withdrew",
+    };
+    match current {
+        Some(current) if current == tag => format!("{at}  {done} {tag}"),
+        Some(current) => format!("{at}  {done} {tag}, leaving {current} current"),
+        None => format!("{at}  {done} {tag}, leaving no release current"),
+    }
 }
 
 impl History {
-    async fn request(self, project: &Project) -> Result<(HistoryRequest, TrustArgs)> {
-        let (series, repository) = match (self.publisher, self.reader.repo) {
-            (Some(id), Some(repository)) => (Series::Publisher(id), repository),
-            (Some(id), None) => (
-                Series::Publisher(id.clone()),
-                project.fleet()?.publisher(&id)?.corpus_repo.clone(),
-            ),
-            (None, repo) => (
-                Series::Channel(self.channel.map_or_else(|| STABLE.parse(), Ok)?),
-                project.repository(repo.as_ref())?,
-            ),
+    /// The copy that `--pointer` names. Its values count, so that a shell may have re-encoded it.
+    fn given_pointer(&self) -> Result<Option<Pointer>> {
+        let read = |path: &PathBuf| {
+            let bytes = disk::read(path, Pointer::LIMIT)?;
+            Pointer::parse(text::decode(&bytes).about(path.display())?.as_bytes())
+                .about(path.display())
         };
-        let served = match (&self.pointer, project.records.as_deref()) {
-            // Its values are compared, so that a copy which a shell has re-encoded still counts.
-            (Some(path), _) => {
-                let text = crate::documents::text::decode(&disk::read(path, Pointer::LIMIT)?)
-                    .about(path.display())?
-                    .into_owned();
-                let pointer = Pointer::parse(text.as_bytes()).about(path.display())?;
-                Served::Known(Some(Sha256::of(&pointer.to_bytes())))
-            }
-            (None, Some(records)) if project.keeps_pointer(&series.channel(), &repository)? => {
-                Served::Known(
-                    CurrentPointer::read(records, &series.channel()).await?.map(|it| it.sha256),
-                )
+        self.pointer.as_ref().map(read).transpose()
+    }
+
+    async fn of_publisher(
+        self,
+        session: &Session,
+        publisher: PublisherId,
+    ) -> Result<(Repository, inspect::History)> {
+        let (reader, owner) = (&self.source.reader, publisher.channel());
+        let project = reader.project(session, true)?;
+        let repository = match &reader.repo {
+            Some(repository) => repository.clone(),
+            None => project.fleet()?.publisher(&publisher)?.corpus_repo.clone(),
+        };
+        let served = match (self.given_pointer()?, &project.blobs) {
+            (Some(pointer), _) => Served::Known(Some(Sha256::of(&pointer.to_bytes()))),
+            (None, Some(blobs)) if project.keeps_pointer(&owner, &repository)? => {
+                Served::Known(CurrentPointer::read(&**blobs, &owner).await?.map(|it| it.sha256))
             }
             (None, _) => Served::Unknown,
         };
-        let request = HistoryRequest {
-            legacy_pointer: project.legacy_pointer(&series.channel()),
-            sources: self.origins.resolve(project)?,
-            since: self.since,
+        let (legacy_pointer, sources) =
+            (project.legacy_pointer(&owner), self.origins.resolve(project)?);
+        let request = IndexRequest {
             repository,
-            series,
+            publisher,
             served,
+            since: self.since,
+            legacy_pointer,
+            sources,
         };
-        Ok((request, self.reader.trust))
+        let keys = reader.trust.keys(session).await?;
+        let history = inspect::index_history(project.read_back(&keys), &request).await?;
+        Ok((request.repository, history))
+    }
+
+    async fn of_channel(
+        self,
+        session: &Session,
+        channel: Channel,
+    ) -> Result<(Repository, inspect::History)> {
+        let (project, consumer) =
+            (self.source.project(session)?, self.source.consumer(session, false).await?);
+        let (signed, keys) = match consumer.channels().await? {
+            Some(signed) => (Some(signed.channels), signed.chain.keys),
+            None if self.source.from.is_some() => return Err(consumer.missing()),
+            None => (None, consumer.keys),
+        };
+        let Some(repository) = consumer.repository else {
+            if self.since.is_some() || self.pointer.is_some() {
+                return Err(CliError::Usage("--since and --pointer need --repo".to_owned()).into());
+            }
+            let signed = signed.expect("only a mirror's reader names no repository");
+            let history = inspect::History::of_steps(&signed, &channel);
+            return Ok((signed.repository, history));
+        };
+        let mut pointer = self.given_pointer()?;
+        if let Some(blobs) =
+            project.blobs.as_ref().filter(|_| signed.is_none() && pointer.is_none())
+        {
+            let earlier = CurrentPointer::read(&**blobs, &channel)
+                .await?
+                .map(|it| it.parse().about(&it.name))
+                .transpose()?;
+            pointer =
+                earlier.filter(|it| it.release().is_some_and(|(named, _)| *named == repository));
+        }
+        let request = ChannelRequest { repository, channel, since: self.since, signed, pointer };
+        let history = inspect::channel_history(project.read_back(&keys), &request).await?;
+        Ok((request.repository, history))
     }
 
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let project = self.reader.project(session, true)?;
-        let (request, trust) = self.request(project).await?;
-        let keys = trust.keys(session).await?;
-        let history = inspect::history(project.transaction().read_back(&keys), &request).await?;
-
+        let owner = self.publisher.as_ref().map(PublisherId::channel).or(self.channel.clone());
+        let owner = owner.unwrap_or(default_channel(false));
+        let (repository, history) = match self.publisher.clone() {
+            Some(publisher) => self.of_publisher(session, publisher).await?,
+            None => self.of_channel(session, owner.clone()).await?,
+        };
         let is_intact = history.is_intact();
-        if is_intact && history.releases.is_empty() && !awaits_first_release(project, &request)? {
-            let HistoryRequest { repository, series, .. } = request;
-            return Err(NoHistory {
-                repository,
-                owner: series.channel(),
-                others: listed(&history.others),
-            }
-            .into());
+        if is_intact
+            && history.releases.is_empty()
+            && history.steps.is_empty()
+            && !awaits_first_release(session.project()?, &repository, &owner)?
+        {
+            return Err(NoHistory { repository, owner, others: listed(&history.others) }.into());
         }
         let mut output =
-            Output::new(&history).with("repository", &request.repository).with("intact", is_intact);
+            Output::new(&history).with("repository", &repository).with("intact", is_intact);
         for release in &history.releases {
             let marks = [
                 (release.current == Some(true), "  current"),
                 (release.behind.is_some(), "  backport"),
+                (release.withdrawn.is_some(), "  withdrawn"),
                 (release.semantic_activation == Some(false), "  quarantined"),
             ];
             let marks: String =
                 marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
             output = output.line(format_args!("{}  {}{marks}", release.published_at, release.tag));
         }
-        let verdict = match (is_intact, history.releases.is_empty()) {
+        if !history.steps.is_empty() {
+            output = output
+                .line(format_args!("The steps of `{owner}`:"))
+                .lines(history.steps.iter().map(describe_step));
+        }
+        let verdict = match (is_intact, history.releases.is_empty() && history.steps.is_empty()) {
             (true, true) => {
-                format!(
-                    "{} has no release of `{}` yet.",
-                    request.repository,
-                    request.series.channel()
-                )
+                format!("{repository} has no release of `{owner}` yet.")
             }
             (true, false) => "No gap, fork or rollback was found.".to_owned(),
             (false, _) => "The history is not intact.".to_owned(),

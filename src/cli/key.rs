@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{CliError, Output, Session, output::command_line, trust::TrustArgs};
+use super::{
+    CliError, Output, Session, channel::PIN_AGAIN, output::command_line, trust::TrustArgs,
+};
 use crate::{
     config::Project,
     documents::{Time, TrustRoot, TrustRoots, json::pretty},
@@ -41,6 +43,9 @@ pub(super) enum Command {
         /// Use this version of the key in Key Vault
         #[arg(long, value_name = "HEX", value_parser = vault_version)]
         vault_version: Option<String>,
+        /// The old key cannot sign the handover of the channels; every reader must then pin again
+        #[arg(long)]
+        old_key_lost: bool,
         /// The file to add it to; by default, the configured one
         #[arg(long, value_name = "FILE")]
         trust_roots: Option<PathBuf>,
@@ -95,13 +100,15 @@ impl Command {
                 generate(session.optional_project()?, key_id, out).await
             }
             Self::Show(show) => show.run(session).await,
-            Self::Rotate { key_id, keyfile, vault_version, trust_roots } => {
+            Self::Rotate { key_id, keyfile, vault_version, old_key_lost, trust_roots } => {
                 let new = keyfile.map(NewKey::File).or(vault_version.map(NewKey::VaultVersion));
                 let roots = keys::roots_path(session.project()?, trust_roots)?;
                 let _lock = keys::lock(&roots)?;
                 // Another rotation may have ended while this one waited.
-                let project = session.find_project()?;
-                rotate(&project, roots, key_id, new.unwrap_or(NewKey::Generated)).await
+                let mut project = session.find_project()?;
+                project.effects = session.project()?.effects.clone();
+                rotate(&project, roots, key_id, new.unwrap_or(NewKey::Generated), old_key_lost)
+                    .await
             }
             Self::Revoke { key_id, reason, trust_roots } => {
                 let path =
@@ -121,7 +128,7 @@ async fn revoke(
     let project = session.optional_project()?;
     let (at, ids) = keys::revoke(path, key_id, reason, Time::floor(session.runtime.clock.now()))?;
     let mut output = Output::new(
-        json!({ "key_id": key_id, "revoked_at": at, "trust_roots": path, "releases": null }),
+        json!({ "key_id": key_id, "revoked_at": at, "trust_roots": path, "releases": null, "channels": [] }),
     )
     .line(format_args!(
         "Revoked `{key_id}` in {}. Nothing that it signed verifies now.",
@@ -129,6 +136,22 @@ async fn revoke(
     ))
     .line("Give readers the new file.");
     let Some(project) = project else { return Ok(output) };
+
+    // A key cannot vouch for its own revocation and go on signing, so a rotation announces that.
+    let is_signing_key = ids.contains(&project.signing().key_id);
+    let channels = match is_signing_key || !project.signs() {
+        true => Vec::new(),
+        false => keys::announce_revocations(project, path).await.map_err(|error| {
+            error.about(format!(
+                "`{key_id}` is revoked in {}, and the signed channels do not say so yet",
+                path.display()
+            ))
+        })?,
+    };
+    output = output.with("channels", &channels).lines(
+        (!channels.is_empty())
+            .then(|| format!("The signed channels of {} tell their readers.", listed(&channels))),
+    );
 
     // The revocation is made, and must not look as if it had failed because a service is away.
     output = match keys::releases_signed_by(project, &ids).await {
@@ -164,8 +187,7 @@ async fn revoke(
             ),
         )
         .lines(
-            ids.contains(&project.signing().key_id)
-                .then_some("It was the signing key. Next: lexops key rotate"),
+            is_signing_key.then_some("It was the signing key, so readers of the channels learn of this from its replacement. Next: lexops key rotate"),
         ))
 }
 
@@ -214,8 +236,9 @@ async fn rotate(
     roots: PathBuf,
     key_id: Option<String>,
     new: NewKey,
+    is_old_key_lost: bool,
 ) -> Result<Output> {
-    let rotated = keys::rotate(project, roots, key_id, new).await?;
+    let rotated = keys::rotate(project, roots, key_id, new, is_old_key_lost).await?;
     let output = Output::new(&rotated);
     let Some(previous) = &rotated.previous_key_id else {
         return Ok(output.line(format_args!("`{}` is the signing key already.", rotated.key_id)));
@@ -229,10 +252,14 @@ async fn rotate(
     }
     Ok(output
         .line(format_args!(
-            "`{}` signs from now on. What `{previous}` signed verifies unless that key is revoked.",
+            "`{}` signs from now on. What `{previous}` signed verifies only while that key is not revoked.",
             rotated.key_id
         ))
         .fact("sha256", rotated.fingerprint_sha256)
+        .lines((!rotated.channels.is_empty()).then(|| match is_old_key_lost {
+            true => PIN_AGAIN.to_owned(),
+            false => format!("Both keys have signed the handover of the channels of {}, so their readers follow it.", listed(&rotated.channels)),
+        }))
         .line(format_args!(
             "Commit lexops.toml and {}, and give readers the latter.",
             rotated.trust_roots.display()

@@ -7,12 +7,14 @@ mod args;
 mod artifact;
 mod attestation;
 mod board;
+mod channel;
 mod dataset;
 mod deploy;
 mod doctor;
 mod effects;
 mod evaluation;
 mod example;
+mod fetch;
 mod fleet;
 mod flow;
 mod inspect;
@@ -23,6 +25,7 @@ mod output;
 mod publish;
 mod publish_files;
 mod published;
+mod reader;
 mod recover;
 mod rehearse;
 mod setup;
@@ -136,8 +139,13 @@ enum Command {
     /// Show or move the pointers that name the current releases
     #[command(subcommand)]
     Pointer(recover::PointerCommand),
-    /// Download a release and verify it; a cut download resumes
-    Fetch(inspect::Fetch),
+    /// Show the signed channels, promote or withdraw a release, or renew them
+    #[command(subcommand)]
+    Channel(channel::Command),
+    /// Download a release, or a channel's current one, and verify it; a cut download resumes
+    Fetch(fetch::Fetch),
+    /// Write or update a copy of the channels and their releases, for any static web server
+    Mirror(fetch::Mirror),
     /// Verify a downloaded release, offline
     Verify(verify::Verify),
     /// Make a release's manifests again from its assets and sources, and compare the bytes
@@ -413,6 +421,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Cleanup(cleanup) => cleanup.run(session).await,
         Command::Abandon(abandon) => abandon.run(session).await,
         Command::Pointer(command) => command.run(session).await,
+        Command::Channel(command) => Box::pin(command.run(session)).await,
+        Command::Mirror(mirror) => mirror.run(session).await,
         Command::Fetch(fetch) => fetch.run(session).await,
         Command::Verify(verify) => verify.run(session).await,
         Command::Reproduce(reproduce) => reproduce.run(session).await,

@@ -9,7 +9,7 @@ use crate::{
     config::{self, Project},
     documents::{Channel, Repository, Tag, text},
     error::{Context, Gate, Result, listed},
-    files::{self, Exclusion, FilesRequest, Folder, Reminder},
+    files::{self, FilesRequest, Folder, Pattern, Reminder},
     kinds::Kind,
     services::Checkout,
     system::disk,
@@ -35,7 +35,7 @@ pub(super) struct Files {
     notes_file: Option<PathBuf>,
     /// Leave out the files and folders whose names match, such as '*.pdb' (repeatable)
     #[arg(long, value_name = "GLOB")]
-    exclude: Vec<Exclusion>,
+    exclude: Vec<Pattern>,
     /// Publish it as a prerelease, whatever its tag says
     #[arg(long)]
     prerelease: bool,
@@ -87,10 +87,8 @@ impl Files {
             session.print_now(format_args!("Left out: {names}"));
         }
 
-        let (transaction, signing) = (project.transaction(), project.signing());
-        let outcome =
-            files::publish(&transaction, &*project.forge.host, &signing, &keys, &request, &options)
-                .await?;
+        let maintainer = project.maintainer(&request.repository, keys, options.replace_pointer);
+        let outcome = files::publish(&maintainer, &request, &options).await?;
         let unchecked = [Gate::Bundle, Gate::Draft, Gate::Public];
         Ok(describe(outcome, &unchecked).with("left_out", left_out))
     }

@@ -58,7 +58,10 @@ pub(super) fn describe(outcome: Outcome, after_signing: &[Gate]) -> Output {
     }
 }
 
-pub(super) fn summary(Published { verified, pointer, latest }: &Published, verb: &str) -> Output {
+pub(super) fn summary(
+    Published { verified, pointer, latest, withdrawn }: &Published,
+    verb: &str,
+) -> Output {
     let (bundle, assets) = (&verified.bundle, Vec::from_iter(verified.contents.assets.keys()));
     let (tag, channel, index) = (&bundle.tag, &bundle.channel, bundle.index().ok());
     let dirty_checkout = bundle.files().ok().and_then(|it| it.place.dirty_checkout.as_ref());
@@ -76,6 +79,7 @@ pub(super) fn summary(Published { verified, pointer, latest }: &Published, verb:
         "prerelease": verified.release.prerelease,
         "dirty_checkout": dirty_checkout,
         "latest": latest,
+        "withdrawn": withdrawn,
         "semantic_activation": semantic_activation,
         "gate_failures": gate_failures,
     }))
@@ -86,6 +90,7 @@ pub(super) fn summary(Published { verified, pointer, latest }: &Published, verb:
         let state = match pointer {
             Advanced::Moved => "moved to this release".to_owned(),
             Advanced::AlreadyCurrent => "already names this release".to_owned(),
+            Advanced::Superseded { by } if withdrawn.is_some() => format!("stays at {by}"),
             Advanced::Superseded { by } => format!("stays at {by}, since it is past this release"),
         };
         output = output.fact("pointer", format_args!("{channel} {state}"));
@@ -99,6 +104,8 @@ pub(super) fn summary(Published { verified, pointer, latest }: &Published, verb:
         dirty_checkout
             .map(|head| format!("  It records that it came from a dirty checkout at {head:.12}.")),
     );
+    output =
+        output.lines(withdrawn.iter().map(|reason| format!("  It has been withdrawn: {reason}")));
     if semantic_activation == Some(false) {
         output = output
             .line("  It is quarantined, with semantic search off, because its benchmark failed:")

@@ -15,10 +15,11 @@ use crate::{
     config::Project,
     documents::{Channel, Commit, PublisherId, Repository, Sha256, Tag, lex::IndexId},
     error::{Result, listed},
+    files,
     fleet::FleetError,
     kinds::{Kind, NamedRelease},
     operate::status::{self, PointerStatus},
-    transaction::{Abandoned, MayReplace},
+    transaction::{Abandoned, CurrentPointer},
 };
 
 #[derive(Args)]
@@ -154,16 +155,32 @@ async fn only_unfinished(
     publisher: Option<&PublisherId>,
     repository: Option<&Repository>,
 ) -> Result<Option<(Tag, Option<Repository>)>> {
-    let folders: Vec<&str> = match publisher {
-        Some(id) => vec![project.fleet()?.publisher(id)?.id.as_str()],
-        None => {
-            let publishers = project
-                .optional_fleet()?
-                .into_iter()
-                .flat_map(|fleet| &fleet.settings.registry.publishers);
-            publishers.map(|publisher| publisher.id.as_str()).chain(Kind::CLAIM_FOLDERS).collect()
+    let mut folders = Vec::new();
+    match (publisher, project.optional_fleet()?.zip(project.blobs.as_ref())) {
+        (Some(id), _) => {
+            folders.push((project.require_blobs()?, project.fleet()?.publisher(id)?.id.as_str()))
         }
-    };
+        (None, indexes) => {
+            if let Some((fleet, blobs)) = indexes {
+                folders.extend(
+                    fleet
+                        .settings
+                        .registry
+                        .publishers
+                        .iter()
+                        .map(|it| (blobs.clone(), it.id.as_str())),
+                );
+            }
+            folders.extend(Kind::claim_folders(project)?);
+        }
+    }
+    // With no blob store, another repository's claims are in that repository.
+    let other = repository.filter(|it| {
+        project.blobs.is_none()
+            && !project.has_embedded_host()
+            && project.repository(None).ok().as_ref() != Some(it)
+    });
+    folders.extend(other.map(|it| (project.records(it), files::CLAIMS)));
     let mut unfinished = Vec::new();
     for folder in folders {
         unfinished.extend(status::unfinished(project, folder, None).await?);
@@ -189,12 +206,22 @@ impl PointerCommand {
                 if let Some(id) = &publisher {
                     project.fleet()?.publisher(id)?;
                 }
-                let records = project.require_records()?;
-                let owner = publisher.map(|id| id.channel()).or(channel);
-                let mut pointers = match &owner {
-                    Some(owner) => Vec::from_iter(PointerStatus::read(records, owner).await?),
-                    None => PointerStatus::read_all(records).await?,
+                let owner = publisher.as_ref().map(PublisherId::channel).or(channel);
+                let mut pointers = match publisher.map(|id| id.channel()) {
+                    Some(id) => {
+                        let current = CurrentPointer::read(&*project.require_blobs()?, &id).await?;
+                        Vec::from_iter(current.map(|it| PointerStatus::of_record(id, it)))
+                    }
+                    None => PointerStatus::read_all(project).await?,
                 };
+                if let Some(owner) = &owner {
+                    // Several repositories of one store may have the channel. Ours goes first.
+                    pointers.retain(|it| {
+                        it.owner == *owner || (it.repository.is_some() && it.pointer.is_none())
+                    });
+                    pointers.sort_by_key(|it| it.repository != project.repository(None).ok());
+                    pointers.truncate(1);
+                }
                 PointerStatus::verify_all(project, &mut pointers).await;
                 let output = match (owner, pointers.first()) {
                     (None, _) => Output::new(json!({ "pointers": pointers })),
@@ -218,8 +245,7 @@ impl PointerCommand {
                 let tag = release.or(tag).expect("clap requires one of the two");
                 index_of(&tag, publisher.as_ref())?;
                 let release = NamedRelease::resolve(project, &tag, repo.as_ref())?;
-                let published =
-                    release.advance(MayReplace::AnyEarlier { replace: replace_pointer }).await?;
+                let published = release.advance(replace_pointer).await?;
                 Ok(summary(&published, "Verified"))
             }
         }

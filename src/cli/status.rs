@@ -22,8 +22,9 @@ impl StatusArgs {
         let project = session.project()?;
         let mut status = status::status(project).await?;
         status.verify_publishers(project).await;
-        let alarms = status.alarms(Time::floor(session.runtime.clock.now()));
-        let output = show(&status).with("alarms", &alarms);
+        let now = Time::floor(session.runtime.clock.now());
+        let alarms = status.alarms(now);
+        let output = show(&status, now).with("alarms", &alarms);
         Ok(match self.strict && !alarms.is_empty() {
             true => output
                 .lines(alarms.iter().map(|alarm| format!("ALARM  {alarm}")))
@@ -33,12 +34,16 @@ impl StatusArgs {
     }
 }
 
-fn show(status: &status::ProjectStatus) -> Output {
+fn show(status: &status::ProjectStatus, now: Time) -> Output {
     let mut output = status.night.iter().fold(Output::new(status), night);
     output = status.publishers.iter().fold(output, publisher);
     for channel in &status.channels {
         output =
             pointer(output.line(format_args!("channel {}", channel.owner)), "current", channel);
+        if let Some(expires) = channel.expires.filter(|_| channel.needs_renewal) {
+            let label = if expires < now { "EXPIRED" } else { "expires" };
+            output = output.fact(label, expires).fact("next", "lexops channel renew");
+        }
     }
     for publication in &status.publications {
         output = output.line(&publication.tag).fact("claim", describe_claim(publication));

@@ -7,9 +7,10 @@ use clap::Args;
 use super::{CliError, Output, Session, trust::TrustArgs};
 use crate::{
     documents::{Repository, Tag},
-    error::{Code, Result},
+    error::{Code, Context, Result},
+    files::Pattern,
     system::disk,
-    verify::{Expected, RootSource, folder},
+    verify::{Expected, RootSource, evidence::Evidence, folder},
 };
 
 pub(super) const NOT_CHECKED: &str = "not checked";
@@ -30,6 +31,9 @@ pub(super) struct Verify {
     /// Refuse it unless it has GitHub's attestation that exactly these files are locked
     #[arg(long)]
     require_attestation: bool,
+    /// Require only the assets whose names match, as after `fetch --only` (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<Pattern>,
     /// For evaluation evidence: the keys that may sign its review and its admission
     #[arg(long, value_name = "FILE")]
     review_roots: Option<PathBuf>,
@@ -48,6 +52,7 @@ impl Verify {
             tag: self.tag,
             repository: self.repo,
             attestation: self.require_attestation,
+            only: Some(Box::new(move |name| Pattern::selects(&self.only, name))),
         };
         let report = session
             .offline(move |reporter| {
@@ -56,8 +61,11 @@ impl Verify {
                 // The built-in root goes first, since a later lexops may be past the folder's proof.
                 match under(root) {
                     Err(error) if error.cause() == Code::ATTESTATION_AUTHORITY_UNKNOWN => {
-                        under(folder::proved_root(&self.folder, &source)?.ok_or(error)?)
+                        under(Evidence(&self.folder).proved_root(&source)?.ok_or(error)?)
                     }
+                    Err(error) if error.cause() == Code::FILE_MISSING => Err(error).or_hint(
+                        "run `lexops fetch` again; if that had --only, give `verify` the same",
+                    ),
                     report => report,
                 }
             })
@@ -73,6 +81,7 @@ impl Verify {
             .line(format_args!("Verified {}{home}", report.tag))
             .line(checklist("keys from", &origin))
             .lines(report.checks.iter().map(line))
+            .lines(report.withdrawn.iter().map(|reason| format!("It has been withdrawn: {reason}")))
             .lines(
                 (report.semantic_activation == Some(false)).then_some(
                     "It is quarantined: its benchmark failed, so semantic search is off.",

@@ -41,7 +41,7 @@ async fn the_release_host_conforms() {
 #[ignore = "scripts/check-services runs it"]
 async fn the_blob_store_conforms() {
     let project = project();
-    match project.records.zip(project.staging) {
+    match project.blobs.zip(project.staging) {
         Some((records, staging)) => store::conformance::run(&|| records.clone(), &*staging).await,
         None => println!("The project has no blob store."),
     }

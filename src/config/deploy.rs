@@ -88,7 +88,7 @@ impl Project {
     pub(crate) fn deployer(&self) -> Result<Deployer<'_>> {
         Ok(Deployer {
             control: self.control()?,
-            transaction: self.transaction(),
+            transaction: self.transaction(self.records(&self.fleet()?.settings.ops)),
             fleet: self.fleet()?,
             hooks: self.hook_runner(),
             github: (!self.has_embedded_host()).then(|| self.github.clone()),

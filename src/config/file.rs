@@ -47,6 +47,8 @@ pub(crate) struct ConfigFile {
     #[serde(default)]
     pub(super) releases: ReleasesSection,
     #[serde(default)]
+    pub(super) channels: super::channels::ChannelsSection,
+    #[serde(default)]
     pub(super) github: GitHubSection,
     #[serde(default)]
     pub(super) azure: AzureSection,

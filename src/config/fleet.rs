@@ -70,7 +70,7 @@ impl Project {
     pub(crate) fn indexes(&self) -> Result<Indexes<'_>> {
         let fleet = self.fleet()?;
         Ok(Indexes {
-            transaction: self.transaction(),
+            transaction: self.transaction(self.require_blobs()?),
             store: self.staging.clone().ok_or(TransactionError::NoStore)?,
             settings: self.index_settings(fleet)?,
             signing: self.signing(),
@@ -85,9 +85,10 @@ impl Project {
     }
 
     pub(crate) fn datasets(&self) -> Result<Datasets<'_>> {
+        let fleet = self.fleet()?;
         Ok(Datasets {
-            transaction: self.transaction(),
-            fleet: self.fleet()?,
+            transaction: self.transaction(self.dataset_records(&fleet.settings.articles)),
+            fleet,
             work: self.root.join(WORK),
         })
     }

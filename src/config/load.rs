@@ -75,6 +75,7 @@ impl ConfigFile {
             return Err("`trust.file` and `trust.code_path` exclude each other".to_owned());
         }
         self.signing.validate()?;
+        self.channels.validate()?;
         if url::Url::parse(self.git.url.as_deref().unwrap_or_default())
             .is_ok_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'))
         {

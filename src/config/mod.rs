@@ -2,6 +2,7 @@
 
 mod azure;
 mod backends;
+mod channels;
 #[cfg(test)]
 mod configured;
 mod deploy;
@@ -18,8 +19,9 @@ mod store;
 mod workflows;
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -44,8 +46,10 @@ use crate::{
         releases::Roots,
     },
     system::{Clock, Reporter, Shutdown},
-    transaction::{Destination, Transaction, TransactionError, TransactionSettings},
-    verify::RootSource,
+    transaction::{
+        Destination, ReadBack, Reader, Transaction, TransactionError, TransactionSettings,
+    },
+    verify::{Keys, RootSource},
 };
 
 pub(crate) const FILE_NAME: &str = "lexops.toml";
@@ -116,7 +120,7 @@ pub(crate) struct Project {
     pub(crate) effects: Effects,
     pub(crate) forge: Forge,
     /// These two are nothing when `blobs.kind` is `none`.
-    pub(crate) records: Option<Arc<dyn Records>>,
+    pub(crate) blobs: Option<Arc<dyn Records>>,
     pub(crate) staging: Option<Arc<dyn Staging>>,
     pub(crate) github: Arc<GitHub>,
     pub(crate) attestation_root: RootSource,
@@ -126,6 +130,8 @@ pub(crate) struct Project {
     lease: Duration,
     shutdown: Arc<Shutdown>,
     fleet: OnceLock<Fleet>,
+    /// The records that live with each repository's releases, once they have been needed.
+    beside_releases: Mutex<BTreeMap<Repository, Arc<dyn Records>>>,
 }
 
 impl Project {
@@ -201,12 +207,13 @@ impl Project {
         let login = azure::login(&file.azure, &http);
         let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
         let host = backends::host(&root, &file, (&github, roots, &retry));
-        let (records, staging) =
+        let (blobs, staging) =
             store::open(&root, &file.blobs, &file.store_id, (&login, &http, &retry))?.unzip();
         Ok(Self {
             effects: Effects::new(ledger.clone(), retry.clone(), lease),
             forge: Forge { host, retry: retry.clone() },
-            records,
+            blobs,
+            beside_releases: Mutex::default(),
             staging,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
@@ -223,7 +230,7 @@ impl Project {
         })
     }
 
-    pub(crate) fn transaction(&self) -> Transaction<'_> {
+    pub(crate) fn transaction(&self, records: Arc<dyn Records>) -> Transaction<'_> {
         let run_name = match (variable("GITHUB_REPOSITORY"), variable("GITHUB_RUN_ID")) {
             (Some(repository), Some(run)) => format!("run {run} of {repository}"),
             _ => format!(
@@ -234,7 +241,7 @@ impl Project {
         };
         Transaction {
             destination: self.destination(),
-            records: self.records.clone(),
+            records,
             effects: &self.effects,
             retry: &self.retry,
             shutdown: &self.shutdown,
@@ -246,8 +253,17 @@ impl Project {
         &self.forge
     }
 
-    pub(crate) fn require_records(&self) -> Result<&dyn Records> {
-        Ok(self.records.as_deref().ok_or(TransactionError::NoStore)?)
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader { destination: self.destination(), retry: &self.retry }
+    }
+
+    pub(crate) fn read_back<'a>(&'a self, keys: &'a Keys) -> ReadBack<'a> {
+        ReadBack { reader: self.reader(), keys }
+    }
+
+    /// The store that has the indexes' claims and pointers.
+    pub(crate) fn require_blobs(&self) -> Result<Arc<dyn Records>> {
+        Ok(self.blobs.clone().ok_or(TransactionError::NoStore)?)
     }
 
     pub(crate) fn hook_runner(&self) -> Hooks {

@@ -159,6 +159,15 @@ impl Project {
         Signing { signer, key_id: key_id.clone(), fingerprint: *fingerprint }
     }
 
+    /// As [`Self::signer`], for a key that is not the configured one, and so is not in any variable.
+    pub(crate) fn other_signing(&self, source: &KeySource, key_id: &str) -> Result<Signing> {
+        let signer = match source.file() {
+            Some(path) => Arc::new(FileSigner::Path(path.to_owned())),
+            None => self.signer(source)?,
+        };
+        Ok(Signing { signer, key_id: key_id.to_owned(), fingerprint: None })
+    }
+
     pub(crate) fn signer(&self, source: &KeySource) -> Result<Arc<dyn Signer>> {
         Ok(match source {
             _ if !self.signs() => return Err(ConfigError::Missing("`signing.key_id`").into()),

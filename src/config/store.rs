@@ -9,15 +9,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    JobNeeds,
+    JobNeeds, Project,
     azure::{AzureSection, SAS_VARIABLE, name, plain, sas},
-    endpoint, variable,
+    endpoint,
+    file::ReleasesSection,
+    variable,
 };
 use crate::{
+    documents::Repository,
     error::Result,
     services::{
         Http, Records, Retry, Staging,
         azure::Login,
+        git::GitRecords,
         retrying::Retrying,
         store::{
             azure::{Access, AzureStore},
@@ -27,7 +31,7 @@ use crate::{
     },
 };
 
-/// Where staging, claims and pointers live.
+/// Where staging, claims, pointers and channels live.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
 pub(super) enum BlobsSection {
@@ -46,7 +50,7 @@ pub(super) enum BlobsSection {
         #[serde(default = "account_url")]
         url: String,
     },
-    /// Nowhere. Releases of files then have no claim and no pointer.
+    /// There is no blob store, and so no staging. Claims and channels live with the releases: on GitHub, as git refs.
     None {},
 }
 
@@ -79,6 +83,46 @@ impl BlobsSection {
                 azure_login: true,
             },
         }
+    }
+}
+
+impl Project {
+    /// Where the claims and the channels of a repository's releases are.
+    pub(crate) fn records(&self, repository: &Repository) -> Arc<dyn Records> {
+        self.blobs.clone().unwrap_or_else(|| self.records_beside_releases(repository))
+    }
+
+    /// The same for the configured repository. Nothing if that would take one, and there is none.
+    pub(crate) fn own_records(&self) -> Option<Arc<dyn Records>> {
+        let by_repository = || Some(self.records(self.file.repository.as_ref()?));
+        self.blobs.clone().or_else(|| self.records_in_folder()).or_else(by_repository)
+    }
+
+    /// The night that publishes a dataset has a token for GitHub, and no login to a blob store.
+    pub(crate) fn dataset_records(&self, repository: &Repository) -> Arc<dyn Records> {
+        match self.has_embedded_host() {
+            true => self.records(repository),
+            false => self.records_beside_releases(repository),
+        }
+    }
+
+    fn records_beside_releases(&self, repository: &Repository) -> Arc<dyn Records> {
+        let in_git = || {
+            let inner = GitRecords::new(self.git(), repository.clone());
+            Arc::new(Retrying { inner, retry: self.retry.clone() }) as Arc<dyn Records>
+        };
+        let known = &mut *self.beside_releases.lock().unwrap();
+        known
+            .entry(repository.clone())
+            .or_insert_with(|| self.records_in_folder().unwrap_or_else(in_git))
+            .clone()
+    }
+
+    /// Beside the releases of the embedded host, under a name that no repository's owner has.
+    fn records_in_folder(&self) -> Option<Arc<dyn Records>> {
+        let ReleasesSection::Embedded { path } = &self.file.releases else { return None };
+        let (folder, _) = embedded(&self.root, &None, "releases", path.as_deref());
+        Some(retrying(EmbeddedStore::new(folder.join(".records"), None), &self.retry).0)
     }
 }
 

@@ -33,6 +33,7 @@ pub(crate) struct WorkflowsSection {
     pub(crate) nightly: NightlyWorkflow,
     pub(crate) evaluation: EvaluationWorkflow,
     pub(crate) release: Option<ReleaseWorkflow>,
+    pub(crate) renewal: RenewalWorkflow,
 }
 
 /// The name of each workflow's file under `.github/workflows`. Without its extension, that is the
@@ -45,6 +46,7 @@ pub(crate) struct WorkflowFiles {
     pub(crate) evaluation: String,
     pub(crate) nightly: String,
     pub(crate) migration: String,
+    pub(crate) renewal: String,
     pub(crate) dispatch_lanes: String,
     pub(crate) lane_runner: String,
 }
@@ -57,6 +59,7 @@ impl Default for WorkflowFiles {
             evaluation: "publish-evaluation.yml".to_owned(),
             nightly: "nightly-fleet.yml".to_owned(),
             migration: "migrate-fleet.yml".to_owned(),
+            renewal: "renew-channels.yml".to_owned(),
             dispatch_lanes: "dispatch-lanes.yml".to_owned(),
             lane_runner: "lane-runner.yml".to_owned(),
         }
@@ -64,10 +67,18 @@ impl Default for WorkflowFiles {
 }
 
 impl WorkflowFiles {
-    pub(crate) fn all(&self) -> [&str; 7] {
-        let Self { index, release, evaluation, nightly, migration, dispatch_lanes, lane_runner } =
-            self;
-        [index, release, evaluation, nightly, migration, dispatch_lanes, lane_runner]
+    pub(crate) fn all(&self) -> [&str; 8] {
+        let Self {
+            index,
+            release,
+            evaluation,
+            nightly,
+            migration,
+            renewal,
+            dispatch_lanes,
+            lane_runner,
+        } = self;
+        [index, release, evaluation, nightly, migration, renewal, dispatch_lanes, lane_runner]
             .map(String::as_str)
     }
 
@@ -152,6 +163,20 @@ pub(crate) struct ReleaseWorkflow {
     pub(crate) environment: String,
 }
 
+/// `renew-channels.yml`, which a project gets if `channels.expiry_days` is below 365.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct RenewalWorkflow {
+    /// The deployment environment that holds the signing key. It must admit the default branch, and should need no approval.
+    pub(crate) environment: String,
+}
+
+impl Default for RenewalWorkflow {
+    fn default() -> Self {
+        Self { environment: "release".to_owned() }
+    }
+}
+
 /// One step of a job: `run`, or else `uses`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -178,6 +203,7 @@ impl Default for WorkflowsSection {
             nightly: NightlyWorkflow::default(),
             evaluation: EvaluationWorkflow::default(),
             release: None,
+            renewal: RenewalWorkflow::default(),
         }
     }
 }
@@ -212,6 +238,8 @@ pub(crate) struct WorkflowSettings {
     pub(crate) lanes: Option<LaneSettings>,
     pub(crate) index_environment: String,
     pub(crate) names_repository: bool,
+    /// How many days the signed channels last, if that calls for a workflow that renews them.
+    pub(crate) short_life: Option<u32>,
     pub(crate) store: JobNeeds,
     pub(crate) signer: JobNeeds,
 }
@@ -278,6 +306,7 @@ impl Project {
             lanes: self.file.lanes.clone(),
             index_environment: self.environment().unwrap_or(super::fleet::ENVIRONMENT).to_owned(),
             names_repository: self.file.repository.is_some(),
+            short_life: self.file.channels.short_life(),
             store: self.file.blobs.job_needs(),
             signer: self.key_source().job_needs(),
         })

@@ -152,6 +152,13 @@ impl Contents {
         measure
     }
 
+    /// The largest transfer decides when the work ends, so it starts first.
+    pub(crate) fn largest_first(&self) -> Vec<(&AssetName, Measure)> {
+        let mut assets = Vec::from_iter(self.assets.iter().map(|(name, it)| (name, *it)));
+        assets.sort_by_key(|(_, measure)| std::cmp::Reverse(measure.size));
+        assets
+    }
+
     pub(crate) fn document(&self, name: &AssetName) -> Option<&[u8]> {
         self.documents.get(name).map(|bytes| bytes.0.as_slice())
     }

@@ -47,6 +47,15 @@ pub(crate) struct Place {
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
     pub(crate) channel: Channel,
+    /// Only a release from before signed channels has this.
+    pub(crate) link: Option<Link>,
+    /// The head of a checkout that had changes, or was not at the tag, under `--allow-dirty`.
+    pub(crate) dirty_checkout: Option<Commit>,
+}
+
+/// Where a release stood in its channel, as manifests said before the channels themselves did.
+#[derive(Clone, Debug)]
+pub(crate) struct Link {
     /// False when it follows no pointer: it is `behind`, or was published with no blob store.
     pub(crate) has_pointer: bool,
     /// The release that the channel named before.
@@ -55,8 +64,6 @@ pub(crate) struct Place {
     pub(crate) previous_pointer: Option<Sha256>,
     /// For a backport: the higher version that the channel had, and kept.
     pub(crate) behind: Option<Tag>,
-    /// The head of a checkout that had changes, or was not at the tag, under `--allow-dirty`.
-    pub(crate) dirty_checkout: Option<Commit>,
 }
 
 /// Who ran the publication, by its own account.
@@ -82,13 +89,18 @@ impl Builder {
 
 impl Place {
     pub(crate) fn sources(&self) -> Sources {
+        let link = self.link.as_ref();
         sources([
-            ("behind", self.behind.as_ref().map(Tag::to_string)),
+            ("behind", link.and_then(|it| it.behind.as_ref()).map(Tag::to_string)),
             ("channel", Some(self.channel.to_string())),
             ("dirty_checkout", self.dirty_checkout.as_ref().map(Commit::to_string)),
-            ("pointer", (!self.has_pointer).then(|| "none".to_owned())),
-            ("previous_pointer_sha256", self.previous_pointer.as_ref().map(Sha256::to_string)),
-            ("previous_release", self.previous_release.as_ref().map(Tag::to_string)),
+            ("order", link.is_none().then(|| "channel".to_owned())),
+            ("pointer", link.filter(|it| !it.has_pointer).map(|_| "none".to_owned())),
+            ("previous_pointer_sha256", link.and_then(|it| Some(it.previous_pointer?.to_string()))),
+            (
+                "previous_release",
+                link.and_then(|it| it.previous_release.as_ref()).map(Tag::to_string),
+            ),
             ("release_repository", Some(self.repository.to_string())),
             ("release_tag", Some(self.tag.to_string())),
         ])
@@ -96,16 +108,19 @@ impl Place {
 
     pub(crate) fn read(manifest: &Manifest) -> Result<Self> {
         let optional = |key| manifest.sources.get(key);
-        Ok(Self {
-            repository: manifest.source("release_repository")?,
-            tag: manifest.source("release_tag")?,
-            channel: manifest.source("channel")?,
+        let link = Link {
             has_pointer: optional("pointer").is_none_or(|pointer| pointer != "none"),
             previous_release: optional("previous_release").map(|tag| tag.parse()).transpose()?,
             previous_pointer: optional("previous_pointer_sha256")
                 .map(|digest| digest.parse())
                 .transpose()?,
             behind: optional("behind").map(|tag| tag.parse()).transpose()?,
+        };
+        Ok(Self {
+            repository: manifest.source("release_repository")?,
+            tag: manifest.source("release_tag")?,
+            channel: manifest.source("channel")?,
+            link: optional("order").is_none().then_some(link),
             dirty_checkout: optional("dirty_checkout").map(|head| head.parse()).transpose()?,
         })
     }

@@ -24,6 +24,7 @@ macro_rules! constant {
     };
 }
 pub(crate) use canonical::Canonical;
+pub(crate) use channels::Channels;
 pub(crate) use claim::{Claim, ClaimRecord, Contents, Listing, Sealed, StoredClaim};
 pub(crate) use constant;
 pub use dataset_schema::DatasetSchema;
@@ -56,6 +57,7 @@ pub use trust_roots::{TrustRoot, TrustRoots};
 use crate::error::{Code, Diagnosis, Diagnostic};
 
 pub(crate) mod canonical;
+pub(crate) mod channels;
 pub(crate) mod claim;
 mod dataset_schema;
 pub(crate) mod difference;

@@ -29,6 +29,9 @@ pub struct TrustRoot {
     /// Why it was revoked, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revocation_reason: Option<String>,
+    /// The ids of the keys that signed before this one. They sign no channel any more. Lex ignores this.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
     // What other people have noted here survives a rewrite.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -68,6 +71,35 @@ impl TrustRoots {
         }
     }
 
+    pub(crate) fn with_fingerprint(&self, fingerprint: Sha256) -> Option<&TrustRoot> {
+        self.0.iter().find(|root| root.fingerprint_sha256 == fingerprint)
+    }
+
+    /// The fingerprints of the keys that a later one has replaced.
+    pub(crate) fn retired(&self) -> impl Iterator<Item = Sha256> {
+        let ids = self.0.iter().flat_map(|root| &root.replaces);
+        ids.filter_map(|id| Some(self.find(id)?.fingerprint_sha256))
+    }
+
+    /// Records that a key has replaced the `earlier` ones. Says whether that was news.
+    pub(crate) fn retire(&mut self, by: &str, earlier: &[String]) -> bool {
+        let Some(own) = self.find(by).map(|root| root.fingerprint_sha256) else { return false };
+        let known = Vec::from_iter(self.retired().chain([own]));
+        let is_news =
+            |id: &&String| self.find(id).is_some_and(|it| !known.contains(&it.fingerprint_sha256));
+        let news = Vec::from_iter(earlier.iter().filter(is_news).cloned());
+        let root = self.0.iter_mut().find(|root| root.key_id == by).expect("it was found");
+        root.replaces.extend_from_slice(&news);
+        !news.is_empty()
+    }
+
+    /// The same keys, as if none were revoked or retired.
+    pub(crate) fn unmarked(&self) -> Self {
+        let unmark =
+            |root: &TrustRoot| TrustRoot { revoked_at: None, replaces: Vec::new(), ..root.clone() };
+        Self(self.0.iter().map(unmark).collect())
+    }
+
     pub(crate) fn with_revocations_of(mut self, newer: &Self) -> Self {
         for root in &mut self.0 {
             root.revoked_at = root.revoked_at.or(newer.revoked_at(root));
@@ -84,6 +116,7 @@ impl TrustRoot {
             public_key_pem: key.to_pem(),
             revoked_at: None,
             revocation_reason: None,
+            replaces: Vec::new(),
             other: Map::new(),
         }
     }

@@ -1,6 +1,6 @@
 //! The version in a tag, which decides whether a release is higher than another.
 //!
-//! One order serves semantic, PEP 440 and calendar versions. `docs/files.md` describes it.
+//! One order serves semantic, PEP 440 and calendar versions. `docs/channels.md` describes it.
 
 use std::cmp::Ordering;
 

@@ -62,6 +62,16 @@ codes! {
         BRANCH_MISSING => "Push the branch, or correct its name in `lexops.toml`.",
         /// The migration needs a protected branch.
         BRANCH_UNPROTECTED => "Turn on the protections that the message lists.",
+        /// The signed channels have expired.
+        CHANNELS_EXPIRED => "Check the clock and the mirror. Maintainers run `lexops channel renew`.",
+        /// A file of the signed channels is missing, damaged, or of another version.
+        CHANNELS_INVALID => "Try again, or read from another place. Maintainers run `lexops channel renew --rebuild`.",
+        /// There are no signed channels where they were expected.
+        CHANNELS_MISSING => "Check the address or the store. Maintainers run `lexops channel renew`.",
+        /// The signed channels are older than, or differ from, those that the folder has seen.
+        CHANNELS_ROLLBACK => "Read from a source that is up to date.",
+        /// The channel names no release.
+        CHANNEL_EMPTY => "`lexops channel show` lists the channels.",
         /// A checkout has changes that are not committed. `ticket checkout` exits 2 with it.
         CHECKOUT_DIRTY => "Commit or undo them. `publish files` also takes `--allow-dirty`.",
         /// A source commit is not on its repository's main branch.
@@ -110,8 +120,12 @@ codes! {
         HOST_UNSUPPORTED => "Publish to github.com, GHE.com or the embedded host.",
         /// A role's identity provider has changed since the approval was asked for.
         HUMAN_IDENTITY_DRIFT => "Run `lexops flow next`, and answer the new request.",
+        /// The channels are signed by another key than the configured one.
+        KEY_HANDOVER_NEEDED => "Use that key. Or run `lexops channel renew` with `--old-key` or `--old-key-lost`.",
         /// A file or the notes hold a private key of the project.
         KEY_IN_RELEASE => "Take the key out. If others have had the file, revoke and rotate the key.",
+        /// A later key has replaced this one, so it signs no channel.
+        KEY_RETIRED => "Use the current key, or a source that is up to date.",
         /// The key is revoked, so nothing that it signs counts.
         KEY_REVOKED => "Use a later release. To sign, run `lexops key rotate`.",
         /// The signing key is disabled, expired or exportable.
@@ -136,6 +150,8 @@ codes! {
         NOTES_INVALID => "Edit the notes.",
         /// The files have no signed manifest.
         NOT_A_RELEASE => "Check the folder or the tag. A dataset takes `lexops attestation verify`.",
+        /// A pattern of `--only` matches no asset of the release.
+        NO_MATCH => "Check the pattern against the names in the message.",
         /// The tag looks like another product than the channel has.
         OTHER_PRODUCT => "Name a channel with `--channel`.",
         /// A Parquet file cannot be read or made.
@@ -158,6 +174,8 @@ codes! {
         RELEASES_MUTABLE => "Turn immutable releases on, and run again.",
         /// The tag has no public release.
         RELEASE_MISSING => "Check the tag and the repository.",
+        /// The maintainers have withdrawn the release.
+        RELEASE_WITHDRAWN => "Use another. `fetch` also takes `--allow-withdrawn`.",
         /// A hook wrote no report.
         REPORT_MISSING => "Make it write to the path that `{report}` stands for.",
         /// An approval is not for what the flow asks now.
@@ -316,6 +334,8 @@ codes! {
         ASSET_TAKEN => "Run `lexops abandon`, and publish again.",
         /// Another writer has moved the branch.
         BRANCH_DIVERGED => "Run again.",
+        /// The signed channels could not be written, although nobody else has changed them.
+        CHANNELS_CONTENDED => "Run again. If it stays so, look for a file in the store that lexops did not write.",
         /// Another run has taken the publication over, or it was abandoned.
         CLAIM_LOST => "`lexops status` shows where it stands. Running again is safe.",
         /// The tag has drafts that are not this evaluation's.
@@ -340,8 +360,8 @@ codes! {
         MIGRATION_SUPERSEDED => "Go on with `lexops fleet run`.",
         /// The pointer has changed since the release was sealed.
         POINTER_MOVED => "If the release is public, run `lexops pointer advance`; if not, `lexops abandon`.",
-        /// Another run moved the pointer first. Only the ledger shows it.
-        POINTER_SWAP_LOST => "None is needed: the run reads the pointer again.",
+        /// Another run moved the pointer, or changed the channels, first. Only the ledger shows it.
+        POINTER_SWAP_LOST => "None is needed: the run reads them again.",
         /// The host would not make the draft public.
         PUBLICATION_REJECTED => "Mend the cause in the message, and run again.",
         /// The newest receipt does not agree with the app's traffic.

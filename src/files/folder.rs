@@ -47,11 +47,11 @@ impl Diagnostic for FolderError {
 
 const RENAME: &str = "rename that file, or leave it out with --exclude";
 
-/// A pattern of `--exclude`.
+/// A pattern of `--exclude` or `--only`.
 #[derive(Clone)]
-pub(crate) struct Exclusion(GlobMatcher);
+pub(crate) struct Pattern(GlobMatcher);
 
-impl FromStr for Exclusion {
+impl FromStr for Pattern {
     type Err = globset::Error;
 
     fn from_str(pattern: &str) -> Result<Self, Self::Err> {
@@ -60,13 +60,18 @@ impl FromStr for Exclusion {
     }
 }
 
-impl Exclusion {
+impl Pattern {
+    /// Whether `--only` with these patterns takes an asset. With none it takes all.
+    pub(crate) fn selects(patterns: &[Self], name: &AssetName) -> bool {
+        patterns.is_empty() || patterns.iter().any(|it| it.covers(name.as_str().as_ref()))
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         self.0.glob().glob()
     }
 
     /// By its name alone, or by its path as the command line spells it.
-    fn covers(&self, path: &Path) -> bool {
+    pub(crate) fn covers(&self, path: &Path) -> bool {
         path.file_name().is_some_and(|name| self.0.is_match(name))
             || self.0.is_match(path.strip_prefix(".").unwrap_or(path))
     }
@@ -91,7 +96,7 @@ impl Folder {
     /// Takes the files of all `folders` together. A refusal names every fault that they have.
     pub(crate) fn read(
         folders: &[PathBuf],
-        exclusions: &[Exclusion],
+        exclusions: &[Pattern],
         own_keys: &OwnKeys,
         limits: Limits,
         reporter: &dyn Reporter,

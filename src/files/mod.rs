@@ -1,8 +1,7 @@
 //! A release of any folder of files, in a channel.
 
-mod channel;
+pub(crate) mod channels;
 mod folder;
-mod latest;
 mod leak;
 mod reminder;
 mod reproduce;
@@ -11,8 +10,9 @@ mod source;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-pub(crate) use channel::{FilesLineage, STABLE, default_channel};
-pub(crate) use folder::{Exclusion, Folder};
+use channels::{IfListed, MaintainerError};
+pub(crate) use channels::{Maintainer, STABLE, default_channel};
+pub(crate) use folder::{Folder, Pattern};
 pub(crate) use leak::OwnKeys;
 pub(crate) use reminder::{Reminder, resume_command};
 pub(crate) use reproduce::reproduce;
@@ -21,17 +21,18 @@ use source::SourceCommit;
 
 use crate::{
     documents::{
-        AssetName, Channel, Commit, Contents, FilesNames, Listing, Measure, Place, Repository, Tag,
-        Time, claim,
+        AssetName, Channel, Channels, ClaimRecord, Commit, Contents, FilesNames, Listing, Measure,
+        Place, Repository, Tag, Time, claim,
         dsse::Envelope,
-        files_layout::{self, Builder},
+        files_layout::{self, Builder, Payload},
     },
     effects::OperationId,
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, same, same_or_absent},
-    services::{Checkout, Release, ReleaseHost},
+    services::{Checkout, Release},
     transaction::{
-        Checked, Notary, Options, Outcome, Preview, Publishable, SignedRelease, Signing, Subject,
-        Transaction, same_notes,
+        Advanced, Checked, CheckedKey, Movement, Notary, Options, Outcome, Preview, Publishable,
+        Published, SignedRelease, Subject, Transaction, TransactionError, VerifiedRelease,
+        same_notes,
     },
     verify::{Bundle, Keys},
 };
@@ -44,25 +45,36 @@ pub(crate) const CLAIMS: &str = "_files";
 
 pub(crate) fn subject(repository: &Repository, tag: &Tag) -> Subject {
     let job = format!("publish/files/{}", tag.as_str().replace(['+', '@'], "_"));
-    Subject::new(repository, tag, job).claimed_in(CLAIMS)
+    Subject::new(repository, tag, CLAIMS, job)
 }
 
-/// The same, with the repository spelled as any claim on it is, so that runs which differ only in
-/// its case share that claim.
+/// The same, with the one claim that all runs share, however they spell the repository. A new claim
+/// has the name in lower case.
 pub(crate) async fn claimed_subject(
     transaction: &Transaction<'_>,
     repository: &Repository,
     tag: &Tag,
 ) -> Result<Subject> {
-    let names = match &transaction.records {
-        Some(records) => records.names(&format!("{}{CLAIMS}/", claim::PREFIX)).await?,
-        None => Vec::new(),
+    let in_lower_case: Repository = repository.as_str().to_ascii_lowercase().parse()?;
+    let shared = Subject { claim: subject(&in_lower_case, tag).claim, ..subject(repository, tag) };
+    match transaction.slot(&shared).read_record().await? {
+        // The draft's marker depends on the spelling.
+        Some((_, ClaimRecord::Readable(claim))) if claim.repository == *repository => {
+            return Ok(Subject { claim: shared.claim, ..subject(&claim.repository, tag) });
+        }
+        Some(_) => return Ok(shared),
+        None => {}
+    }
+    // A claim from before signed channels has whatever spelling its run was given. Listing them all
+    // takes ever longer, so that stops once the repository has signed channels.
+    let names = match channels::are_signed(&*transaction.records, repository).await? {
+        true if in_lower_case.as_str() == repository.as_str() => return Ok(shared),
+        true => transaction.records.names(&subject(repository, tag).claim).await?,
+        false => transaction.records.names(&format!("{}{CLAIMS}/", claim::PREFIX)).await?,
     };
-    let claimed = names.iter().filter_map(|name| Subject::parse_claim_name(name));
-    let spelling = claimed
-        .filter(|found| (&found.0, &found.1) == (repository, tag))
-        .min_by_key(|(found, _)| found.as_str() != repository.as_str());
-    Ok(subject(spelling.as_ref().map_or(repository, |(found, _)| found), tag))
+    let mut claimed = names.iter().filter_map(|name| Subject::parse_claim_name(name));
+    let earlier = claimed.find(|found| (&found.0, &found.1) == (repository, tag));
+    Ok(earlier.map_or(shared, |(spelling, _)| subject(&spelling, tag)))
 }
 
 pub(crate) struct FilesRequest {
@@ -90,11 +102,6 @@ impl FilesRequest {
     pub(crate) fn channel(&self) -> Channel {
         self.channel.clone().unwrap_or_else(|| default_channel(self.is_prerelease()))
     }
-
-    /// Whether this is the kind of release that a host may show as its latest.
-    fn is_stable(&self) -> bool {
-        self.channel().as_str() == STABLE && !self.is_prerelease()
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -119,13 +126,8 @@ pub(crate) fn check_notes(notes: &str, own_keys: &OwnKeys) -> Result<()> {
 }
 
 struct FilesRelease<'a> {
-    transaction: &'a Transaction<'a>,
-    /// Shows one release as its latest.
-    host: &'a dyn ReleaseHost,
-    signing: &'a Signing,
-    keys: &'a Keys,
+    maintainer: &'a Maintainer<'a>,
     request: &'a FilesRequest,
-    options: &'a Options,
     subject: Subject,
     /// The commit of the tag at the host, if it has one.
     tagged: Option<Commit>,
@@ -135,16 +137,14 @@ struct FilesRelease<'a> {
 }
 
 pub(crate) async fn publish(
-    transaction: &Transaction<'_>,
-    host: &dyn ReleaseHost,
-    signing: &Signing,
-    keys: &Keys,
+    maintainer: &Maintainer<'_>,
     request: &FilesRequest,
     options: &Options,
 ) -> Result<Outcome> {
-    let subject = claimed_subject(transaction, &request.repository, &request.tag).await?;
+    let transaction = &maintainer.transaction;
     let tagged =
-        transaction.destination.tag(&subject.repository, &subject.tag).await?.map(|it| it.commit);
+        transaction.destination.tag(&request.repository, &request.tag).await?.map(|it| it.commit);
+    let subject = claimed_subject(transaction, &request.repository, &request.tag).await?;
     let sealed = match transaction.live_seal(&subject).await {
         // A public release needs no claim. For any other, the transaction reports the damage.
         Err(error) if error.is_refusal() => None,
@@ -155,41 +155,97 @@ pub(crate) async fn publish(
         None => source::commit_to_tag(request).await?,
     };
     let is_sealed = sealed.is_some();
-    let release = FilesRelease {
-        transaction,
-        host,
-        signing,
-        keys,
-        request,
-        options,
-        subject,
-        tagged,
-        is_sealed,
-        target,
-    };
-    let mut outcome = transaction.run(&release, &release.lineage(), options).await?;
-    if let Outcome::Published(published) = &mut outcome {
-        published.latest = release.settle_latest().await?;
-        request.reminder.iter().for_each(Reminder::discard);
+    let release = FilesRelease { maintainer, request, subject, tagged, is_sealed, target };
+    if options.dry_run {
+        let movement = async |verified: &VerifiedRelease| {
+            let (changed, channel) = (maintainer.preview(verified).await?, request.channel());
+            let [before, after] =
+                [&changed.before, &changed.after].map(|it| it.current(&channel).cloned());
+            Ok(Movement { channel, before, after })
+        };
+        return transaction.preview_signed(&release, options, movement).await;
     }
-    Ok(outcome)
+    let publish = async {
+        let verified = transaction.publish(&release, options).await?;
+        finish(maintainer, &release.subject, verified, IfListed::Leave).await
+    };
+    let published = transaction.recording_stop(&release.subject, publish.await).await?;
+    request.reminder.iter().for_each(Reminder::discard);
+    Ok(Outcome::Published(published))
+}
+
+/// `pointer advance`: ends a publication whose release is public, and refuses to leave it behind.
+pub(crate) async fn advance(
+    maintainer: &Maintainer<'_>,
+    verified: VerifiedRelease,
+) -> Result<Published> {
+    let subject =
+        claimed_subject(&maintainer.transaction, &verified.repository, &verified.tag).await?;
+    let published = finish(maintainer, &subject, verified, IfListed::Raise).await?;
+    match published.pointer {
+        Some(Advanced::Superseded { by }) => {
+            let name = format!("the channel `{}`", published.verified.bundle.channel);
+            Err(TransactionError::Superseded { tag: subject.tag, name, current: by })
+                .gate(Gate::Lineage)
+                .or_hint("`lexops channel promote` points a channel at any release")
+        }
+        _ => Ok(published),
+    }
+}
+
+/// Adds a verified release to the channels, which is the last step of its publication.
+async fn finish(
+    maintainer: &Maintainer<'_>,
+    subject: &Subject,
+    verified: VerifiedRelease,
+    if_listed: IfListed,
+) -> Result<Published> {
+    let changed = maintainer.add(&verified, if_listed).await?;
+    maintainer.transaction.mark_done(subject).await?;
+    let pointer = Some(changed.advanced(&verified.bundle.channel, &verified.tag));
+    let withdrawn = changed.after.withdrawal(&verified.tag).map(|it| it.reason.clone());
+    Ok(Published { verified, pointer, latest: changed.latest, withdrawn })
+}
+
+/// Makes the checksums, the provenance and the manifest of `files`, and signs them.
+pub(crate) async fn sign(
+    key: &CheckedKey<'_>,
+    place: &Place,
+    mut files: Payload,
+    origin: (Time, &Commit),
+    builder: &Builder,
+) -> Result<Contents> {
+    let (names, mut contents) = (FilesNames::new(), Contents::default());
+    let statement = place.provenance(&files, origin.1, builder).to_string().into_bytes();
+    let signature =
+        key.sign(names.provenance.as_str(), &Envelope::signed_bytes(&statement)).await?;
+    let provenance = format!("{}\n", json!(Envelope::new(statement, signature.to_der())));
+    for (name, bytes) in [
+        (names.checksums, files_layout::checksums(&files)),
+        (names.provenance, provenance.into_bytes()),
+    ] {
+        files.insert(name.clone(), contents.add_document(name, bytes));
+    }
+    key.sign_into(&mut contents, &names.signed, origin, place.sources(), files).await?;
+    Ok(contents)
 }
 
 impl FilesRelease<'_> {
-    fn lineage(&self) -> FilesLineage<'_> {
-        FilesLineage(self.transaction.read_back(self.keys))
-    }
-
-    /// With no claim, every run must arrive at the same bytes, so the clock is left out.
-    async fn time(&self, commit: &Commit) -> Result<Time> {
-        if self.transaction.records.is_some() {
-            return Ok(Time::floor(self.transaction.retry.clock.now()));
-        }
-        match &self.request.checkout {
-            Some(checkout) if !commit.is_null() && checkout.head().await?.is_some() => {
-                checkout.commit_time(commit).await
+    /// Requires that the channels can take the release (G5), and gives them.
+    async fn check_channels(&self) -> Result<Channels> {
+        let (tag, channel) = (&self.subject.tag, self.request.channel());
+        let channels = self.maintainer.check(Some(tag)).await?;
+        // A channel that nobody has named must not pass from one product to another.
+        let is_chosen = self.request.channel.is_some() || self.maintainer.replace_pointer.is_some();
+        match channels
+            .other_product(&channel, tag)
+            .filter(|_| !is_chosen && !self.is_sealed)
+            .cloned()
+        {
+            Some(current) => {
+                Err(MaintainerError::OtherProduct { channel, current, tag: tag.clone() }.into())
             }
-            _ => Ok(Time::floor(jiff::Timestamp::UNIX_EPOCH)),
+            None => Ok(channels),
         }
     }
 }
@@ -204,74 +260,73 @@ impl Publishable for FilesRelease<'_> {
         &self.target
     }
 
-    // Signing checks both again. Refusing them now leaves no claim for anyone to abandon.
+    // Refusing these now leaves no claim for anyone to abandon.
     async fn check_inputs(&self) -> Result<Vec<Gate>> {
         if !self.is_sealed {
             SourceCommit::find(self.request, self.tagged.as_ref()).await?;
-            self.require_same_product(self.current_tag().await?).await?;
+            self.check_channels().await?;
         }
         Ok(vec![Gate::Staging])
     }
 
     async fn preview(&self) -> Result<Preview> {
         if !self.is_sealed {
-            self.signing.check(self.keys).await?;
+            self.maintainer.signing.check(&self.maintainer.keys).await?;
         }
-        let before = self.current_tag().await?;
-        let place = self.place().await.gate(Gate::Lineage)?;
-        let moves = place.behind.is_none()
-            && (place.has_pointer || self.request.is_stable() && self.may_be_latest().await?);
-        let after = if moves { Some(self.subject.tag.clone()) } else { before.clone() };
+        let (tag, channel) = (&self.subject.tag, self.request.channel());
+        let channels = self.check_channels().await?;
+        let before = channels.current(&channel).cloned();
+        let after = if channels.would_move(&channel, tag, None) {
+            Some(tag.clone())
+        } else {
+            before.clone()
+        };
         Ok(Preview::new([Gate::Key, Gate::Lineage], &self.target, &self.request.folder.files)
-            .moving(&place.channel, before, after))
+            .moving(&channel, before, after))
+    }
+
+    async fn before_claiming(&self) -> Result<()> {
+        match self.is_sealed {
+            true => Ok(()),
+            false => {
+                self.maintainer.transaction.records.check_channels_writable().await.gate(Gate::Host)
+            }
+        }
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {
         self.request.reminder.iter().try_for_each(Reminder::save)?;
-        let source = SourceCommit::find(self.request, self.tagged.as_ref()).await?;
-        let key = self.signing.check(self.keys).await?;
-        let time = self.time(source.dirty_checkout.as_ref().unwrap_or(&source.commit)).await?;
-        let SourceCommit { commit, dirty_checkout } = source;
-        let place = Place { dirty_checkout, ..self.place().await.gate(Gate::Lineage)? };
-        let mut contents = Contents::default();
-        let (names, mut files) = (FilesNames::new(), self.request.folder.files.clone());
-
-        // With no claim, the bytes may not depend on which run makes them.
-        let mut builder = self.request.builder.clone();
-        builder.run.take_if(|_| self.transaction.records.is_none());
-        let statement = place.provenance(&files, &commit, &builder).to_string().into_bytes();
-        let signed = Envelope::signed_bytes(&statement);
-        let signature = key.sign(names.provenance.as_str(), &signed).await?;
-        let provenance = format!("{}\n", json!(Envelope::new(statement, signature.to_der())));
-        for (name, bytes) in [
-            (names.checksums, files_layout::checksums(&files)),
-            (names.provenance, provenance.into_bytes()),
-        ] {
-            files.insert(name.clone(), contents.add_document(name, bytes));
-        }
-
-        key.sign_into(&mut contents, &names.signed, (time, &commit), place.sources(), files)
-            .await?;
-        Ok(contents)
+        let SourceCommit { commit, dirty_checkout } =
+            SourceCommit::find(self.request, self.tagged.as_ref()).await?;
+        let Maintainer { transaction, signing, keys, .. } = self.maintainer;
+        let (key, time) = (signing.check(keys).await?, Time::floor(transaction.retry.clock.now()));
+        let (Subject { repository, tag, .. }, channel) =
+            (self.subject.clone(), self.request.channel());
+        let place = Place { repository, tag, channel, link: None, dirty_checkout };
+        sign(
+            &key,
+            &place,
+            self.request.folder.files.clone(),
+            (time, &commit),
+            &self.request.builder,
+        )
+        .await
     }
 
     async fn verify_contents(&self, contents: &Contents) -> Result<Checked> {
-        Checked::signed(self, contents).await
+        // It follows no pointer, since the channels themselves keep the order.
+        Ok(Checked { bundle: None, ..Checked::signed(self, contents).await? })
     }
 
     async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
         self.request.folder.path(name)
-    }
-
-    async fn may_be_latest(&self) -> Result<bool> {
-        Ok(!self.latest_tag().await?.is_some_and(|latest| latest.outranks(&self.subject.tag)))
     }
 }
 
 #[async_trait]
 impl SignedRelease for FilesRelease<'_> {
     fn keys(&self) -> &Keys {
-        self.keys
+        &self.maintainer.keys
     }
 
     async fn compare(&self, bundle: &Bundle) -> Result<()> {
@@ -305,7 +360,8 @@ impl SignedRelease for FilesRelease<'_> {
             title: self.request.tag.to_string(),
             notes: self.request.notes.clone().unwrap_or_default(),
             prerelease: self.request.is_prerelease(),
-            latest: self.request.is_stable() && bundle.outranked_by().is_none(),
+            // It becomes that only when it has been read back, and `stable` names it.
+            latest: false,
             branch: None,
         })
     }

@@ -27,7 +27,7 @@ pub(crate) async fn reproduce(
     PublishedSignatures(release)
         .sign_into(&mut contents, &names.signed, origin, sources, files)
         .await?;
-    let taken = "the time, the channel and the previous release, which only the manifest records";
+    let taken = "the time and the channel, which only the manifest records";
     Ok(vec![
         compare(&names.checksums, &contents, release)?,
         compare(&names.signed.manifest, &contents, release)?,

@@ -1,7 +1,7 @@
 //! A release of each publisher's provisions at one articles commit, as JSONL and as Parquet.
 //!
-//! It has no key, claim or pointer. Its bytes follow from the commit, so every run arrives at the
-//! same ones, and the host's attestation is what vouches for them.
+//! It has no key and no pointer. Its bytes follow from the commit, and the host's attestation is
+//! what vouches for them.
 
 use std::{
     collections::BTreeMap,
@@ -85,8 +85,15 @@ struct Built {
     assets: BTreeMap<AssetName, Measure>,
 }
 
+/// The folder of these releases' claims.
+pub(crate) const CLAIMS: &str = "_datasets";
+
 pub(crate) fn subject(repository: &Repository, articles: &Commit) -> Subject {
-    Subject::new(repository, &dataset_layout::tag(articles), format!("publish/dataset/{articles}"))
+    let job = format!("publish/dataset/{articles}");
+    Subject {
+        successor: "a later commit",
+        ..Subject::new(repository, &dataset_layout::tag(articles), CLAIMS, job)
+    }
 }
 
 /// Checks a public dataset for a reader (G11). It has no signature: its host attests to its digests,
@@ -122,12 +129,16 @@ impl Datasets<'_> {
                 let Subject { repository, tag, .. } = kind.subject;
                 return Ok(DatasetOutcome::WouldPublish { repository, tag, preview });
             }
-            None => transaction.ensure_public(&kind, options).await?,
+            None => {
+                let release = transaction.ensure_public(&kind, options).await;
+                transaction.recording_stop(&kind.subject, release).await?
+            }
         };
         let id = release.id;
         let public = kind.read_back(release).await.gate(Gate::Public)?;
         if !options.dry_run {
             transaction.destination.tidy(transaction, &kind.subject, id).await?;
+            transaction.mark_done(&kind.subject).await?;
         }
         Ok(DatasetOutcome::Public(public))
     }
@@ -322,6 +333,11 @@ impl Publishable for DatasetRelease<'_> {
 
     async fn preview(&self) -> Result<Preview> {
         Ok(Preview::new([Gate::Staging], self.target(), &self.build().await?.assets))
+    }
+
+    // Articles that cannot be exported then leave no claim for anyone to abandon.
+    async fn before_claiming(&self) -> Result<()> {
+        self.build().await.map(drop)
     }
 
     async fn assemble(&self, _: &str) -> Result<Contents> {

@@ -14,8 +14,7 @@ pub(crate) async fn replace_claim(
     run_id: &str,
     state: State,
 ) -> Result<()> {
-    let Some(slot) = transaction.slot(subject) else { return Ok(()) };
-    let mut failures = 0;
+    let (slot, mut failures) = (transaction.slot(subject), 0);
     while let Some((seen, ClaimRecord::Foreign(theirs))) = slot.read_record().await?
         && theirs.run_id == run_id
     {

@@ -1,10 +1,8 @@
-//! Each release signs the digest of the pointer that it replaces. This follows those links.
-
-use std::collections::BTreeSet;
+//! Each index release signs the digest of the pointer that it replaces. This follows those links.
 
 use serde::Serialize;
 
-use crate::documents::{Sha256, Tag, Time};
+use crate::documents::{Sha256, Tag};
 
 /// One verified release.
 pub(super) struct Link<'a> {
@@ -12,7 +10,6 @@ pub(super) struct Link<'a> {
     /// The digest of its own pointer, rebuilt from its signed documents.
     pub(super) pointer: Sha256,
     pub(super) predecessor: Option<Sha256>,
-    pub(super) signed_at: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -49,8 +46,6 @@ pub(super) struct Chain<'a> {
     pub(super) links: Vec<Link<'a>>,
     /// A pointer from before the first link, which is taken on trust.
     pub(super) start: Option<Sha256>,
-    /// Whether versions in the tags decide which release is current, as they do in a channel.
-    pub(super) has_versions: bool,
 }
 
 impl Chain<'_> {
@@ -62,42 +57,6 @@ impl Chain<'_> {
     /// The indexes of the links that replace this pointer.
     fn successors(&self, pointer: Option<Sha256>) -> Vec<usize> {
         (0..self.links.len()).filter(|&at| self.links[at].predecessor == pointer).collect()
-    }
-
-    fn outranks(&self, one: usize, other: usize) -> bool {
-        self.has_versions && self.links[one].tag.outranks(self.links[other].tag)
-    }
-
-    /// Whether two releases that replace one pointer can have raced, or been finished late, with
-    /// their versions to say which is current. They cannot if the channel had moved on to `other`,
-    /// and beyond it, before `one` was made: then somebody put the pointer back.
-    fn can_have_raced(&self, one: usize, other: usize) -> bool {
-        let is_before =
-            |next: usize| one < next && self.links[next].signed_at <= self.links[one].signed_at;
-        let has_moved_on =
-            self.successors(Some(self.links[other].pointer)).into_iter().any(is_before);
-        // Where an earlier lexops lowered a channel, putting the pointer back is the remedy.
-        let has_lowered =
-            self.find(self.links[other].predecessor).is_some_and(|at| self.outranks(at, other));
-        (self.outranks(one, other) || self.outranks(other, one)) && (has_lowered || !has_moved_on)
-    }
-
-    fn is_fork(&self, rivals: &[usize]) -> bool {
-        rivals.iter().any(|&one| {
-            rivals.iter().any(|&other| one != other && !self.can_have_raced(one, other))
-        })
-    }
-
-    /// A release that the pointer should have moved on to from this one: a successor that is no
-    /// lower, or else a higher version that does not lead up to it.
-    fn passed_over(&self, named: usize) -> Option<usize> {
-        let earlier =
-            std::iter::successors(Some(named), |&at| self.find(self.links[at].predecessor));
-        let earlier = BTreeSet::from_iter(earlier.take(self.links.len()));
-        let mut successors = self.successors(Some(self.links[named].pointer)).into_iter();
-        successors.find(|&at| !self.outranks(named, at)).or_else(|| {
-            (0..self.links.len()).find(|at| self.outranks(*at, named) && !earlier.contains(at))
-        })
     }
 
     pub(super) fn gaps_and_forks(&self) -> Vec<Problem> {
@@ -120,7 +79,7 @@ impl Chain<'_> {
                 problems.push(Problem::new(ProblemKind::Gap, [*tag], message));
             }
             let rivals = self.successors(*predecessor);
-            if rivals[0] == at && self.is_fork(&rivals) {
+            if rivals[0] == at && rivals.len() > 1 {
                 let rivals = Vec::from_iter(rivals.into_iter().map(|at| self.links[at].tag));
                 let what = match (follows, predecessor) {
                     (Some(tag), _) => format!("follows {tag}"),
@@ -143,7 +102,7 @@ impl Chain<'_> {
         }
 
         let later = match named {
-            Some(at) => self.links[self.passed_over(at)?].tag,
+            Some(at) => self.links[*self.successors(Some(self.links[at].pointer)).first()?].tag,
             None => self.links.first()?.tag,
         };
         let named = named.map(|at| self.links[at].tag);
@@ -176,9 +135,8 @@ mod tests {
             tag,
             pointer: digest(pair[0]).unwrap(),
             predecessor: digest(pair[1]),
-            signed_at: None,
         });
-        let chain = Chain { links: links.collect(), start: digest('s'), has_versions: true };
+        let chain = Chain { links: links.collect(), start: digest('s') };
         let found = chain.gaps_and_forks().into_iter().chain(chain.check_pointer(digest(pointer)));
         Vec::from_iter(found.map(|it| format!("{:?}{:?}", it.kind, it.tags))).join(" ")
     }
@@ -198,14 +156,6 @@ mod tests {
             ("cb ba a-", 'a', "Rollback[b, a]"),
             ("ba as", 's', "Rollback[b]"),
             ("ba a-", '-', "Rollback[b]"),
-            // Digits are versions.
-            ("43 31 21 1-", '4', ""),
-            ("21 31 1-", '2', "Rollback[3, 2]"),
-            ("a1 21 1-", '2', "Fork[a, 2]"),
-            ("41 32 21 1-", '4', "Fork[4, 2]"),
-            ("65 32 25 5-", '6', ""),
-            ("12 2-", '1', ""),
-            ("12 2-", '2', ""),
         ] {
             assert_eq!(problems(links, pointer), expected, "{links} at {pointer}");
         }

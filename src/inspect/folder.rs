@@ -1,16 +1,16 @@
 //! The folder that a release is fetched into, and what of the user's it may not lose.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
-use super::InspectError;
+use super::{InspectError, Saved};
 use crate::{
-    documents::{AssetName, Measure, Sha256},
-    error::{Error, Result, listed},
+    documents::{AssetName, Contents, Measure, Sha256, files_layout::Payload},
+    error::{Result, listed},
+    files::Pattern,
     system::{Meter, disk},
-    transaction::LockedRelease,
     verify::{
         VerifyError,
-        folder::{self, EVIDENCE},
+        evidence::{EVIDENCE, Evidence, FetchedFiles},
     },
 };
 
@@ -21,6 +21,10 @@ pub(super) const WAITING: &str = ".lexops-fetch";
 pub(crate) struct OutFolder<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) on_difference: OnDifference,
+    /// The assets to get beside the signed documents. With no pattern, all.
+    pub(crate) only: &'a [Pattern],
+    /// Whether a folder that a fetch has filled may have gained other files since.
+    pub(crate) is_shared: bool,
 }
 
 /// What becomes of a file that has an asset's name and other bytes.
@@ -33,47 +37,97 @@ pub(crate) enum OnDifference {
     Report,
 }
 
-impl OutFolder<'_> {
-    /// The assets that the folder lacks. It refuses a folder in which getting them would do harm.
-    pub(super) async fn missing(&self, release: &LockedRelease) -> Result<Vec<AssetName>> {
-        let (mut missing, mut changed) = (release.contents.assets.clone(), Vec::new());
-        let earlier = folder::fetched_digests(self.folder);
-        for entry in fs_err::read_dir(self.folder)? {
-            let entry = entry?;
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            // These two would be written through.
-            if entry.file_type()?.is_symlink() && [WAITING, EVIDENCE].contains(&name.as_str()) {
-                return Err(VerifyError::Escapes(name).into());
-            }
-            let asset =
-                name.parse().ok().and_then(|name| release.contents.assets.get_key_value(&name));
-            let (asset, expected) = match asset {
-                Some(asset) if !entry.file_type()?.is_dir() => asset,
-                None if name.starts_with('.') => continue,
-                _ => return Err(self.foreign(name)),
-            };
-            let fetched = earlier.as_ref().and_then(|digests| digests.get(&name));
-            let fetched = fetched.filter(|_| self.on_difference == OnDifference::Update);
-            match digest(&path, expected, fetched).await? {
-                Some(found) if found == expected.sha256 => _ = missing.remove(asset),
-                Some(found) if Some(&found) == fetched => {}
-                _ => changed.push(name),
+/// What it takes to make a folder hold a release.
+#[derive(Default)]
+pub(super) struct Plan {
+    /// The assets that it is to hold.
+    wanted: Payload,
+    pub(super) missing: Vec<AssetName>,
+    /// Files that an earlier fetch put there, and that are still as it left them.
+    pub(super) obsolete: Vec<String>,
+    foreign: Vec<String>,
+    pub(super) fetched: FetchedFiles,
+}
+
+impl Plan {
+    pub(super) fn wanted_files(&self) -> FetchedFiles {
+        self.wanted.iter().map(|(name, it)| (name.to_string(), [it.sha256].into())).collect()
+    }
+}
+
+impl From<Plan> for Saved {
+    fn from(Plan { wanted, missing, obsolete, foreign, .. }: Plan) -> Self {
+        Self {
+            assets: wanted.into_keys().collect(),
+            downloaded: missing,
+            removed: obsolete,
+            left_alone: foreign,
+        }
+    }
+}
+
+impl<'a> OutFolder<'a> {
+    pub(crate) fn new(folder: &'a Path, on_difference: OnDifference) -> Self {
+        Self { folder, on_difference, only: &[], is_shared: false }
+    }
+
+    /// Refuses a folder whose hidden parts are links, since those would be written through.
+    pub(super) fn evidence(&self) -> Result<Evidence<'a>> {
+        match [WAITING, EVIDENCE].into_iter().find(|name| self.folder.join(name).is_symlink()) {
+            Some(name) => Err(VerifyError::Escapes(name.to_owned()).into()),
+            None => Ok(Evidence(self.folder)),
+        }
+    }
+
+    /// Compares the folder with a release. It refuses one in which getting that would do harm.
+    pub(super) async fn plan(&self, release: &Contents) -> Result<Plan> {
+        let mut plan = Plan {
+            wanted: self.wanted(release)?,
+            fetched: self.evidence()?.fetched()?,
+            ..Plan::default()
+        };
+        let (mut present, mut changed) = (BTreeSet::new(), Vec::new());
+        for (name, is_folder) in self.entries()? {
+            let asset = name.parse().ok().and_then(|name| release.assets.get_key_value(&name));
+            let earlier =
+                plan.fetched.get(&name).filter(|_| self.on_difference != OnDifference::Report);
+            let found = digest(&self.folder.join(&name), asset.map(|it| it.1), earlier).await?;
+            let is_ours =
+                found.zip(earlier).is_some_and(|(found, earlier)| earlier.contains(&found));
+            match asset.filter(|_| !is_folder) {
+                // One that --only leaves out stays for as long as it is right.
+                Some((asset, expected)) if found == Some(expected.sha256) => {
+                    plan.wanted.insert(asset.clone(), *expected);
+                    present.insert(asset);
+                }
+                Some((asset, _)) if plan.wanted.contains_key(asset) => {
+                    changed.extend((!is_ours).then_some(name))
+                }
+                _ if is_ours => plan.obsolete.push(name),
+                _ if self.is_shared && !plan.fetched.is_empty() && asset.is_none() => {
+                    plan.foreign.push(name)
+                }
+                _ => {
+                    return Err(
+                        InspectError::FolderInUse { folder: self.name(), entry: name }.into()
+                    );
+                }
             }
         }
-        changed.sort();
-        let folder = self.folder.display().to_string();
+        plan.missing = plan.wanted.keys().filter(|name| !present.contains(name)).cloned().collect();
         match self.on_difference {
             OnDifference::Update if !changed.is_empty() => {
-                Err(InspectError::WouldReplace { folder, files: listed(changed) }.into())
+                Err(InspectError::WouldReplace { folder: self.name(), files: listed(changed) }
+                    .into())
             }
             // Once a fetch has filled the folder, a file that is gone is a difference too.
             OnDifference::Report
-                if !changed.is_empty() || (self.is_filled() && !missing.is_empty()) =>
+                if !changed.is_empty() || (self.is_filled() && !plan.missing.is_empty()) =>
             {
-                let files = if self.is_filled() { listed(missing.keys()) } else { listed(changed) };
-                Err(InspectError::NotAsPublished { folder, files }.into())
+                let files = if self.is_filled() { listed(&plan.missing) } else { listed(changed) };
+                Err(InspectError::NotAsPublished { folder: self.name(), files }.into())
             }
-            _ => Ok(missing.into_keys().collect()),
+            _ => Ok(plan),
         }
     }
 
@@ -82,21 +136,64 @@ impl OutFolder<'_> {
         self.folder.join(EVIDENCE).exists() && !self.folder.join(WAITING).exists()
     }
 
-    fn foreign(&self, entry: String) -> Error {
-        InspectError::FolderInUse { folder: self.folder.display().to_string(), entry }.into()
+    fn wanted(&self, release: &Contents) -> Result<Payload> {
+        let names = || release.assets.keys();
+        if let Some(idle) =
+            self.only.iter().find(|it| !names().any(|name| it.covers(name.as_str().as_ref())))
+        {
+            return Err(InspectError::NoMatch {
+                pattern: idle.as_str().to_owned(),
+                assets: listed(names()),
+            }
+            .into());
+        }
+        let mut wanted = release.assets.clone();
+        wanted.retain(|name, _| {
+            release.document(name).is_some() || Pattern::selects(self.only, name)
+        });
+        Ok(wanted)
+    }
+
+    /// The names in the folder that are not hidden, in order, each with whether it is a folder.
+    fn entries(&self) -> Result<Vec<(String, bool)>> {
+        let mut entries = Vec::new();
+        for entry in self
+            .folder
+            .try_exists()?
+            .then(|| fs_err::read_dir(self.folder))
+            .transpose()?
+            .into_iter()
+            .flatten()
+        {
+            let entry = entry?;
+            entries.push((
+                entry.file_name().to_string_lossy().into_owned(),
+                entry.file_type()?.is_dir(),
+            ));
+        }
+        entries.retain(|(name, _)| !name.starts_with('.'));
+        entries.sort();
+        Ok(entries)
+    }
+
+    fn name(&self) -> String {
+        self.folder.display().to_string()
     }
 }
 
-/// Nothing for a link, or for a file whose size already shows that no digest could match.
+/// Nothing for a link or a folder, or where it is plain that no digest could match.
 async fn digest(
     path: &Path,
-    expected: &Measure,
-    fetched: Option<&Sha256>,
+    expected: Option<&Measure>,
+    earlier: Option<&BTreeSet<Sha256>>,
 ) -> Result<Option<Sha256>> {
+    let may_be_earlier =
+        earlier.into_iter().flatten().any(|it| Some(*it) != expected.map(|it| it.sha256));
+    if expected.is_none() && !may_be_earlier {
+        return Ok(None);
+    }
     let found = fs_err::symlink_metadata(path)?;
-    if !found.is_file()
-        || (found.len() != expected.size && fetched.is_none_or(|it| *it == expected.sha256))
-    {
+    if !found.is_file() || (expected.is_some_and(|it| it.size != found.len()) && !may_be_earlier) {
         return Ok(None);
     }
     let path = path.to_owned();

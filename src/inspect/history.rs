@@ -1,4 +1,5 @@
-//! The releases of one publisher or channel, each read from its own signed documents.
+//! The releases of one publisher, each read from its own signed documents, and what every history
+//! has.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
@@ -11,7 +12,9 @@ use super::{
 };
 use crate::{
     documents::{
-        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time, lex::IndexId,
+        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time,
+        channels::{Step, Withdrawal},
+        lex::IndexId,
     },
     error::Result,
     fleet::index::reproduce::SourceBranches,
@@ -20,20 +23,8 @@ use crate::{
 };
 
 const RELEASES_IN_FLIGHT: usize = 4;
-
-pub(crate) enum Series {
-    Publisher(PublisherId),
-    Channel(Channel),
-}
-
-impl Series {
-    pub(crate) fn channel(&self) -> Channel {
-        match self {
-            Self::Publisher(id) => id.channel(),
-            Self::Channel(channel) => channel.clone(),
-        }
-    }
-}
+pub(super) const NO_POINTER: &str =
+    "the pointer itself, and so whether the newest release was deleted; add --pointer";
 
 /// The pointer that readers get.
 #[derive(Clone, Copy)]
@@ -44,9 +35,9 @@ pub(crate) enum Served {
     Known(Option<Sha256>),
 }
 
-pub(crate) struct HistoryRequest {
+pub(crate) struct IndexRequest {
     pub(crate) repository: Repository,
-    pub(crate) series: Series,
+    pub(crate) publisher: PublisherId,
     pub(crate) served: Served,
     /// The oldest release to read. What it follows is taken on trust.
     pub(crate) since: Option<Tag>,
@@ -59,6 +50,8 @@ pub(crate) struct HistoryRequest {
 pub(crate) struct History {
     /// Newest first.
     pub(crate) releases: Vec<Entry>,
+    /// For a channel: each move, promotion and withdrawal, newest first.
+    pub(crate) steps: Vec<Step>,
     /// Releases that look as if they belong here, and do not verify.
     pub(crate) unverified: Vec<Unverified>,
     pub(crate) problems: Vec<Problem>,
@@ -81,11 +74,33 @@ pub(crate) struct Entry {
     pub(crate) semantic_activation: Option<bool>,
     /// Whether the pointer names it. Null when there is no pointer to read.
     pub(crate) current: Option<bool>,
-    /// The release whose pointer this one was sealed to replace.
+    /// The release that was current before it.
     pub(crate) follows: Option<Tag>,
     /// For a backport, which left the channel alone: the higher version that the channel had.
     pub(crate) behind: Option<Tag>,
+    pub(crate) withdrawn: Option<Withdrawal>,
     pub(crate) url: String,
+}
+
+impl Entry {
+    /// With nothing yet of its place among the others.
+    pub(super) fn new(release: &AttestedRelease) -> Result<Self> {
+        let bundle = &release.bundle;
+        Ok(Self {
+            tag: bundle.tag.clone(),
+            commit: bundle.commit.clone(),
+            manifest_sha256: bundle.manifest_sha256,
+            pointer_sha256: pointer_digest(release),
+            published_at: bundle.pointer.published_at()?,
+            key_id: bundle.key_id.clone(),
+            semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
+            current: None,
+            follows: None,
+            behind: None,
+            withdrawn: None,
+            url: release.release.url.clone(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -95,29 +110,29 @@ pub(crate) struct Unverified {
     pub(crate) message: String,
 }
 
-pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -> Result<History> {
-    let mut history = History::default();
-    let attested = history.attest_all(read_back, request).await?;
-    let has_pointer =
-        |it: &&AttestedRelease| it.bundle.files().map_or(true, |it| it.place.has_pointer);
-    let chained = Vec::from_iter(attested.iter().filter(has_pointer));
-    let links = chained.iter().map(|release| Link {
+pub(crate) async fn index_history(
+    read_back: ReadBack<'_>,
+    request: &IndexRequest,
+) -> Result<History> {
+    let (mut history, IndexRequest { repository, publisher, since, .. }) =
+        (History::default(), request);
+    let releases = history.list(read_back, repository, Some(publisher), since.as_ref()).await?;
+    let attested = history.attest_all(read_back, repository, releases).await?;
+    let links = attested.iter().map(|release| Link {
         tag: &release.bundle.tag,
         pointer: pointer_digest(release),
         predecessor: release.bundle.predecessor,
-        signed_at: release.bundle.pointer.published_at().ok(),
     });
-    let oldest = chained.last().filter(|it| Some(&it.bundle.tag) == request.since.as_ref());
+    let oldest = attested.last().filter(|it| Some(&it.bundle.tag) == since.as_ref());
     let start = oldest.map_or(request.legacy_pointer, |it| it.bundle.predecessor);
-    let has_versions = matches!(request.series, Series::Channel(_));
-    let chain = Chain { links: links.collect(), start, has_versions };
+    let chain = Chain { links: links.collect(), start };
 
     history.problems = chain.gaps_and_forks();
-    let steps = chained.iter().filter_map(|later| {
-        let earlier = chained[chain.find(later.bundle.predecessor)?];
+    let steps = attested.iter().filter_map(|later| {
+        let earlier = &attested[chain.find(later.bundle.predecessor)?];
         Some([&earlier.bundle.index().ok()?.receipt, &later.bundle.index().ok()?.receipt])
     });
-    if let Some(newest) = chained.first() {
+    if let Some(newest) = attested.first() {
         history.check_order(&Vec::from_iter(steps), &request.sources.of(newest)).await?;
     }
     let current = match request.served {
@@ -125,25 +140,17 @@ pub(crate) async fn history(read_back: ReadBack<'_>, request: &HistoryRequest) -
             history.problems.extend(chain.check_pointer(pointer));
             pointer
         }
-        Served::Unknown => None,
+        Served::Unknown => {
+            history.unchecked.extend(attested.first().map(|_| NO_POINTER.to_owned()));
+            None
+        }
     };
-    let unchained = attested.iter().filter(|it| !has_pointer(it) && it.bundle.behind().is_none());
-    history.note_limits(request, unchained.count(), chained.is_empty());
-
+    history.unchecked.extend(since.iter().map(|tag| format!("all that precedes {tag}")));
     for release in &attested {
-        let (bundle, pointer_sha256) = (&release.bundle, pointer_digest(release));
         history.releases.push(Entry {
-            tag: bundle.tag.clone(),
-            commit: bundle.commit.clone(),
-            manifest_sha256: bundle.manifest_sha256,
-            published_at: bundle.pointer.published_at()?,
-            key_id: bundle.key_id.clone(),
-            semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
-            current: current.map(|current| current == pointer_sha256),
-            follows: chain.find(bundle.predecessor).map(|at| chain.links[at].tag.clone()),
-            behind: bundle.behind().cloned(),
-            url: release.release.url.clone(),
-            pointer_sha256,
+            current: current.map(|current| current == pointer_digest(release)),
+            follows: chain.find(release.bundle.predecessor).map(|at| chain.links[at].tag.clone()),
+            ..Entry::new(release)?
         });
     }
     Ok(history)
@@ -158,20 +165,19 @@ impl History {
         self.unverified.is_empty() && self.problems.is_empty()
     }
 
-    /// Newest first.
-    async fn attest_all(
+    /// The public index releases of a publisher, or with none, the other releases. Newest first.
+    pub(super) async fn list(
         &mut self,
         read_back: ReadBack<'_>,
-        HistoryRequest { repository, series, since, .. }: &HistoryRequest,
-    ) -> Result<Vec<AttestedRelease>> {
+        repository: &Repository,
+        wanted: Option<&PublisherId>,
+        since: Option<&Tag>,
+    ) -> Result<Vec<Release>> {
         let mut releases = read_back.reader.destination.list(repository).await?;
         releases.retain(|release| {
             let publisher = IndexId::from_tag(&release.tag).map(|id| id.publisher);
             self.others.extend(publisher.as_ref().map(PublisherId::channel));
-            match series {
-                Series::Publisher(id) => publisher.as_ref() == Some(id),
-                Series::Channel(_) => publisher.is_none() && release.tag.parse::<Tag>().is_ok(),
-            }
+            publisher.as_ref() == wanted && release.tag.parse::<Tag>().is_ok()
         });
         // A host numbers releases as they are drafted, which is after their predecessor went public.
         releases.sort_by_key(|release| Reverse(release.id));
@@ -179,23 +185,33 @@ impl History {
             let at = releases.iter().position(|release| release.tag == since.as_str());
             releases.truncate(1 + at.ok_or_else(|| InspectError::NoStart(since.clone()))?);
         }
+        Ok(releases)
+    }
 
+    /// Gives those of the `releases` that verify, and notes the others.
+    pub(super) async fn attest_all(
+        &mut self,
+        read_back: ReadBack<'_>,
+        repository: &Repository,
+        releases: Vec<Release>,
+    ) -> Result<Vec<AttestedRelease>> {
         let attest = async |release: Release| {
             let (tag, listed) =
                 (release.tag.clone(), read_back.reader.assets(repository, &release).await);
             (tag, async { read_back.attest_if_signed(repository, release, listed?).await }.await)
         };
         let mut results = stream::iter(releases).map(attest).buffered(RELEASES_IN_FLIGHT);
-        let (mut attested, is_channel) = (Vec::new(), matches!(series, Series::Channel(_)));
+        let mut attested = Vec::new();
         while let Some((tag, result)) = results.next().await {
             let result = result.and_then(|it| {
-                if it.is_none() && !is_channel { Err(unsigned(&tag)) } else { Ok(it) }
+                if it.is_none() && IndexId::from_tag(&tag).is_some() {
+                    Err(unsigned(&tag))
+                } else {
+                    Ok(it)
+                }
             });
             match result {
-                Ok(Some(release)) if release.bundle.channel == series.channel() => {
-                    attested.push(release)
-                }
-                Ok(Some(other)) => _ = self.others.insert(other.bundle.channel.clone()),
+                Ok(Some(release)) => attested.push(release),
                 Ok(None) => self.unchecked.push(format!("{tag}, which has no signed manifest")),
                 Err(error) if error.is_refusal() => {
                     let (code, message) = (error.code(), error.to_string());
@@ -243,19 +259,5 @@ impl History {
             }
         }
         Ok(())
-    }
-
-    fn note_limits(&mut self, request: &HistoryRequest, unchained: usize, has_no_chain: bool) {
-        if unchained > 0 {
-            self.unchecked.push(format!(
-                "gaps around {unchained} published with no blob store, since they name no predecessor"
-            ));
-        }
-        if matches!(request.served, Served::Unknown) && !has_no_chain {
-            let limit =
-                "the pointer itself, and so whether the newest release was deleted; add --pointer";
-            self.unchecked.push(limit.to_owned());
-        }
-        self.unchecked.extend(request.since.iter().map(|tag| format!("all that precedes {tag}")));
     }
 }

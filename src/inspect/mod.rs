@@ -1,14 +1,21 @@
 //! Reading published releases, for people who trust nobody. Nothing here writes to a service.
 
 mod chain;
+mod channel_history;
+mod consumer;
+mod download;
 mod fetch;
 mod folder;
 mod history;
+mod mirror;
 mod signed_by;
 
-pub(crate) use fetch::save;
+pub(crate) use channel_history::{ChannelRequest, channel_history};
+pub(crate) use consumer::{Consumer, Fetched, Wanted};
+pub(crate) use download::Download;
+pub(crate) use fetch::{Saved, save};
 pub(crate) use folder::{OnDifference, OutFolder};
-pub(crate) use history::{History, HistoryRequest, Series, Served, history};
+pub(crate) use history::{History, IndexRequest, Served, index_history};
 pub(crate) use signed_by::signed_by;
 
 use crate::{
@@ -30,6 +37,10 @@ enum InspectError {
     FolderBusy(String),
     #[error("--since names {0}, which is not among these releases")]
     NoStart(Tag),
+    #[error("--only {pattern} matches none of the release's assets, which are: {assets}")]
+    NoMatch { pattern: String, assets: String },
+    #[error("{0} holds something other than a mirror of this project")]
+    NotOurMirror(String),
 }
 
 impl Diagnostic for InspectError {
@@ -45,6 +56,8 @@ impl Diagnostic for InspectError {
                 "nothing was changed there; leave --out out to reproduce the release from its host",
             ),
             Self::FolderBusy(_) => Code::FOLDER_BUSY.hint("wait until it has ended"),
+            Self::NoMatch { .. } => Code::NO_MATCH.into(),
+            Self::NotOurMirror(_) => Code::FOLDER_IN_USE.hint("choose an empty folder"),
             Self::NoStart(_) => Code::TAG_UNKNOWN.hint("leave --since out to see them all"),
         }
     }

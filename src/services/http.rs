@@ -146,19 +146,28 @@ impl Http {
     }
 
     /// Appends the rest of a public or signed URL to `sink`, and sends no credential.
-    pub(crate) async fn download(&self, action: &str, mut url: Url, sink: &Sink) -> Result<()> {
+    pub(crate) async fn download(&self, action: &str, url: Url, sink: &Sink) -> Result<()> {
+        let refused = |status| failure(action, status, "", "check the address").into();
+        self.try_download(action, url, sink).await?.map_err(refused)
+    }
+
+    /// The same, but gives the status by which the server has said no.
+    pub(crate) async fn try_download(
+        &self,
+        action: &str,
+        mut url: Url,
+        sink: &Sink,
+    ) -> Result<Result<(), u16>> {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(action, rest(self.client()?.get(url.clone()), sink)).await?;
             match response.status() {
                 status if status.is_redirection() => url = redirect(action, &response)?,
                 StatusCode::OK | StatusCode::PARTIAL_CONTENT => {
-                    return self.drain(action, response, sink).await;
+                    return self.drain(action, response, sink).await.map(Ok);
                 }
                 // The cut came after the last byte. The caller's digest will tell if it did not.
-                StatusCode::RANGE_NOT_SATISFIABLE if sink.len() > 0 => return Ok(()),
-                status => {
-                    return Err(failure(action, status.as_u16(), "", "check the address").into());
-                }
+                StatusCode::RANGE_NOT_SATISFIABLE if sink.len() > 0 => return Ok(Ok(())),
+                status => return Ok(Err(status.as_u16())),
             }
         }
         Err(ServiceError::denied(action, "too many redirects", "check the address").into())
@@ -240,8 +249,10 @@ pub(crate) fn rest(request: RequestBuilder, sink: &Sink) -> RequestBuilder {
 pub(crate) fn redirect(action: &str, response: &Response) -> Result<Url, ServiceError> {
     let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
     let url = location.and_then(|location| response.url().join(location).ok());
-    url.filter(is_private_channel)
-        .ok_or_else(|| ServiceError::transient(action, "a redirect has no usable address"))
+    url.filter(|url| {
+        is_private_channel(url) || (url.scheme() == "http" && !is_private_channel(response.url()))
+    })
+    .ok_or_else(|| ServiceError::transient(action, "a redirect has no usable address"))
 }
 
 /// HTTPS, or plain HTTP that stays on this machine.

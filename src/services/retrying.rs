@@ -10,7 +10,7 @@ use super::{
     Conditional, Retry,
     releases::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload},
     signer::{KeyInfo, Signer},
-    store::{Labels, Record, Records, Sent, StagedFile, Staging, Version},
+    store::{Batch, Labels, Record, Records, Sent, StagedFile, Staging, Version},
 };
 use crate::{
     documents::{Commit, Repository, Sha256, Signature, Tag},
@@ -56,11 +56,15 @@ pass_on!(Records {
     repeated {
         fn names(prefix: &str) -> Vec<String>;
         fn read(name: &str, limit: u64) -> Option<Record>;
+        fn read_along(name: &str, limit: u64) -> Option<Record>;
+        fn check_channels_writable() -> ();
         fn version(name: &str) -> Option<Version>;
     }
     resumed {}
     once {
         fn swap(name: &str, seen: Option<&Version>, bytes: Bytes) -> Conditional<Version>;
+        fn remove(name: &str, seen: &Version) -> Conditional<()>;
+        fn apply(batch: &Batch) -> Conditional<()>;
     }
 });
 
@@ -89,6 +93,7 @@ pass_on!(ReleaseHost {
         fn repository_id(repository: &Repository) -> Option<u64>;
         fn tag(repository: &Repository, tag: &Tag) -> Option<TagRef>;
         fn releases(repository: &Repository) -> Vec<Release>;
+        fn drafts(repository: &Repository) -> Vec<Release>;
         fn release(repository: &Repository, id: u64) -> Option<Release>;
         fn public_release(repository: &Repository, tag: &Tag) -> Option<Release>;
         fn latest(repository: &Repository) -> Option<Release>;

@@ -23,8 +23,6 @@ pub(super) enum Flavour {
     Files,
     /// Files whose tags have no version, so that only their publication orders them.
     Unversioned,
-    /// Files with no blob store, as a dataset is published: no claim, and one run at a time.
-    Unclaimed,
 }
 
 /// One set of bytes that somebody vouches for.
@@ -91,7 +89,7 @@ impl Fixture {
         let [index, versioned, unversioned] = &self.subjects[release];
         match flavour {
             Flavour::Index => index,
-            Flavour::Files | Flavour::Unclaimed => versioned,
+            Flavour::Files => versioned,
             Flavour::Unversioned => unversioned,
         }
     }

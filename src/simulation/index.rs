@@ -56,7 +56,7 @@ impl Index<'_> {
     async fn previous_pointer(&self) -> Result<PreviousPointer> {
         let Order { entry, queue_commit, .. } = self.order();
         let Some(current) =
-            CurrentPointer::read(self.transaction.records()?, &entry.collection.channel()).await?
+            CurrentPointer::read(&*self.transaction.records, &entry.collection.channel()).await?
         else {
             return Ok(PreviousPointer { exists: false, etag: None, sha256: None });
         };

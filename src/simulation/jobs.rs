@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
+    earlier,
     fixture::{Build, Fixture, Flavour},
     index::{ByQueueCommit, Index},
     network::{LEASE, Link},
@@ -12,13 +13,11 @@ use crate::{
     destinations::Forge,
     effects::{Effects, Ledger},
     error::Result,
-    files::{self, FilesLineage, FilesRequest, Folder},
+    files::{self, FilesRequest, Folder, Maintainer, channels::Renewal, default_channel},
     fleet::index::delete_staged,
-    services::{Records, Retry, RetrySettings, retrying::Retrying},
+    services::{Retry, RetrySettings, retrying::Retrying},
     system::{Clock, Shutdown, Silent},
-    transaction::{
-        Lineage, MayReplace, Options, Signing, Subject, Transaction, TransactionSettings,
-    },
+    transaction::{MayReplace, Options, Signing, Subject, Transaction, TransactionSettings},
 };
 
 const RETRY: RetrySettings = RetrySettings {
@@ -34,6 +33,12 @@ pub(super) enum Job {
     Cleanup(usize),
     /// `pointer advance`.
     Advance(usize),
+    /// `channel promote`, to the one channel that there is.
+    Promote(usize),
+    Withdraw(usize),
+    Renew,
+    /// Publishes the first release as lexops did before signed channels.
+    PublishAsBefore,
 }
 
 impl Job {
@@ -42,8 +47,15 @@ impl Job {
             Self::Publish(Build { release, .. })
             | Self::Abandon(release)
             | Self::Cleanup(release)
-            | Self::Advance(release) => release,
+            | Self::Advance(release)
+            | Self::Promote(release)
+            | Self::Withdraw(release) => release,
+            Self::Renew | Self::PublishAsBefore => 0,
         }
+    }
+
+    pub(super) fn is_about_channels(self) -> bool {
+        matches!(self, Self::Promote(_) | Self::Withdraw(_) | Self::Renew)
     }
 }
 
@@ -62,11 +74,11 @@ impl Process<'_> {
         let service = || Retrying { inner: self.link.clone(), retry: retry.clone() };
         let (forge, store) =
             (Forge { host: Arc::new(service()), retry: retry.clone() }, &service());
+        let effects = Effects::new(self.ledger.clone(), retry.clone(), LEASE);
         let transaction = Transaction {
             destination: &forge,
-            records: (self.flavour != Flavour::Unclaimed)
-                .then(|| Arc::new(service()) as Arc<dyn Records>),
-            effects: &Effects::new(self.ledger.clone(), retry.clone(), LEASE),
+            records: Arc::new(service()),
+            effects: &effects,
             retry: &retry,
             shutdown: &self.shutdown,
             settings: TransactionSettings {
@@ -78,11 +90,19 @@ impl Process<'_> {
             Signing { signer: Arc::new(service()), key_id: KEY_ID.to_owned(), fingerprint: None };
         let subject = self.fixture.subject(self.flavour, job.release());
 
-        let read_back = transaction.read_back(&KEYS);
-        let lineage: &dyn Lineage = match self.flavour {
-            Flavour::Index => &ByQueueCommit(read_back),
-            _ => &FilesLineage(read_back),
+        let maintainer = Maintainer {
+            transaction,
+            host: None,
+            signing,
+            keys: KEYS.clone(),
+            repository: subject.repository.clone(),
+            life: Duration::from_hours(24),
+            replace_pointer: None,
+            earlier: Default::default(),
         };
+        let Maintainer { transaction, signing, .. } = &maintainer;
+        let read_back = transaction.read_back(&KEYS);
+        let lineage = &ByQueueCommit(read_back);
         let Subject { repository, tag, .. } = subject;
         let verified = async || {
             read_back.verify(repository, read_back.reader.find(repository, tag).await?).await
@@ -92,9 +112,9 @@ impl Process<'_> {
                 let benchmark_takes =
                     LEASE.mul_f64(self.link.network.lock().chance.f64().powi(3) * 2.0);
                 let index = Index {
-                    transaction: &transaction,
+                    transaction,
                     store,
-                    signing: &signing,
+                    signing,
                     fixture: self.fixture,
                     run: self.link.run,
                     staged: Default::default(),
@@ -119,20 +139,20 @@ impl Process<'_> {
                     builder: Default::default(),
                     reminder: None,
                 };
-                files::publish(
-                    &transaction,
-                    &*forge.host,
-                    &signing,
-                    &KEYS,
-                    &request,
-                    &Options::default(),
-                )
-                .await
-                .map(drop)
+                files::publish(&maintainer, &request, &Options::default()).await.map(drop)
             }
             Job::Abandon(_) => transaction.abandon(subject).await.map(drop),
             Job::Cleanup(_) => {
-                delete_staged(&transaction, store, &verified().await?, lineage).await.map(drop)
+                delete_staged(transaction, store, &verified().await?, lineage).await.map(drop)
+            }
+            Job::Promote(_) => {
+                maintainer.promote(&verified().await?, &default_channel(false)).await.map(drop)
+            }
+            Job::Withdraw(_) => maintainer.withdraw(tag, "it is broken").await.map(drop),
+            Job::Renew => maintainer.renew(&Renewal::default()).await.map(drop),
+            Job::PublishAsBefore => earlier::publish(&maintainer, self.fixture, subject).await,
+            Job::Advance(_) if self.flavour != Flavour::Index => {
+                files::advance(&maintainer, verified().await?).await.map(drop)
             }
             Job::Advance(_) => {
                 let may_replace = MayReplace::AnyEarlier { replace: None };

@@ -1,11 +1,14 @@
 //! The real transaction, ledger and retry policy, under a scheduler that one seed decides.
 //!
 //! Two to four runs publish one release, beside runs for the next release, for other bytes, and of
-//! `abandon`, `cleanup` and `pointer advance`. Requests fail, lose their replies or arrive late;
-//! runs pause past their lease, or die; lists lag, and clocks are an hour wrong.
+//! `abandon`, `cleanup`, `pointer advance` and `channel`. Requests fail, lose their replies or arrive
+//! late; runs pause past their lease, or die; lists lag, and clocks are an hour wrong. Some
+//! schedules start from a release that precedes signed channels.
 //!
 //! `LEXOPS_SEEDS` is the range of seeds to try, such as `0..2000`, or one seed, such as `17`.
 
+mod channels;
+mod earlier;
 mod fixture;
 mod host;
 mod index;
@@ -50,13 +53,14 @@ fn simulate(fixture: &Fixture, seed: u64) -> World<'_> {
     let mut chance = fastrand::Rng::with_seed(seed);
     let flavour = match chance.u8(..10) {
         0..3 => Flavour::Index,
-        3..6 => Flavour::Files,
-        6..9 => Flavour::Unversioned,
-        _ => Flavour::Unclaimed,
+        3..7 => Flavour::Files,
+        _ => Flavour::Unversioned,
     };
     let mut world = World::new(fixture, flavour, chance);
     let mut fork = narrated(seed, &mut world, World::play);
-    let begun = BTreeSet::from_iter(world.runs.iter().map(|run| run.job.release()));
+    let begun = BTreeSet::from_iter(
+        world.runs.iter().filter(|run| !run.job.is_about_channels()).map(|run| run.job.release()),
+    );
     let begun = Vec::from_iter(begun.into_iter().filter(|&release| release > 0));
     for world in fork.iter_mut().chain([&mut world]) {
         narrated(seed, world, |world| world.finish(&begun));
@@ -107,6 +111,7 @@ fn no_schedule_breaks_a_promise() {
         "CLAIM_LOST",
         "POINTER_AHEAD",
         "POINTER_MOVED",
+        "RELEASE_WITHDRAWN",
         "SEALED_DIFFERENTLY",
         "TOO_LATE_TO_ABANDON",
     ];

@@ -1,9 +1,12 @@
 //! The promises of `docs/guarantees.md`, checked from outside after every write. A read changes
-//! nothing that they speak of. Promise 3 is in `schedule.rs`, since it takes a run to show it.
+//! nothing that they speak of. Promise 3 is in `schedule.rs`, since it takes a run to show it,
+//! and promise 6 in `channels.rs`.
 
 use std::collections::BTreeMap;
 
 use super::{
+    channels::{Follower, Write},
+    earlier,
     fixture::{Build, Fixture, Flavour, RELEASES},
     jobs::Job,
     network::RunId,
@@ -24,6 +27,7 @@ pub(super) struct Witness {
     pub(super) public: BTreeMap<usize, (u64, Build)>,
     /// Every release that the pointer has named, in order.
     pub(super) pointed: Vec<usize>,
+    pub(super) channel: Follower,
     staged: [usize; RELEASES],
 }
 
@@ -47,13 +51,7 @@ impl Witness {
                 ([same], Some((id, _))) if same.id == *id => {}
                 _ => panic!("promise 4: {tag} was public once, and now has {public:?}"),
             }
-            let has_read_back = || {
-                public.first().is_some_and(|public| {
-                    remote
-                        .assets_of(public.id)
-                        .all(|it| remote.read_back.contains(&(run, it.asset.id)))
-                })
-            };
+            let has_read_back = || has_read_back(remote, run, tag);
 
             if pointed.as_deref() == Some(tag) && self.pointed.last() != Some(&release) {
                 assert!(
@@ -61,10 +59,13 @@ impl Witness {
                     "promise 2: the pointer names {tag}, which has not passed G11"
                 );
                 assert!(
-                    !self.is_past(flavour, release) && !self.pointed.contains(&release),
+                    self.pointed.last() < Some(&release),
                     "promise 2: the pointer moved back to {tag}"
                 );
                 self.pointed.push(release);
+                if job == Job::PublishAsBefore {
+                    self.channel.start_at(release);
+                }
             }
 
             let staged = fixture.staged(remote, release).len();
@@ -76,16 +77,18 @@ impl Witness {
                 );
             }
         }
-    }
-
-    /// Whether the pointer names a release that comes after this one.
-    fn is_past(&self, flavour: Flavour, release: usize) -> bool {
         let position = |release| match flavour {
             // This host has no dates, so its releases are in the order of their ids.
             Flavour::Unversioned => self.public[&release].0,
             _ => release as u64,
         };
-        self.pointed.last().is_some_and(|&last| position(last) > position(release))
+        let has_read_back =
+            |it| has_read_back(remote, run, fixture.subject(flavour, it).tag.as_str());
+        self.channel.observe(
+            setting,
+            remote,
+            &Write { job, has_read_back: &has_read_back, position: &position },
+        );
     }
 
     /// Whether what a run says of itself is true.
@@ -94,10 +97,17 @@ impl Witness {
             (Job::Publish(build), Ok(())) => {
                 let public = self.public.get(&build.release).map(|&(_, build)| build);
                 assert_eq!(public, Some(build), "promise 1: a run succeeded with other pins");
-                let is_reached = flavour == Flavour::Unclaimed
-                    || self.pointed.contains(&build.release)
-                    || self.is_past(flavour, build.release);
+                let is_reached = match flavour {
+                    Flavour::Index => self.pointed.last() >= Some(&build.release),
+                    _ => self.channel.listed[build.release],
+                };
                 assert!(is_reached, "a run succeeded, and the pointer has not reached its release");
+            }
+            (Job::Withdraw(release), Ok(())) => {
+                assert!(
+                    self.channel.withdrawn[release],
+                    "a withdrawal succeeded, and is not signed"
+                );
             }
             // Nobody here cheats, so a refusal needs a reason: a race alone is exit 4 or 5.
             (_, Err(error))
@@ -106,11 +116,16 @@ impl Witness {
                 let has_reason = match (job, error.cause()) {
                     (Job::Publish(_), Code::MISMATCH) => error.gate() == Some(Gate::Staging),
                     (Job::Publish(_) | Job::Advance(_), Code::POINTER_AHEAD) => {
-                        self.pointed.last().is_some_and(|&last| last != job.release())
+                        flavour != Flavour::Index
+                            || self.pointed.last().is_some_and(|&last| last != job.release())
                     }
-                    (Job::Cleanup(_) | Job::Advance(_), code) => {
-                        [Code::RELEASE_MISSING, Code::POINTER_BEHIND].contains(&code)
+                    (Job::Advance(release) | Job::Promote(release), Code::RELEASE_WITHDRAWN) => {
+                        self.channel.withdrawn[release]
                     }
+                    (
+                        Job::Cleanup(_) | Job::Advance(_) | Job::Promote(_) | Job::Withdraw(_),
+                        code,
+                    ) => [Code::RELEASE_MISSING, Code::POINTER_BEHIND].contains(&code),
                     _ => false,
                 };
                 assert!(has_reason, "an honest run was refused: {error}");
@@ -120,13 +135,16 @@ impl Witness {
     }
 }
 
+/// Whether a run has downloaded every asset of a tag's release while that was public.
+fn has_read_back(remote: &Remote, run: RunId, tag: &str) -> bool {
+    let is_read = |public: &Release| {
+        remote.assets_of(public.id).all(|it| remote.read_back.contains(&(run, it.asset.id)))
+    };
+    remote.public(tag).is_some_and(is_read)
+}
+
 /// Promise 1. Gives what the release holds.
-fn check_new_release(
-    (fixture, flavour): Setting,
-    remote: &Remote,
-    release: &Release,
-    job: Job,
-) -> Build {
+fn check_new_release((fixture, _): Setting, remote: &Remote, release: &Release, job: Job) -> Build {
     let tag = &release.tag;
     let stored =
         Vec::from_iter(remote.assets_of(release.id).map(|it| (it.asset.name.parse().unwrap(), it)));
@@ -148,18 +166,20 @@ fn check_new_release(
             && !release.notes.contains(OperationId::MARKER_START),
         "promise 1: {tag} is mislabelled"
     );
-    let Job::Publish(build) = job else { panic!("{job:?} has published {tag}") };
+    let build = match job {
+        Job::Publish(build) => build,
+        Job::PublishAsBefore => earlier::BUILD,
+        _ => panic!("{job:?} has published {tag}"),
+    };
     assert!(
         fixture.pins(build).iter().all(|(name, pin)| contents.assets.get(name) == Some(pin)),
         "promise 1: {tag} differs from the pins of the run that published it"
     );
-    if flavour != Flavour::Unclaimed {
-        let claim = remote.claim(tag).map(|claim| (claim.state, claim.draft_id));
-        assert_eq!(
-            claim,
-            Some((State::Publishing, Some(release.id))),
-            "promise 1: {tag} was not meant to be public"
-        );
-    }
+    let claim = remote.claim(tag).map(|claim| (claim.state, claim.draft_id));
+    assert_eq!(
+        claim,
+        Some((State::Publishing, Some(release.id))),
+        "promise 1: {tag} was not meant to be public"
+    );
     build
 }

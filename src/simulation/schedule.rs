@@ -33,7 +33,9 @@ impl World<'_> {
             (0..RELEASES)
                 .for_each(|it| self.fixture.stage(&mut self.network.lock().remote, first(it)));
         }
-        if self.happens(0.25) {
+        if self.flavour != Flavour::Index && self.happens(0.25) {
+            self.alone(Job::PublishAsBefore).unwrap();
+        } else if self.happens(0.25) {
             self.alone(Job::Publish(first(0))).unwrap();
         }
         let weather = match self.happens(0.05) {
@@ -64,13 +66,10 @@ impl World<'_> {
         };
         for job in jobs {
             let delay = match job {
-                _ if self.flavour == Flavour::Unclaimed => 0,
                 Job::Publish(_) => self.draw(|it| it.u64(..spread)),
                 _ => self.draw(|it| it.u64(..spread + 3 * SPAN)),
             };
             self.start(job, &machines[self.draw(|it| it.usize(..4))], delay);
-            // With no claim, a run must be the only writer, and a request in flight is a writer too.
-            while self.flavour == Flavour::Unclaimed && step(self) {}
         }
         while step(self) {}
 
@@ -84,9 +83,19 @@ impl World<'_> {
 
     fn add_rivals(&mut self, jobs: &mut Vec<Job>) {
         let build = |release, is_rebuilt| Job::Publish(Build { release, is_rebuilt });
-        let (is_index, has_claim) =
-            (self.flavour == Flavour::Index, self.flavour != Flavour::Unclaimed);
-        if has_claim && self.happens(0.5) {
+        let is_index = self.flavour == Flavour::Index;
+        if !is_index && self.happens(0.5) {
+            let steps = [
+                Job::Withdraw(1),
+                Job::Withdraw(2),
+                Job::Withdraw(0),
+                Job::Promote(0),
+                Job::Promote(1),
+                Job::Renew,
+            ];
+            jobs.extend(steps.into_iter().filter(|_| self.happens(0.35)));
+        }
+        if self.happens(0.5) {
             jobs.extend(vec![build(2, false); self.draw(|it| it.usize(1..=2))]);
             jobs.extend([1, 1, 2].map(Job::Advance).into_iter().filter(|_| self.happens(0.4)));
             jobs.extend(Some(Job::Cleanup(2)).filter(|_| is_index && self.happens(0.3)));
@@ -150,13 +159,14 @@ impl World<'_> {
             };
             assert_eq!(claim.map_or(expected, |claim| claim.state), expected, "promise 3");
         }
-        if matches!(self.flavour, Flavour::Index | Flavour::Files) {
-            assert_eq!(
-                self.witness.pointed.last(),
-                begun.iter().max(),
-                "promise 3: the pointer is behind"
-            );
-        }
+        let current = match self.flavour {
+            Flavour::Index => self.witness.pointed.last(),
+            Flavour::Files if !self.witness.channel.was_steered => {
+                self.witness.channel.current.as_ref()
+            }
+            _ => return,
+        };
+        assert_eq!(current, begun.iter().max(), "promise 3: the pointer is behind");
     }
 
     fn finish_release(&mut self, release: usize, has_rival: bool) {
@@ -170,7 +180,7 @@ impl World<'_> {
                 return;
             };
             assert!(
-                has_rival && error.code().starts_with("POINTER_"),
+                has_rival && self.flavour == Flavour::Index && error.code().starts_with("POINTER_"),
                 "promise 3: the same command fails: {error}"
             );
             let hint = error.hint().unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::{
         store::{Record, Sent},
     },
     system::{Meter, Sink, disk},
+    verify::channels::format::TIMESTAMP,
 };
 
 impl Remote {
@@ -49,7 +50,7 @@ impl Link {
     ) -> Result<Conditional<T>> {
         let verb = match name {
             _ if name.starts_with(claim::PREFIX) => Verb::PutClaim,
-            _ if name.starts_with("current/") => Verb::PutPointer,
+            _ if name.starts_with("current/") || name.ends_with(TIMESTAMP) => Verb::PutPointer,
             _ => Verb::ChangeBlob,
         };
         let (owned, seen) = (name.to_owned(), seen.cloned());
@@ -74,6 +75,10 @@ impl Records for Link {
     async fn read(&self, name: &str, limit: u64) -> Result<Option<Record>> {
         let Some((info, bytes)) = self.blob(name).await? else { return Ok(None) };
         Ok(Some(Record { bytes: disk::read_from(&bytes[..], name, limit)?, version: info.version }))
+    }
+
+    async fn remove(&self, name: &str, seen: &Version) -> Result<Conditional<()>> {
+        self.delete(name, seen).await
     }
 
     async fn version(&self, name: &str) -> Result<Option<Version>> {

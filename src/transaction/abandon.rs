@@ -26,8 +26,7 @@ impl Transaction<'_> {
 
     /// Stores the claim as abandoned, so that its holder's next write fails. Gives that claim.
     pub(crate) async fn stop_runs(&self, subject: &Subject) -> Result<Option<Claim>> {
-        let Some(slot) = self.slot(subject) else { return Ok(None) };
-        let mut failures = 0;
+        let (slot, mut failures) = (self.slot(subject), 0);
         while let Some((version, record)) = slot.read_record().await? {
             let mut claim = match record {
                 ClaimRecord::Readable(claim) => *claim,
@@ -68,8 +67,8 @@ impl Transaction<'_> {
     }
 
     async fn is_pointed_at(&self, Subject { repository, tag, .. }: &Subject) -> Result<bool> {
-        for name in self.records()?.names(Pointer::PREFIX).await? {
-            let record = self.records()?.read(&name, Pointer::LIMIT).await?;
+        for name in self.records.names(Pointer::PREFIX).await? {
+            let record = self.records.read(&name, Pointer::LIMIT).await?;
             let pointer = record.and_then(|record| Pointer::parse(&record.bytes).ok());
             if pointer.is_some_and(|pointer| pointer.release() == Some((repository, tag))) {
                 return Ok(true);

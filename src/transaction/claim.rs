@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::join_all;
 use tokio::sync::Mutex;
 
 use super::{Subject, Transaction, TransactionError};
@@ -16,21 +16,20 @@ use crate::{
         json,
     },
     error::{Error, Result, Status},
-    services::{Conditional, Records, Retry, Version},
+    services::{Conditional, Records, Retry, Version, store::Record},
     system::clock::renewing,
 };
 
 const ID_BYTES: usize = 16;
+const READS_IN_FLIGHT: usize = 8;
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(2);
 
-async fn read_record(records: &dyn Records, name: &str) -> Result<Option<(Version, ClaimRecord)>> {
-    match records.read(name, StoredClaim::LIMIT).await {
+fn parsed(name: &str, read: Result<Option<Record>>) -> Result<Option<ClaimRecord>> {
+    match read {
         // It is too large to be a claim.
-        Err(error) if error.is_refusal() => {
-            Ok(records.version(name).await?.map(|version| (version, ClaimRecord::Damaged(error))))
-        }
-        found => Ok(found?.map(|it| (it.version, ClaimRecord::parse(name, &it.bytes)))),
+        Err(error) if error.is_refusal() => Ok(Some(ClaimRecord::Damaged(error))),
+        read => Ok(read?.map(|record| ClaimRecord::parse(name, &record.bytes))),
     }
 }
 
@@ -39,12 +38,15 @@ pub(crate) async fn read_claims(
     records: &dyn Records,
     folder: &str,
 ) -> Result<Vec<(String, ClaimRecord)>> {
-    let names = records.names(&format!("{}{folder}/", claim::PREFIX)).await?;
-    let read = async |name: String| {
-        Ok::<_, Error>(read_record(records, &name).await?.map(|(_, record)| (name, record)))
-    };
-    let claims: Vec<_> = stream::iter(names).map(read).buffered(8).try_collect().await?;
-    Ok(claims.into_iter().flatten().collect())
+    let (names, mut claims) =
+        (records.names(&format!("{}{folder}/", claim::PREFIX)).await?, Vec::new());
+    for names in names.chunks(READS_IN_FLIGHT) {
+        let reads = names.iter().map(|name| records.read_along(name, StoredClaim::LIMIT));
+        for (name, read) in names.iter().zip(join_all(Vec::from_iter(reads)).await) {
+            claims.extend(parsed(name, read)?.map(|record| (name.clone(), record)));
+        }
+    }
+    Ok(claims)
 }
 
 /// The record that holds one release's claim.
@@ -58,7 +60,12 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub(crate) async fn read_record(&self) -> Result<Option<(Version, ClaimRecord)>> {
-        read_record(&*self.records, &self.name).await
+        let read = self.records.read(&self.name, StoredClaim::LIMIT).await;
+        let version = match &read {
+            Err(error) if error.is_refusal() => self.records.version(&self.name).await?,
+            read => read.as_ref().ok().and_then(|it| Some(it.as_ref()?.version.clone())),
+        };
+        Ok(version.zip(parsed(&self.name, read)?))
     }
 
     async fn read(&self) -> Result<Option<(Version, Claim)>> {
@@ -109,7 +116,7 @@ impl Slot {
 
 /// The right to work on a release.
 pub(crate) struct Holding {
-    /// With no records, the claim lives only in memory.
+    /// Nothing for a private attempt, whose claim lives only in memory.
     slot: Option<Slot>,
     holder: Holder,
     latest: Mutex<(Option<Version>, Claim)>,
@@ -169,10 +176,9 @@ fn is_held_by(claim: &Claim, holder: &Holder) -> bool {
 }
 
 impl Transaction<'_> {
-    /// Nothing for a release that has no claim.
-    pub(crate) fn slot(&self, subject: &Subject) -> Option<Slot> {
-        let (records, name) = self.records.clone().zip(subject.claim.clone())?;
-        Some(Slot { records, retry: self.retry.clone(), subject: subject.clone(), name })
+    pub(crate) fn slot(&self, subject: &Subject) -> Slot {
+        let (records, name) = (self.records.clone(), subject.claim.clone());
+        Slot { records, retry: self.retry.clone(), subject: subject.clone(), name }
     }
 
     /// Changes the claim, whoever holds it, for as long as `change` says that there is more to do.
@@ -181,13 +187,12 @@ impl Transaction<'_> {
         subject: &Subject,
         change: impl Fn(&mut Claim) -> bool,
     ) -> Result<()> {
-        let Some(slot) = self.slot(subject) else { return Ok(()) };
-        slot.amend(change).await
+        self.slot(subject).amend(change).await
     }
 
     /// Another program's claim says nothing of a seal or a draft, so it counts as none.
     pub(crate) async fn current_claim(&self, subject: &Subject) -> Result<Option<Claim>> {
-        let Some(slot) = self.slot(subject) else { return Ok(None) };
+        let slot = self.slot(subject);
         match slot.read_record().await? {
             None | Some((_, ClaimRecord::Foreign(_))) => Ok(None),
             Some((_, record)) => slot.usable(record).map(Some),
@@ -242,6 +247,20 @@ impl Transaction<'_> {
         result
     }
 
+    fn new_holder(&self) -> Holder {
+        Holder {
+            id: self.retry.clock.random_hex(ID_BYTES),
+            name: self.settings.run_name.clone(),
+            expires_at: self.retry.clock.now(),
+            lease_seconds: self.settings.lease.as_secs().try_into().unwrap_or(u32::MAX),
+        }
+    }
+
+    /// Holds a claim that is stored nowhere, and so excludes nobody.
+    pub(super) fn hold_privately(&self, claim: Claim) -> Holding {
+        Holding { slot: None, holder: self.new_holder(), latest: Mutex::new((None, claim)) }
+    }
+
     /// Runs `work` under the claim, stops it when a renewal loses, and gives the claim up after.
     pub(super) async fn hold<T>(
         &self,
@@ -249,16 +268,7 @@ impl Transaction<'_> {
         work: impl AsyncFnOnce(&Holding) -> Result<T>,
     ) -> Result<T> {
         let (clock, lease) = (&*self.retry.clock, self.settings.lease);
-        let holder = Holder {
-            id: clock.random_hex(ID_BYTES),
-            name: self.settings.run_name.clone(),
-            expires_at: clock.now(),
-            lease_seconds: lease.as_secs().try_into().unwrap_or(u32::MAX),
-        };
-        let Some(slot) = self.slot(subject) else {
-            let latest = Mutex::new((None, self.new_claim(subject)));
-            return work(&Holding { slot: None, holder, latest }).await;
-        };
+        let (holder, slot) = (self.new_holder(), self.slot(subject));
         let give_up = || slot.clone().give_up(holder.id.clone());
         let on_signal = self.shutdown.defer(give_up());
         let held = async {

@@ -51,12 +51,12 @@ pub(crate) trait Destination: Send + Sync {
     /// if [`Attempt::begin_publishing`] agrees, it makes them public.
     async fn converge(&self, attempt: &Attempt<'_>) -> Result<Release>;
 
-    /// Gives a public release back, unless it is this kind's and turns out not to be locked. That
+    /// Gives a public release back, unless a run has just published it and it turns out not to be locked. That
     /// one is made private again (rule 12).
     async fn keep_if_locked(
         &self,
         transaction: &Transaction<'_>,
-        kind: &dyn Publishable,
+        subject: &Subject,
         release: Release,
     ) -> Result<Option<Release>>;
 

@@ -6,7 +6,7 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TransactionError {
-    #[error("there is no blob store, so there are no claims, pointers or staging")]
+    #[error("there is no blob store, so there is no staging, and no pointer of a publisher")]
     NoStore,
     #[error("the signing key is {0}")]
     KeyState(&'static str),
@@ -24,7 +24,7 @@ pub(crate) enum TransactionError {
         found: String,
         is_public: bool,
     },
-    #[error("another run moved the pointer first")]
+    #[error("another run wrote first")]
     SwapLost,
     #[error("{name} names {current}, which is later than {tag}; a pointer never moves back")]
     Superseded { tag: Tag, name: String, current: String },

@@ -31,6 +31,18 @@ impl CurrentPointer {
         }))
     }
 
+    /// Every pointer of a store, each with its publisher's or channel's name.
+    pub(crate) async fn read_all(records: &dyn Records) -> Result<Vec<(Channel, Self)>> {
+        let mut pointers = Vec::new();
+        for name in records.names(Pointer::PREFIX).await? {
+            let owner = name.strip_prefix(Pointer::PREFIX).and_then(|it| it.strip_suffix(".json"));
+            if let Some(Ok(owner)) = owner.map(str::parse) {
+                pointers.extend(Self::read(records, &owner).await?.map(|it| (owner, it)));
+            }
+        }
+        Ok(pointers)
+    }
+
     pub(crate) fn parse(&self) -> Result<Pointer> {
         Pointer::parse(&self.bytes)
     }
@@ -55,12 +67,8 @@ impl CurrentPointer {
 /// Where the release that a pointer names stands, seen from ours.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Relation {
-    /// Ours replaces it, whichever pointer ours was sealed to replace.
-    LowerVersion,
     Earlier,
     Later,
-    /// Neither follows the other.
-    Sibling,
 }
 
 /// The order of one kind's releases.
@@ -101,7 +109,8 @@ pub(crate) async fn named_release(
     same("release_repository", repository, named)?;
     let attested =
         read_back.attest(repository, read_back.reader.expect(repository, tag).await?).await?;
-    if let Some(higher) = attested.bundle.behind() {
+    let link = attested.bundle.files().ok().and_then(|files| files.place.link.as_ref());
+    if let Some(higher) = link.and_then(|link| link.behind.as_ref()) {
         let found = format!("{tag}, a backport that was published behind {higher}");
         return Err(
             Mismatch::new("what it names", "a release that moved the channel", found).into()

@@ -1,6 +1,6 @@
 //! The half of G11 that needs no key: a release is locked, and its assets have the proved digests.
 
-use std::{cmp::Reverse, collections::BTreeMap, path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -25,15 +25,6 @@ pub(crate) struct LockedRelease {
     /// Leads an offline reader to the root under which the attestation was checked.
     pub(crate) root_proof: Option<Arc<[u8]>>,
     pub(crate) assets: BTreeMap<AssetName, Asset>,
-}
-
-impl LockedRelease {
-    /// The largest download decides when the work ends, so it starts first.
-    pub(crate) fn largest_first(&self) -> Vec<(&AssetName, Measure)> {
-        let mut assets = Vec::from_iter(self.contents.assets.iter().map(|(name, it)| (name, *it)));
-        assets.sort_by_key(|(_, measure)| Reverse(measure.size));
-        assets
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +73,7 @@ impl Reader<'_> {
         locked: &LockedRelease,
         folder: Option<&Path>,
     ) -> Result<()> {
-        let mut large = locked.largest_first();
+        let mut large = locked.contents.largest_first();
         large.retain(|(name, _)| locked.contents.document(name).is_none());
         let total = large.iter().map(|(_, measure)| measure.size).sum();
         let meter = self.retry.reporter.meter("reading back", total);

@@ -43,7 +43,7 @@ pub(crate) use preview::{Movement, Preview};
 pub(crate) use publication::{Options, Outcome, Published};
 pub(crate) use publishable::{Checked, Publishable, SignedRelease};
 pub(crate) use read_back::{AttestedRelease, ReadBack, VerifiedRelease, unsigned};
-pub(crate) use seal::{Attempt, derived_seal_id, same_listing, same_notes};
+pub(crate) use seal::{Attempt, same_listing, same_notes};
 pub(crate) use signing::{CheckedKey, Notary, Signing};
 pub(crate) use subject::{DraftOwner, Subject, Tagging};
 
@@ -66,8 +66,7 @@ pub(crate) struct TransactionSettings {
 /// The services that one run publishes through.
 pub(crate) struct Transaction<'a> {
     pub(crate) destination: &'a dyn Destination,
-    /// Without them there is no claim and no pointer, and the caller must be the only writer.
-    pub(crate) records: Option<Arc<dyn Records>>,
+    pub(crate) records: Arc<dyn Records>,
     pub(crate) effects: &'a Effects,
     pub(crate) retry: &'a Retry,
     pub(crate) shutdown: &'a Shutdown,
@@ -90,9 +89,5 @@ impl Transaction<'_> {
 
     pub(crate) fn job(&self, subject: &Subject) -> Job<'_> {
         self.effects.job(subject.job.clone())
-    }
-
-    pub(crate) fn records(&self) -> Result<&dyn Records> {
-        Ok(self.records.as_deref().ok_or(TransactionError::NoStore)?)
     }
 }

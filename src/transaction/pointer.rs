@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::{
-    CurrentPointer, Lineage, Relation, Subject, Transaction, TransactionError, VerifiedRelease,
+    CurrentPointer, Lineage, Movement, Relation, Subject, Transaction, TransactionError,
+    VerifiedRelease,
 };
 use crate::{
-    documents::{Pointer, Sha256, Tag, claim::State},
+    documents::{Pointer, Sha256, claim::State},
     effects::{Effect, Made},
     error::{Code, Context, Gate, Mismatch, Result, Status},
     services::{Conditional, Records, Version},
@@ -17,7 +18,7 @@ use crate::{
 /// Which pointers a release may replace.
 #[derive(Clone, Copy)]
 pub(crate) enum MayReplace {
-    /// Only the one that the release was sealed to replace, or one that names a lower version.
+    /// Only the one that the release was sealed to replace.
     Predecessor,
     /// Any that passes G5, and one that a person names by its digest.
     AnyEarlier { replace: Option<Sha256> },
@@ -31,16 +32,6 @@ pub(crate) enum Advanced {
     Superseded { by: String },
 }
 
-/// What a pointer that passes G5 means for a release.
-enum Standing {
-    /// It is at the release, or past it.
-    Reached(Advanced),
-    /// The release may replace it.
-    Outranked,
-    /// Only a person's `pointer advance` may replace it.
-    Diverged,
-}
-
 impl Transaction<'_> {
     /// Points at a release, unless the pointer has gone past it.
     pub(crate) async fn advance(
@@ -52,7 +43,7 @@ impl Transaction<'_> {
         let bundle = &to.bundle;
         let subject = subject_of(bundle, lineage)?;
         let advanced = loop {
-            let current = CurrentPointer::read(self.records()?, &bundle.channel).await?;
+            let current = CurrentPointer::read(&*self.records, &bundle.channel).await?;
             if let Some(settled) =
                 self.decide(bundle, current.as_ref(), lineage, may_replace).await?
             {
@@ -62,12 +53,12 @@ impl Transaction<'_> {
                 self.retire(current, lineage).await?;
             }
             let input = PointerInput {
-                store: self.records()?.location(),
+                store: self.records.location(),
                 pointer: bundle.pointer.clone(),
                 predecessor: current.map(|current| current.sha256),
             };
             let key = format!("pointer/{}", bundle.manifest_sha256);
-            match self.job(&subject).ensure(&key, &Swap(self.records()?), &input).await {
+            match self.job(&subject).ensure(&key, &Swap(&*self.records), &input).await {
                 Ok(_) => break Advanced::Moved,
                 Err(error) if error.cause() == Code::POINTER_SWAP_LOST => continue,
                 Err(error) => return Err(error),
@@ -104,39 +95,43 @@ impl Transaction<'_> {
         }
     }
 
+    /// What [`Self::advance`] would do.
+    pub(super) async fn pointer_movement(
+        &self,
+        bundle: &Bundle,
+        lineage: &dyn Lineage,
+    ) -> Result<Movement> {
+        let current = CurrentPointer::read(&*self.records, &bundle.channel).await?;
+        let settled =
+            self.decide(bundle, current.as_ref(), lineage, MayReplace::Predecessor).await?;
+        let before = current.and_then(|current| current.tag());
+        let after = if settled.is_some() { before.clone() } else { Some(bundle.tag.clone()) };
+        Ok(Movement { channel: bundle.channel.clone(), before, after })
+    }
+
     /// Decides whether the pointer is to be swapped. Gives the reason if it stays.
-    pub(super) async fn decide(
+    async fn decide(
         &self,
         bundle: &Bundle,
         current: Option<&CurrentPointer>,
         lineage: &dyn Lineage,
         may_replace: MayReplace,
     ) -> Result<Option<Advanced>> {
-        let digest = current.map(|current| current.sha256);
-        let standing = match (bundle.behind(), current) {
-            (Some(higher), _) => {
-                let by = current.map_or_else(|| higher.to_string(), CurrentPointer::describe);
-                Ok(Standing::Reached(Advanced::Superseded { by }))
-            }
-            _ if digest == bundle.predecessor && bundle.outranked_by().is_none() => {
-                return Ok(None);
-            }
-            (None, Some(current)) => {
-                self.standing(bundle, current, lineage).await.gate(Gate::Lineage)
-            }
-            (None, None) => Ok(Standing::Diverged),
+        let reached = match current {
+            _ if current.map(|current| current.sha256) == bundle.predecessor => return Ok(None),
+            Some(current) => standing(bundle, current, lineage).await.gate(Gate::Lineage),
+            None => Ok(None),
         };
-        match (standing, may_replace) {
+        match (reached, may_replace) {
             (Err(error), _) if error.status() != Status::Refused => Err(error),
-            (Ok(Standing::Reached(Advanced::Superseded { by })), MayReplace::AnyEarlier { .. }) => {
+            (Ok(Some(Advanced::Superseded { by })), MayReplace::AnyEarlier { .. }) => {
                 // Nothing is left to do for this release, so `status` must not go on asking for it.
                 self.mark_done(&subject_of(bundle, lineage)?).await?;
                 let name = Pointer::record_name(&bundle.channel);
                 Err(TransactionError::Superseded { tag: bundle.tag.clone(), name, current: by })
                     .gate(Gate::Lineage)
             }
-            (Ok(Standing::Reached(settled)), _) => Ok(Some(settled)),
-            (Ok(Standing::Outranked), _) => Ok(None),
+            (Ok(Some(settled)), _) => Ok(Some(settled)),
             (_, MayReplace::Predecessor) => {
                 Err(moved(&subject_of(bundle, lineage)?, bundle, current, true).into())
             }
@@ -145,13 +140,13 @@ impl Transaction<'_> {
             {
                 Ok(None)
             }
-            (standing, MayReplace::AnyEarlier { .. }) => standing.map(|_| None),
+            (reached, MayReplace::AnyEarlier { .. }) => reached,
         }
     }
 
     /// As [`Self::reached`], of the pointer as it stands. One that is refused has reached nothing.
     pub(crate) async fn has_reached(&self, bundle: &Bundle, lineage: &dyn Lineage) -> Result<bool> {
-        let current = CurrentPointer::read(self.records()?, &bundle.channel).await?;
+        let current = CurrentPointer::read(&*self.records, &bundle.channel).await?;
         let Some(current) = current else { return Ok(false) };
         match self.reached(bundle, &current, lineage).await {
             Err(error) if error.is_refusal() => Ok(false),
@@ -166,57 +161,36 @@ impl Transaction<'_> {
         current: &CurrentPointer,
         lineage: &dyn Lineage,
     ) -> Result<bool> {
-        Ok(matches!(self.standing(bundle, current, lineage).await?, Standing::Reached(_)))
+        Ok(standing(bundle, current, lineage).await?.is_some())
     }
 
-    async fn standing(
-        &self,
-        bundle: &Bundle,
-        current: &CurrentPointer,
-        lineage: &dyn Lineage,
-    ) -> Result<Standing> {
-        let settled = |at: &CurrentPointer| match at.bytes == bundle.pointer.to_bytes() {
-            true => Advanced::AlreadyCurrent,
-            false => Advanced::Superseded { by: at.describe() },
-        };
-        if settled(current) == Advanced::AlreadyCurrent {
-            return Ok(Standing::Reached(Advanced::AlreadyCurrent));
-        }
-        Ok(match lineage.relate(current, bundle).await? {
-            Relation::Later => Standing::Reached(settled(current)),
-            // If the pointer has named ours before, naming it again would be a step back. It may
-            // have come to name ours only since it was read.
-            Relation::Sibling if self.is_done(&subject_of(bundle, lineage)?).await? => {
-                let latest = CurrentPointer::read(self.records()?, &bundle.channel).await?;
-                Standing::Reached(settled(latest.as_ref().unwrap_or(current)))
-            }
-            Relation::LowerVersion => Standing::Outranked,
-            Relation::Earlier | Relation::Sibling => Standing::Diverged,
-        })
-    }
-
-    async fn is_done(&self, subject: &Subject) -> Result<bool> {
-        Ok(self.current_claim(subject).await?.is_some_and(|claim| claim.state == State::Done))
-    }
-
-    /// Rule 6: a release is not made public once the pointer that it follows is gone, unless their
-    /// versions say which of it and the new current release belongs in the channel.
+    /// Rule 6: a release is not made public once the pointer that it follows is gone.
     pub(super) async fn require_predecessor(
         &self,
         subject: &Subject,
         bundle: &Bundle,
     ) -> Result<()> {
-        let Some(records) = self.records.as_deref() else { return Ok(()) };
-        let current = CurrentPointer::read(records, &bundle.channel).await?;
-        let is_ranked = |tag: Tag| bundle.is_ranked_against(&tag);
-        if current.as_ref().map(|current| current.sha256) == bundle.predecessor
-            || bundle.behind().is_some()
-            || current.as_ref().and_then(CurrentPointer::tag).is_some_and(is_ranked)
-        {
+        let current = CurrentPointer::read(&*self.records, &bundle.channel).await?;
+        if current.as_ref().map(|current| current.sha256) == bundle.predecessor {
             return Ok(());
         }
         Err(moved(subject, bundle, current.as_ref(), false).into())
     }
+}
+
+/// Says whether the pointer is at a release or past it. Nothing if it is at an earlier one.
+async fn standing(
+    bundle: &Bundle,
+    current: &CurrentPointer,
+    lineage: &dyn Lineage,
+) -> Result<Option<Advanced>> {
+    if current.bytes == bundle.pointer.to_bytes() {
+        return Ok(Some(Advanced::AlreadyCurrent));
+    }
+    Ok(match lineage.relate(current, bundle).await? {
+        Relation::Later => Some(Advanced::Superseded { by: current.describe() }),
+        Relation::Earlier => None,
+    })
 }
 
 fn subject_of(bundle: &Bundle, lineage: &dyn Lineage) -> Result<Subject> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    CurrentPointer, Lineage, MayReplace, Options, Outcome, Publishable, Published, SignedRelease,
-    Subject, Transaction, seal::adopt,
+    Options, Outcome, Publishable, Published, SignedRelease, Subject, Transaction, VerifiedRelease,
+    seal::adopt,
 };
 use crate::{
     documents::{AssetName, Channel, Commit, Measure, Sha256, Tag},
@@ -78,12 +78,12 @@ impl Transaction<'_> {
         Ok(preview)
     }
 
-    /// The dry run of a signed release. If that is public already, its pointer may still be behind.
-    pub(super) async fn preview_signed(
+    /// The dry run of a signed release. If that is public already, its channel may still be behind.
+    pub(crate) async fn preview_signed(
         &self,
         kind: &dyn SignedRelease,
-        lineage: &dyn Lineage,
         options: &Options,
+        movement: impl AsyncFnOnce(&VerifiedRelease) -> Result<Movement>,
     ) -> Result<Outcome> {
         let Some(release) = self.public(kind.subject()).await? else {
             let (Subject { repository, tag, .. }, preview) =
@@ -94,14 +94,7 @@ impl Transaction<'_> {
         let (bundle, mut files) = (&verified.bundle, verified.contents.assets.clone());
         files.retain(|name, _| verified.contents.document(name).is_none());
         let mut preview = Preview::new([Gate::Public], &bundle.commit, &files);
-        if let Some(records) = self.records.as_deref() {
-            let current = CurrentPointer::read(records, &bundle.channel).await?;
-            let settled =
-                self.decide(bundle, current.as_ref(), lineage, MayReplace::Predecessor).await?;
-            let before = current.and_then(|current| current.tag());
-            let after = if settled.is_some() { before.clone() } else { Some(bundle.tag.clone()) };
-            preview = preview.moving(&bundle.channel, before, after);
-        }
+        preview.movement = Some(movement(&verified).await?);
         Ok(Outcome::AlreadyPublic(Published::new(verified, None), preview))
     }
 }

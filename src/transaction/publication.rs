@@ -34,20 +34,22 @@ pub(crate) enum Outcome {
 
 pub(crate) struct Published {
     pub(crate) verified: VerifiedRelease,
-    /// Nothing in a dry run, and when there are no records.
+    /// Nothing in a dry run.
     pub(crate) pointer: Option<Advanced>,
     /// The tag that the destination shows as its latest, if the kind has looked.
     pub(crate) latest: Option<String>,
+    /// Why its maintainers have withdrawn it since, if they have.
+    pub(crate) withdrawn: Option<String>,
 }
 
 impl Published {
     pub(crate) fn new(verified: VerifiedRelease, pointer: Option<Advanced>) -> Self {
-        Self { verified, pointer, latest: None }
+        Self { verified, pointer, latest: None, withdrawn: None }
     }
 }
 
 impl Transaction<'_> {
-    /// Takes a signed release from wherever it stands to public, verified and pointed at.
+    /// Takes a release that has a pointer from wherever it stands to public, verified and pointed at.
     pub(crate) async fn run(
         &self,
         kind: &dyn SignedRelease,
@@ -55,15 +57,14 @@ impl Transaction<'_> {
         options: &Options,
     ) -> Result<Outcome> {
         if options.dry_run {
-            return self.preview_signed(kind, lineage, options).await;
+            let movement =
+                async |it: &VerifiedRelease| self.pointer_movement(&it.bundle, lineage).await;
+            return self.preview_signed(kind, options, movement).await;
         }
         let publish = async {
             let verified = self.publish(kind, options).await?;
-            let pointer = match self.records {
-                Some(_) => Some(self.advance(&verified, lineage, MayReplace::Predecessor).await?),
-                None => None,
-            };
-            Ok(Outcome::Published(Published::new(verified, pointer)))
+            let pointer = self.advance(&verified, lineage, MayReplace::Predecessor).await?;
+            Ok(Outcome::Published(Published::new(verified, Some(pointer))))
         };
         self.recording_stop(kind.subject(), publish.await).await
     }
@@ -87,7 +88,7 @@ impl Transaction<'_> {
     ) -> Result<Release> {
         let subject = kind.subject();
         if let Some(release) = self.public(subject).await?
-            && let Some(release) = self.destination.keep_if_locked(self, kind, release).await?
+            && let Some(release) = self.destination.keep_if_locked(self, subject, release).await?
         {
             return Ok(release);
         }
@@ -98,7 +99,7 @@ impl Transaction<'_> {
                 self.finished_elsewhere(subject, &error).await.ok().flatten().ok_or(error)?
             }
         };
-        let kept = self.destination.keep_if_locked(self, kind, release).await?;
+        let kept = self.destination.keep_if_locked(self, subject, release).await?;
         kept.ok_or_else(|| TransactionError::NotLocked(subject.clone())).gate(Gate::Public)
     }
 

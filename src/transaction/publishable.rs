@@ -49,15 +49,9 @@ pub(crate) trait Publishable: Sync {
     async fn wait_until_publishable(&self) -> Result<()> {
         Ok(())
     }
-
-    /// Is asked just before a release whose listing says `latest` is made public, which may be long
-    /// after it was sealed.
-    async fn may_be_latest(&self) -> Result<bool> {
-        Ok(true)
-    }
 }
 
-/// A release whose assets a signed manifest lists, and which a pointer can name.
+/// A release whose assets a signed manifest lists.
 #[async_trait]
 pub(crate) trait SignedRelease: Publishable {
     /// Whose signatures count.
@@ -77,7 +71,7 @@ pub(crate) trait SignedRelease: Publishable {
 /// What follows from contents that have passed G9.
 pub(crate) struct Checked {
     pub(crate) listing: Listing,
-    /// Nothing for a release that no pointer can name.
+    /// Only for a release that is sealed to replace one pointer (rule 6).
     pub(crate) bundle: Option<Bundle>,
 }
 

@@ -25,7 +25,7 @@ impl Deref for AttestedRelease {
     }
 }
 
-/// A release that has passed G11 in this process. The pointer accepts nothing else.
+/// A release that has passed G11 in this process. A pointer or a channel accepts nothing else.
 pub(crate) struct VerifiedRelease(AttestedRelease);
 
 impl Deref for VerifiedRelease {

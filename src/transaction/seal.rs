@@ -7,7 +7,7 @@ use super::{
     Checked, Options, Publishable, Subject, Transaction, TransactionError, claim::Holding,
 };
 use crate::{
-    documents::{Canonical, Claim, Contents, Listing, Sealed, claim::State},
+    documents::{Canonical, Claim, Listing, Sealed, claim::State},
     effects::{Effect, Made},
     error::{Code, Context, Gate, Mismatch, Result, same},
     services::Release,
@@ -112,28 +112,32 @@ impl Transaction<'_> {
         self.destination.converge(&attempt).await
     }
 
-    /// Seals a release that has no claim, for `work` that leaves it private.
+    /// Seals a release without taking its claim, for `work` that leaves it private. Runs agree on
+    /// the seal's id by deriving it from the bytes.
     pub(crate) async fn with_private_attempt<T>(
         &self,
         kind: &dyn Publishable,
         work: impl AsyncFnOnce(&Attempt) -> Result<T>,
     ) -> Result<T> {
         let (subject, options) = (kind.subject(), &Options::default());
-        self.hold(subject, async |holding| {
-            let (sealed, checked) = self.seal(kind, holding).await?;
-            let (goal, is_committed) = (Goal::Draft, false);
-            work(&Attempt {
-                transaction: self,
-                kind,
-                subject,
-                options,
-                holding,
-                sealed,
-                checked,
-                goal,
-                is_committed,
-            })
-            .await
+        let (sealed, checked) = self.assemble(kind, "").await?;
+        let holding = &self.hold_privately(Claim {
+            state: State::Sealed,
+            seal_id: Canonical::of(&sealed.contents.assets)?.digest().to_string(),
+            sealed: Some(sealed.clone()),
+            ..self.new_claim(subject)
+        });
+        let (transaction, goal, is_committed) = (self, Goal::Draft, false);
+        work(&Attempt {
+            transaction,
+            kind,
+            subject,
+            options,
+            holding,
+            sealed,
+            checked,
+            goal,
+            is_committed,
         })
         .await
     }
@@ -147,33 +151,25 @@ impl Transaction<'_> {
     }
 
     async fn seal(&self, kind: &dyn Publishable, holding: &Holding) -> Result<(Sealed, Checked)> {
-        let (contents, limits) =
-            (kind.assemble(holding.holder_id()).await?, self.destination.limits());
+        let (sealed, checked) = self.assemble(kind, holding.holder_id()).await?;
+        let key = format!("seal/{}", holding.claim().await.seal_id);
+        let input =
+            SealInput { store: self.records.location(), claim: kind.subject().claim.clone() };
+        self.job(kind.subject()).ensure(&key, &Seal { holding, sealed: &sealed }, &input).await?;
+        Ok((sealed, checked))
+    }
+
+    /// Has the kind make its contents, and checks them (G9).
+    async fn assemble(&self, kind: &dyn Publishable, holder_id: &str) -> Result<(Sealed, Checked)> {
+        let (contents, limits) = (kind.assemble(holder_id).await?, self.destination.limits());
         let g9 = async {
             limits.check_count(contents.assets.len())?;
             contents.assets.iter().try_for_each(|(name, it)| limits.check_size(name, it.size))?;
             kind.verify_contents(&contents).await
         };
         let checked = g9.await.gate(Gate::Bundle)?;
-        let sealed = Sealed { listing: checked.listing.clone(), contents };
-
-        let seal = Seal { holding, sealed: &sealed };
-        if let Some((records, claim)) = self.records.as_ref().zip(kind.subject().claim.clone()) {
-            let key = format!("seal/{}", holding.claim().await.seal_id);
-            let input = SealInput { store: records.location(), claim };
-            self.job(kind.subject()).ensure(&key, &seal, &input).await?;
-        } else {
-            let seal_id = derived_seal_id(&sealed.contents)?;
-            holding.update(|claim| claim.seal_id.clone_from(&seal_id)).await?;
-            seal.store().await?;
-        }
-        Ok((sealed, checked))
+        Ok((Sealed { listing: checked.listing.clone(), contents }, checked))
     }
-}
-
-/// With no claim, runs agree on a seal's id by deriving it from the bytes.
-pub(crate) fn derived_seal_id(contents: &Contents) -> Result<String> {
-    Ok(Canonical::of(&contents.assets)?.digest().to_string())
 }
 
 /// Takes up an earlier run's seal. The claim is not trusted, so its bundle must pass G9 and be what
@@ -230,13 +226,6 @@ struct SealInput {
     claim: String,
 }
 
-impl Seal<'_> {
-    async fn store(&self) -> Result<()> {
-        let sealed = || (State::Sealed, Some(self.sealed.clone()));
-        self.holding.update(|claim| (claim.state, claim.sealed) = sealed()).await
-    }
-}
-
 #[async_trait]
 impl Effect for Seal<'_> {
     const ID: &'static str = "blob.seal.v1";
@@ -249,7 +238,8 @@ impl Effect for Seal<'_> {
     }
 
     async fn perform(&self, _: &SealInput) -> Result<Made> {
-        self.store().await.map(|()| Made {})
+        let sealed = || (State::Sealed, Some(self.sealed.clone()));
+        self.holding.update(|claim| (claim.state, claim.sealed) = sealed()).await.map(|()| Made {})
     }
 
     fn describe(&self, _: &SealInput) -> String {

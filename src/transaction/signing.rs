@@ -54,9 +54,18 @@ impl Signing {
         };
         check.await.gate(Gate::Key)
     }
+
+    /// A key that is to sign only its own replacement. It may do that although it is revoked.
+    pub(crate) async fn outgoing(&self) -> Result<CheckedKey<'_>> {
+        Ok(CheckedKey { signing: self, public_key: self.signer.describe().await?.public_key })
+    }
 }
 
 impl CheckedKey<'_> {
+    pub(crate) fn public_key(&self) -> &PublicKey {
+        &self.public_key
+    }
+
     /// Each signature is verified here before it goes anywhere.
     pub(crate) async fn sign(&self, name: &str, bytes: &[u8]) -> Result<Signature> {
         let digest = Sha256::of(bytes);

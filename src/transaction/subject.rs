@@ -8,8 +8,8 @@ use crate::documents::{Repository, Tag, claim};
 pub(crate) struct Subject {
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
-    /// The name of its claim's record. With none, every run must arrive at the same bytes by itself.
-    pub(crate) claim: Option<String>,
+    /// The name of its claim's record.
+    pub(crate) claim: String,
     /// Names its effects in the ledger.
     pub(crate) job: String,
     pub(crate) tagging: Tagging,
@@ -38,12 +38,12 @@ pub(crate) enum DraftOwner {
 }
 
 impl Subject {
-    /// A release with no claim.
-    pub(crate) fn new(repository: &Repository, tag: &Tag, job: String) -> Self {
+    /// Its claim lies in one of the folders of claims, under its repository and tag.
+    pub(crate) fn new(repository: &Repository, tag: &Tag, folder: &str, job: String) -> Self {
         Self {
             repository: repository.clone(),
             tag: tag.clone(),
-            claim: None,
+            claim: format!("{}{folder}/{repository}/{tag}.json", claim::PREFIX),
             job,
             tagging: Tagging::Followed,
             draft_owner: DraftOwner::Run,
@@ -52,13 +52,7 @@ impl Subject {
         }
     }
 
-    /// Gives it a claim in one of the folders of claims, under its repository and tag.
-    pub(crate) fn claimed_in(self, folder: &str) -> Self {
-        let Self { repository, tag, .. } = &self;
-        Self { claim: Some(format!("{}{folder}/{repository}/{tag}.json", claim::PREFIX)), ..self }
-    }
-
-    /// Reads a name that [`Self::claimed_in`] made. It tells the release even of a damaged claim.
+    /// Reads a name that [`Self::new`] made. It tells the release even of a damaged claim.
     pub(crate) fn parse_claim_name(name: &str) -> Option<(Repository, Tag)> {
         let (_, rest) = name.strip_prefix(claim::PREFIX)?.strip_suffix(".json")?.split_once('/')?;
         let (slash, _) = rest.match_indices('/').nth(1)?;

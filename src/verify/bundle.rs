@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     documents::{
-        AssetName, Contents, Document, FilesNames, Manifest, PublisherId, SignedNames, Tag,
+        AssetName, Contents, Document, FilesNames, Manifest, PublisherId, SignedNames,
         lex::{IndexNames, Series},
     },
     error::{Mismatch, Result},
@@ -119,11 +119,6 @@ impl Bundle {
         }
     }
 
-    /// Whether versions say which of this release and the `other` belongs in their channel.
-    pub(crate) fn is_ranked_against(&self, other: &Tag) -> bool {
-        self.files().is_ok() && self.tag.rank(other).is_some()
-    }
-
     pub(crate) fn index(&self) -> Result<&IndexBundle> {
         match &self.detail {
             Detail::Index(index) => Ok(index),
@@ -136,18 +131,6 @@ impl Bundle {
             Detail::Files(files) => Ok(files),
             Detail::Index(_) => Err(self.not_a("a folder of files", "an index")),
         }
-    }
-
-    /// For a backport, which no pointer may name: the higher version that its channel had.
-    pub(crate) fn behind(&self) -> Option<&Tag> {
-        self.files().ok()?.place.behind.as_ref()
-    }
-
-    /// The same, or a higher version that the release was sealed to replace. Such a seal must not
-    /// lower the channel either.
-    pub(crate) fn outranked_by(&self) -> Option<&Tag> {
-        let previous = self.files().ok()?.place.previous_release.as_ref();
-        self.behind().or(previous.filter(|previous| previous.outranks(&self.tag)))
     }
 
     fn not_a(&self, expected: &str, found: &str) -> crate::Error {

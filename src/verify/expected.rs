@@ -3,7 +3,7 @@
 
 use super::Report;
 use crate::{
-    documents::{Repository, Tag},
+    documents::{AssetName, Repository, Tag},
     error::{Code, Diagnosis, Diagnostic, Result, same},
 };
 
@@ -13,7 +13,11 @@ pub(crate) struct Expected {
     pub(crate) repository: Option<Repository>,
     /// Whether GitHub's attestation must be there, and be proved.
     pub(crate) attestation: bool,
+    /// Says which assets must be there, if not all of them.
+    pub(crate) only: Option<Selection>,
 }
+
+type Selection = Box<dyn Fn(&AssetName) -> bool + Send>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("GitHub's attestation is required, and {0}")]

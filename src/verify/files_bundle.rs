@@ -58,7 +58,7 @@ impl FilesBundle {
             manifest_sha256: signed.id,
             channel: place.channel.clone(),
             pointer: Pointer::Channel(pointer),
-            predecessor: place.previous_pointer,
+            predecessor: place.link.as_ref().and_then(|link| link.previous_pointer),
         };
         Ok((summary, Self { place, files: signed.files, builder }))
     }

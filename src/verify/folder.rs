@@ -6,9 +6,11 @@ use serde::Serialize;
 
 use super::{
     Attested, Authority, Bundle, Detail, Expected, Keys, Layout, VerifyError, artifacts,
-    attestation::{self, AttestationRoot, embedded},
+    attestation::AttestationRoot,
     bundle::DOCUMENT_LIMIT,
-    lex::evidence::Evidence,
+    channels::SignedChannels,
+    evidence::{ATTESTATION, EVIDENCE, Evidence, FLOOR},
+    lex,
 };
 use crate::{
     documents::{
@@ -16,16 +18,9 @@ use crate::{
         Tag,
         lex::{Series, evaluation::ReviewRoots},
     },
-    error::{Code, Context, Error, Gate, Result, same},
+    error::{Code, Context, Error, Gate, Result, listed, same},
     system::{Reporter, disk},
 };
-
-pub(crate) const EVIDENCE: &str = ".evidence";
-const ATTESTATION: &str = ".evidence/attestation.json";
-/// No signature covers all of a Sigstore bundle, so only this shows damage to the rest.
-const ATTESTATION_DIGEST: &str = ".evidence/attestation.sha256";
-
-const ROOT_PROOF: &str = ".evidence/attestation-root.json";
 
 /// What verification proved, and what it had no means to check.
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +39,8 @@ pub struct Report {
     pub key_id: String,
     /// For an index: false when it is quarantined.
     pub semantic_activation: Option<bool>,
+    /// Why its maintainers have withdrawn it, if a fetch into this folder has learned that they have.
+    pub withdrawn: Option<String>,
     /// One line for each claim.
     pub checks: Vec<Check>,
 }
@@ -68,8 +65,13 @@ pub(crate) fn verify(
     root: &AttestationRoot,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let (layout, contents, ignored) = read(folder).gate(Gate::Bundle)?;
-    let attestation = read_evidence(folder, root)?;
+    let Read { layout, contents, hidden, absent } = read(folder, expected).gate(Gate::Bundle)?;
+    let evidence = Evidence(folder);
+    let attestation = evidence.attestation(root)?;
+    // The channels' roots may lead to a later key, or revoke one.
+    let channels = open_floor(evidence, &keys.unrestricted()).about(FLOOR)?;
+    let keys =
+        &keys.with_roots(channels.as_ref().map_or(keys, |it| &it.chain.keys).roots().clone());
     let attestation = attestation.as_ref();
     // The attestation goes first, because it can say which of a manifest and its signature changed.
     attestation.map_or(Ok(()), |(attested, _)| require_names_and_documents(attested, &contents))?;
@@ -81,15 +83,32 @@ pub(crate) fn verify(
     };
     if let Some((attested, _)) = attestation {
         attested.require_assets(digests(&contents))?;
-        check_evidence_is_whole(folder)?;
+        evidence.require_whole_attestation()?;
     }
     expected.require(&report)?;
-    hash_payload(folder, &contents, reporter).gate(Gate::Bundle)?;
-    for name in ignored {
+    hash_payload(folder, &contents, &absent, reporter).gate(Gate::Bundle)?;
+    if !absent.is_empty() {
+        report.checks.retain(|check| check.name != "assets");
+        let count = contents.assets.len() - absent.len();
+        report.check(
+            "assets",
+            true,
+            format!("the {count} files that are here are the signed ones"),
+        );
+        report.check("other_assets", false, format!("what --only leaves out: {}", listed(absent)));
+    }
+    let own = channels.filter(|it| Some(&it.channels.repository) == report.repository.as_ref());
+    report.withdrawn = own.and_then(|it| Some(it.channels.withdrawal(&report.tag)?.reason.clone()));
+    for name in hidden {
         let detail = format!("{name} is hidden, so it is no asset and was not read");
         report.check("hidden_file", false, detail);
     }
     Ok(report)
+}
+
+fn open_floor(evidence: Evidence, keys: &Keys) -> Result<Option<SignedChannels>> {
+    let Some(floor) = evidence.floor()? else { return Ok(None) };
+    floor.trusted_chain(keys)?.map(|chain| floor.open(chain)).transpose()
 }
 
 type Attestation<'a> = Option<&'a (Attested, Authority)>;
@@ -103,6 +122,7 @@ fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Resu
         manifest_sha256: bundle.manifest_sha256,
         key_id: bundle.key_id.clone(),
         semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
+        withdrawn: None,
         checks: Vec::new(),
     };
     report.signed(contents, keys)?;
@@ -152,7 +172,7 @@ fn of_evidence(
     (keys, reviewers): (&Keys, Option<&ReviewRoots>),
     attestation: Attestation,
 ) -> Result<Report> {
-    let mut evidence = Evidence::check(series, contents, keys).gate(Gate::Bundle)?;
+    let mut evidence = lex::evidence::Evidence::check(series, contents, keys).gate(Gate::Bundle)?;
     let target = evidence.findings.target();
     let mut report = Report {
         repository: attestation.map(|(attested, _)| attested.repository.clone()),
@@ -161,6 +181,7 @@ fn of_evidence(
         manifest_sha256: evidence.manifest_sha256,
         key_id: evidence.key_id.clone(),
         semantic_activation: None,
+        withdrawn: None,
         checks: Vec::new(),
     };
     report.signed(contents, keys)?;
@@ -213,24 +234,36 @@ impl Report {
                 let when = attested.signed_at.map(|time| format!(" at {time}")).unwrap_or_default();
                 (true, format!("GitHub attested{when} that it locked exactly these files"))
             }
-            None => (false, format!("there is no {ATTESTATION}; `lexops fetch` saves one")),
+            None => (
+                false,
+                format!(
+                    "there is no {ATTESTATION}; a fetch from its host saves one, and a mirror has none"
+                ),
+            ),
         };
         self.check("attestation", proved, detail);
     }
 }
 
-/// The folder's layout and assets, and the hidden files, such as `.DS_Store`, that no release can hold.
-///
+struct Read {
+    layout: Layout,
+    contents: Contents,
+    /// Files such as `.DS_Store`, which no release can hold.
+    hidden: Vec<String>,
+    /// The assets that the folder lacks, and need not have.
+    absent: Vec<AssetName>,
+}
+
 /// Only the documents are read. Each other file is given its true size and the digest that a
 /// manifest claims for it, so that all which is cheap to check comes before [`hash_payload`].
-fn read(folder: &Path) -> Result<(Layout, Contents, Vec<String>)> {
+fn read(folder: &Path, expected: &Expected) -> Result<Read> {
     let mut entries = Vec::new();
     for entry in fs_err::read_dir(folder)? {
         entries.push(entry?.file_name().to_string_lossy().into_owned());
     }
     entries.sort();
     entries.retain(|name| name != EVIDENCE);
-    let (ignored, visible): (Vec<_>, Vec<_>) =
+    let (hidden, visible): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|name| name.starts_with('.'));
     let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
     let layout = Layout::detect(names.iter().map(AssetName::as_str));
@@ -249,21 +282,37 @@ fn read(folder: &Path) -> Result<(Layout, Contents, Vec<String>)> {
         contents.add_document(name, bytes);
     }
     let manifests = contents.documents.values().filter_map(|bytes| Manifest::parse(&bytes.0).ok());
-    let listed = manifests.flat_map(|manifest| manifest.files);
-    let claims = BTreeMap::from_iter(listed.map(|file| (file.path, file.sha256)));
+    let files = manifests.flat_map(|manifest| manifest.files);
+    let claims = BTreeMap::from_iter(files.map(|file| (file.path.clone(), file.measure())));
     for name in others {
         let path = ManifestPath::from(&name);
         let size = fs_err::metadata(artifacts::locate(folder, &path)?)?.len();
         // G9 refuses a file that no manifest lists, whatever its digest.
-        let sha256 = claims.get(&path).copied().unwrap_or_else(|| Sha256::of(b""));
+        let sha256 = claims.get(&path).map_or_else(|| Sha256::of(b""), |it| it.sha256);
         contents.assets.insert(name, Measure { size, sha256 });
     }
-    Ok((layout, contents, ignored))
+    let mut absent = Vec::new();
+    for (path, measure) in claims {
+        let name = path.as_str().parse().ok().filter(|name| !contents.assets.contains_key(name));
+        if let Some(name) =
+            name.filter(|name| expected.only.as_ref().is_some_and(|needs| !needs(name)))
+        {
+            contents.assets.insert(name.clone(), measure);
+            absent.push(name);
+        }
+    }
+    Ok(Read { layout, contents, hidden, absent })
 }
 
 /// Requires that the files which [`read`] took on trust have the digests that were signed.
-fn hash_payload(folder: &Path, contents: &Contents, reporter: &dyn Reporter) -> Result<()> {
-    let payload = || contents.assets.iter().filter(|(name, _)| contents.document(name).is_none());
+fn hash_payload(
+    folder: &Path,
+    contents: &Contents,
+    absent: &[AssetName],
+    reporter: &dyn Reporter,
+) -> Result<()> {
+    let is_due = |name: &AssetName| contents.document(name).is_none() && !absent.contains(name);
+    let payload = || contents.assets.iter().filter(|(name, _)| is_due(name));
     let paths = Vec::from_iter(payload().map(|(name, _)| ManifestPath::from(name)));
     let mut found = payload().zip(artifacts::measure(folder, &paths, reporter)?);
     found.try_for_each(|((name, signed), found)| signed.require(&found).about(name))
@@ -282,72 +331,6 @@ fn require_names_and_documents(attested: &Attested, contents: &Contents) -> Resu
         found.push((name.as_str(), contents.document(name).map_or(digest, |_| measure.sha256)));
     }
     Ok(attested.require_assets(found)?)
-}
-
-/// A folder with no evidence at all was downloaded some other way. One with part of it is damaged.
-fn read_evidence(folder: &Path, root: &AttestationRoot) -> Result<Option<(Attested, Authority)>> {
-    if !folder.join(EVIDENCE).try_exists()? {
-        return Ok(None);
-    }
-    let bytes = read_inside(folder, ATTESTATION)?;
-    let authority = match embedded::is_statement(&bytes) {
-        true => Authority::Embedded(embedded::claimed_key(&bytes).about(ATTESTATION)?),
-        false => Authority::GitHub(root.clone()),
-    };
-    Ok(Some((authority.open(&bytes).about(ATTESTATION)?, authority)))
-}
-
-fn read_inside(folder: &Path, path: &str) -> Result<Vec<u8>> {
-    disk::read(&artifacts::locate(folder, &path.parse()?)?, attestation::LIMIT)
-}
-
-/// The digests of what the last fetch put in a folder, by its evidence. Nothing vouches for them.
-pub(crate) fn fetched_digests(folder: &Path) -> Option<BTreeMap<String, Sha256>> {
-    Some(attestation::claimed(&read_inside(folder, ATTESTATION).ok()?).ok()?.assets)
-}
-
-/// Requires that a folder's evidence is undamaged, and is about these assets.
-pub(crate) fn require_evidence_of(folder: &Path, contents: &Contents) -> Result<()> {
-    check_evidence_is_whole(folder)?;
-    let attested = attestation::claimed(&read_inside(folder, ATTESTATION)?).about(ATTESTATION)?;
-    attested.require_assets(digests(contents)).about(ATTESTATION)
-}
-
-/// The root under which the last fetch checked the attestation, if that came from GitHub's TUF
-/// repository. The folder is not trusted: its proof must lead from the built-in anchor.
-#[cfg(feature = "cli")]
-pub(crate) fn proved_root(
-    folder: &Path,
-    source: &attestation::RootSource,
-) -> Result<Option<AttestationRoot>> {
-    if source.file.is_some() || !folder.join(ROOT_PROOF).try_exists()? {
-        return Ok(None);
-    }
-    let proof = attestation::RootProof::parse(&read_inside(folder, ROOT_PROOF)?);
-    proof.and_then(|proof| source.replay(proof)).map(Some).about(ROOT_PROOF)
-}
-
-pub(crate) fn write_evidence(
-    folder: &Path,
-    attestation: &[u8],
-    root_proof: Option<&[u8]>,
-) -> Result<()> {
-    root_proof.map_or(Ok(()), |proof| disk::write(&folder.join(ROOT_PROOF), proof))?;
-    disk::write(&folder.join(ATTESTATION), attestation)?;
-    disk::write(&folder.join(ATTESTATION_DIGEST), digest_line(attestation).as_bytes())
-}
-
-fn check_evidence_is_whole(folder: &Path) -> Result<()> {
-    let line = digest_line(&read_inside(folder, ATTESTATION)?);
-    if read_inside(folder, ATTESTATION_DIGEST)? == line.as_bytes() {
-        return Ok(());
-    }
-    let problem = format!("{ATTESTATION} and {ATTESTATION_DIGEST} disagree, so one is damaged");
-    Err(VerifyError::Attestation(problem)).or_hint("run `lexops fetch` again")
-}
-
-fn digest_line(attestation: &[u8]) -> String {
-    format!("{}  attestation.json\n", Sha256::of(attestation))
 }
 
 fn check_subject(attested: &Attested, bundle: &Bundle) -> Result<()> {

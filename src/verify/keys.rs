@@ -28,6 +28,16 @@ impl Keys {
         &self.roots
     }
 
+    /// Other roots, under the same restriction of ids.
+    pub(crate) fn with_roots(&self, roots: TrustRoots) -> Self {
+        Self { roots, allowed: self.allowed.clone() }
+    }
+
+    /// The same roots, any of which may sign.
+    pub(crate) fn unrestricted(&self) -> Self {
+        Self::new(self.roots.clone())
+    }
+
     pub(crate) fn allows(&self, key_id: &str) -> bool {
         self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|id| id == key_id))
     }

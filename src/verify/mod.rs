@@ -12,7 +12,8 @@
 pub(crate) mod artifacts;
 pub(crate) mod attestation;
 pub(crate) mod bundle;
-
+pub(crate) mod channels;
+pub(crate) mod evidence;
 mod expected;
 pub(crate) mod files_bundle;
 pub(crate) mod folder;

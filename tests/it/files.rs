@@ -113,13 +113,12 @@ fn each_release_names_its_channels_last_and_a_rerun_never_moves_the_pointer_back
 }
 
 #[test]
-fn of_two_siblings_the_pointer_takes_each_at_most_once() {
+fn tags_with_no_version_that_are_finished_late_keep_the_order_of_their_publication() {
     let sandbox = project();
     sandbox.stop_before("pointer", &publish("red"));
     sandbox.stop_before("patch", &publish("green"));
     sandbox.ok(&publish("red"));
-    sandbox.fails(&publish("green"), 4, "POINTER_MOVED");
-    sandbox.ok("pointer advance green");
+    sandbox.ok(&publish("green"));
     assert_eq!(sandbox.ok(&publish("red"))["pointer"]["state"], "superseded");
     sandbox.fails("pointer advance red", 1, "POINTER_AHEAD");
     assert_eq!(sandbox.pointed("stable").unwrap(), "green");
@@ -184,32 +183,21 @@ fn changed_files_conflict_with_a_sealed_release_until_it_is_abandoned() {
 }
 
 #[test]
-fn with_no_blob_store_every_run_makes_the_same_bytes_and_finds_its_draft() {
+fn with_no_blob_store_the_claims_and_the_channels_lie_beside_the_releases() {
     let mut sandbox = project();
     sandbox.host_sql("");
     sandbox.configure("blobs.kind", r#""none""#);
-    sandbox.sh(
-        "git init -q; GIT_COMMITTER_DATE=2026-03-04T05:06:07Z git commit -q --allow-empty -m one",
-    );
     sandbox.env.push(("LEXOPS_SIGNING_KEY".into(), sandbox.text(".lexops/keys/release.pem")));
     sandbox.sh("rm -r .lexops/keys");
-    sandbox.stop_before("patch", &publish("v1"));
+    sandbox.stop_before("signature", &publish("v1"));
     sandbox.forget_local_state();
-    let published = sandbox.ok(&publish("v1"));
-    assert_eq!(
-        (&published["changed"], &published["pointer"]),
-        (&json!(["published v1"]), &json!(null))
-    );
-    assert_eq!(
-        read_json(format!("{}/release.manifest.json", text(&published["url"])))["created_at"],
-        "2026-03-04T05:06:07Z"
-    );
+    assert_eq!(sandbox.ok("status")["publications"][0]["state"], "drafted");
+    sandbox.write("other/tool.tar.gz", "rebuilt");
+    sandbox.fails("publish files other --tag v1", 4, "SEALED_DIFFERENTLY");
 
-    sandbox.stop_before("patch", &publish("v2"));
-    sandbox.write("dist/tool.tar.gz", "rebuilt");
-    sandbox.ok(&publish("v2"));
+    assert_eq!(sandbox.ok(&publish("v1"))["pointer"]["state"], "moved");
+    assert_eq!(sandbox.ok("pointer show --channel stable")["tag"], "v1");
     assert_eq!((sandbox.drafts(), sandbox.blob_names("")), (vec![], vec![]));
-    sandbox.fails("pointer show", 2, "NO_BLOB_STORE");
 }
 
 #[test]

@@ -4,12 +4,12 @@ use expect_test::expect;
 
 use crate::support::{Example, PUBLISH, Sandbox, sha256, text, utf16};
 
-const POINTER: &str = "current/stable.json";
+const TIMESTAMP: &str = "tuf/local/project/metadata/timestamp.json";
 
 fn publish(sandbox: &Sandbox, tag: &str) -> Vec<u8> {
     sandbox.write("dist/tool", tag);
     sandbox.ok(&format!("publish files dist --tag {tag}"));
-    sandbox.blob(POINTER).unwrap_or_default()
+    format!("{}\n", sandbox.ok("pointer show --channel stable")["pointer"]).into()
 }
 
 /// With the pointer of each release.
@@ -43,36 +43,38 @@ fn each_pointer_is_rebuilt_and_a_deleted_release_is_a_gap() {
         assert_eq!(release["pointer_sha256"], sha256(pointer));
     }
     delete(&sandbox, "v2");
-    assert_eq!(problems(&sandbox, "history"), "gap [v3]");
+    assert_eq!(problems(&sandbox, "history"), "gap [v2]");
     sandbox.run("history --since v3").exits(0).says("not checked all that precedes v3");
     sandbox.fails("history --since v2", 2, "TAG_UNKNOWN");
     delete(&sandbox, "v3");
-    assert_eq!(problems(&sandbox, "history"), "gap []");
+    assert_eq!(problems(&sandbox, "history"), "gap [v2], gap [v3]");
 }
 
 #[test]
-fn a_pointer_that_was_put_back_is_a_rollback_and_publishing_over_it_makes_a_fork() {
-    let (sandbox, [first, ..]) = three();
+fn a_pointer_or_channels_that_were_put_back_are_a_rollback() {
+    let (sandbox, [first, _, third]) = three();
     sandbox.write("copy.json", utf16(str::from_utf8(&first).unwrap()));
-    assert_eq!(problems(&sandbox, "history --pointer copy.json"), "rollback [v2,v1]");
-    sandbox.put_blob(POINTER, first);
-    assert_eq!(problems(&sandbox, "history"), "rollback [v2,v1]");
-    publish(&sandbox, "v4");
-    assert_eq!(problems(&sandbox, "history"), "fork [v4,v2]");
+    assert_eq!(problems(&sandbox, "history --pointer copy.json"), "rollback [v3,v1]");
+    sandbox.write("copy.json", str::from_utf8(&third).unwrap().replace(r#"at":"2"#, r#"at":"1"#));
+    assert_eq!(problems(&sandbox, "history --pointer copy.json"), "gap []");
 
-    sandbox.blobs_sql("DELETE FROM blobs WHERE name LIKE 'current/%'");
-    publish(&sandbox, "v5");
-    assert_eq!(problems(&sandbox, "history"), "fork [v5,v1], fork [v4,v2]");
+    let earlier = sandbox.blob(TIMESTAMP).unwrap();
+    publish(&sandbox, "v4");
+    sandbox.put_blob(TIMESTAMP, earlier);
+    assert_eq!(problems(&sandbox, "history"), "rollback [v4,v3]");
 }
 
 #[test]
-fn releases_with_no_blob_store_are_no_fork() {
-    let sandbox = Sandbox::new();
-    sandbox.ok("init");
+fn a_reader_with_no_way_to_the_channels_is_told_so_and_can_bring_a_pointer_or_a_mirror() {
+    let (sandbox, [_, second, third]) = three();
+    sandbox.ok("mirror mirror");
     sandbox.configure("blobs.kind", r#""none""#);
-    publish(&sandbox, "v1");
-    publish(&sandbox, "v2");
-    sandbox.run("history").exits(0).says("not checked gaps around 2 published with no blob store");
+    sandbox.run("history").exits(0).says("not checked the pointer itself");
+    assert_eq!(sandbox.ok("history --from mirror")["releases"][0]["current"], true);
+    sandbox.write("copy.json", third);
+    assert_eq!(sandbox.ok("history --pointer copy.json")["releases"][0]["current"], true);
+    sandbox.write("copy.json", second);
+    assert_eq!(problems(&sandbox, "history --pointer copy.json"), "rollback [v3,v2]");
 }
 
 #[test]

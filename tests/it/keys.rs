@@ -36,7 +36,8 @@ fn releases_under_a_rotated_key_verify_and_those_under_a_revoked_one_do_not() {
     );
 
     let revoked = sandbox.ok("key revoke release-1 --reason leaked");
-    assert_eq!(sandbox.ok("key revoke release-1"), revoked);
+    let again = sandbox.ok("key revoke release-1");
+    assert_eq!([&again["revoked_at"], &again["changed"]], [&revoked["revoked_at"], &json!([])]);
     for line in [
         "verify v1 --trust-roots trust-roots.json",
         "fetch v1 --out again",
@@ -57,9 +58,7 @@ fn after_a_leak_the_steps_of_the_docs_lead_to_a_new_release() {
     sandbox.run("key revoke release-1").exits(0).says("v1 in local/project").says("key rotate");
     sandbox.fails("publish files dist --tag v2", 1, "KEY_REVOKED");
     sandbox.ok("key rotate");
-    let refused = sandbox.fails("publish files dist --tag v2", 1, "POINTER_UNAUTHENTIC").json();
-    let flag = text(&refused["error"]["hint"]).split_once("add ").unwrap().1;
-    sandbox.ok(&format!("publish files dist --tag v2 {flag}"));
+    sandbox.ok("publish files dist --tag v2");
     assert_eq!(sandbox.ok("history --since v2")["releases"][0]["current"], true);
 }
 
@@ -103,8 +102,11 @@ fn a_rotation_that_was_cut_short_is_finished_with_the_same_key() {
     assert_eq!(rotated["fingerprint_sha256"], generated["fingerprint_sha256"]);
 
     sandbox.write("lexops.toml", config);
+    sandbox
+        .fails("publish files dist --tag v2", 1, "KEY_RETIRED")
+        .says("finish `lexops key rotate`");
+    assert_eq!(sandbox.ok("key rotate")["fingerprint_sha256"], rotated["fingerprint_sha256"]);
     sandbox.ok("publish files dist --tag v2");
-    assert_eq!(sandbox.ok("key rotate"), rotated);
     assert_eq!(sandbox.ok("key rotate --key-id release-2")["previous_key_id"], Value::Null);
     assert_eq!(states(&sandbox), "release-1 trusted, release-2 signing");
 

@@ -4,6 +4,7 @@
 mod architecture;
 mod artifacts;
 mod board;
+mod channels;
 mod cloud;
 mod dataset;
 mod defaults;

@@ -12,7 +12,7 @@ const ARCHIVES: [&str; 1] = ["3ba1925"];
 /// Where they were made. A flow's run belongs to its folder, so they are opened there too.
 const PLACE: &str = "/tmp/lexops-stored";
 
-fn each_archive(folder: &str, test: impl Fn(&Sandbox)) {
+pub fn each_archive(folder: &str, test: impl Fn(&Sandbox)) {
     let turn = File::create(format!("{PLACE}.lock")).unwrap();
     turn.lock().unwrap();
     for archive in ARCHIVES {

@@ -53,13 +53,15 @@ fn every_workflow_passes_actionlint_and_zizmor() {
         r#"["sudo", "install", "vendor/lexops", "/usr/local/bin"]"#,
     );
     keep(&tool, RELEASE, "azure");
+    tool.configure("channels.expiry_days", "30");
+    keep(&tool, ".github/workflows/renew-channels.yml", "renewal");
 
     sandbox.sh(&format!(
         "cp {ROOT}/.github/workflows/* {ROOT}/manifests/lex/.github/workflows/* .github/workflows; cp {ROOT}/action.yml .
          git init -q; PATH=$PATH:{}; actionlint -ignore '{NEWER_KEY}'; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
-    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "11");
+    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "12");
 }
 
 #[test]

@@ -81,8 +81,8 @@ impl Drafts<'_> {
     }
 
     pub(super) async fn all(&self) -> Result<Vec<Release>> {
-        let mut releases = self.host.releases(&self.subject.repository).await?;
-        releases.retain(|release| release.draft && release.tag == self.subject.tag.as_str());
+        let mut releases = self.host.drafts(&self.subject.repository).await?;
+        releases.retain(|release| release.tag == self.subject.tag.as_str());
         Ok(releases)
     }
 
@@ -133,7 +133,7 @@ impl Drafts<'_> {
         let Some(sealed) = &claim.sealed else { return Ok(Vec::new()) };
         let (Subject { repository, tag, .. }, marker) =
             (self.subject, self.marker(&claim.seal_id, &sealed.listing)?);
-        let mut releases = self.host.releases(repository).await?;
+        let mut releases = self.host.drafts(repository).await?;
         if let Some(id) = claim.draft_id {
             releases.extend(self.host.release(repository, id).await?);
         }
@@ -222,7 +222,7 @@ impl Effect for CreateDraft<'_> {
                 && release.notes.contains(&self.marker)
         };
         let find = || async {
-            let releases = self.drafts.host.releases(&input.repository).await?;
+            let releases = self.drafts.host.drafts(&input.repository).await?;
             Ok(releases.iter().filter(is_ours).map(|draft| draft.id).min().map(|id| Drafted { id }))
         };
         // After a lost reply, the draft may exist and not be listed yet.

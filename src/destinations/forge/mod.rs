@@ -131,14 +131,14 @@ impl Destination for Forge {
     async fn keep_if_locked(
         &self,
         transaction: &Transaction<'_>,
-        kind: &dyn Publishable,
+        subject: &Subject,
         release: Release,
     ) -> Result<Option<Release>> {
         // The wait is short, since the host refuses to take back what it has locked after all.
-        let (subject, patience) = (kind.subject(), self.retry.briefly().briefly());
+        let patience = self.retry.briefly().briefly();
         match self.locked_within(&patience, &subject.repository, &release).await? {
             Some(locked) => Ok(Some(locked)),
-            None => self.drafts(transaction, subject).take_back(kind, release).await,
+            None => self.drafts(transaction, subject).take_back(release).await,
         }
     }
 

@@ -135,9 +135,8 @@ impl Effect for Publish<'_> {
     }
 
     async fn perform(&self, input: &ReleaseInput) -> Result<Made> {
-        let (drafts, Attempt { kind, holding, sealed, checked, .. }) =
-            (self.0.drafts, self.0.attempt);
-        let latest = checked.listing.latest && kind.may_be_latest().await?;
+        let (drafts, Attempt { holding, sealed, checked, .. }) = (self.0.drafts, self.0.attempt);
+        let latest = checked.listing.latest;
         let (tag, listing) = (input.tag.clone(), Listing { latest, ..sealed.listing.clone() });
         match drafts.host.publish(&input.repository, input.id, drafts.shown(&listing)).await? {
             Publication::Accepted => Ok(Made {}),

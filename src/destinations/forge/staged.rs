@@ -8,8 +8,8 @@ use crate::{
 };
 
 impl Forge {
-    /// Leaves the kind's assets in a draft, and makes no tag. The kind has no claim, so its bytes
-    /// must be the same each time.
+    /// Leaves the kind's assets in a draft, and makes no tag. It takes no claim, so the kind's
+    /// bytes must be the same each time.
     pub(crate) async fn stage(
         &self,
         transaction: &Transaction<'_>,

@@ -1,11 +1,8 @@
 //! Filling the pinned draft with the sealed assets (rule 4).
 
-use std::{
-    cmp::Reverse,
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Mutex,
+    atomic::{AtomicBool, Ordering},
 };
 
 use async_trait::async_trait;
@@ -38,13 +35,11 @@ impl Draft<'_> {
             self.delete_asset(asset.id).await?;
         }
 
-        let mut sealed = Vec::from_iter(&self.attempt.sealed.contents.assets);
-        sealed.sort_by_key(|(_, measure)| Reverse(measure.size));
         let mut uploads = Vec::new();
-        for (name, measure) in sealed {
+        for (name, measure) in self.attempt.sealed.contents.largest_first() {
             let holders = || present.iter().filter(|asset| asset.name == name.as_str());
             if !holders().any(Asset::is_finished) {
-                uploads.push(self.upload(name, *measure, holders().next().is_none()));
+                uploads.push(self.upload(name, measure, holders().next().is_none()));
             }
         }
         stream::iter(uploads).buffer_unordered(UPLOADS_IN_FLIGHT).try_collect().await

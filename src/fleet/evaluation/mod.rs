@@ -81,8 +81,7 @@ pub(crate) struct PublicEvidence {
 pub(crate) const CLAIMS: &str = "_evaluations";
 
 pub(crate) fn subject(repository: &Repository, tag: &Tag) -> Subject {
-    let claimed =
-        Subject::new(repository, tag, format!("publish/evaluation/{tag}")).claimed_in(CLAIMS);
+    let claimed = Subject::new(repository, tag, CLAIMS, format!("publish/evaluation/{tag}"));
     Subject { tagging: Tagging::Direct, draft_owner: DraftOwner::Person, ..claimed }
 }
 

@@ -65,8 +65,7 @@ impl Evaluations<'_> {
             prerelease: false,
             latest: false,
         };
-        // The claim is the publication's.
-        let draft = Draft { subject: Subject { claim: None, ..subject }, listing, contents };
+        let draft = Draft { subject, listing, contents };
         Ok(StagedEvidence {
             url: self.forge.stage(transaction, &draft).await?.url,
             repository: draft.subject.repository,

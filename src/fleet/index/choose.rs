@@ -98,7 +98,7 @@ impl Indexes<'_> {
     }
 
     async fn current(&self, publisher: &PublisherId) -> Result<Option<IndexId>> {
-        let pointer = CurrentPointer::read(self.transaction.records()?, &publisher.channel())
+        let pointer = CurrentPointer::read(&*self.transaction.records, &publisher.channel())
             .await?
             .and_then(|current| current.parse().ok());
         Ok(pointer.and_then(|pointer| IndexId::from_tag(pointer.release()?.1.as_str())))

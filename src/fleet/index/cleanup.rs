@@ -21,7 +21,7 @@ pub(crate) async fn delete_staged(
     lineage: &dyn Lineage,
 ) -> Result<Vec<String>> {
     let (bundle, receipt) = (&release.bundle, &release.bundle.index()?.receipt);
-    let reached = match CurrentPointer::read(transaction.records()?, &bundle.channel).await? {
+    let reached = match CurrentPointer::read(&*transaction.records, &bundle.channel).await? {
         Some(current) => {
             transaction.reached(bundle, &current, lineage).await.gate(Gate::Lineage)?
         }

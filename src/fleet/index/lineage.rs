@@ -120,7 +120,7 @@ impl IndexLineage<'_> {
         let [manifest_name, signature_name] =
             [names.manifest, names.signature].map(|name| format!("{}/{name}", pointer.prefix));
         let read = async |name: &str, limit| {
-            let record = transaction.records()?.read(name, limit).await?;
+            let record = transaction.records.read(name, limit).await?;
             Result::<_>::Ok(record.ok_or(VerifyError::Missing(name.to_owned()))?.bytes)
         };
         let (bytes, signature) = (

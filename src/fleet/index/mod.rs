@@ -88,12 +88,12 @@ pub(crate) struct Indexes<'a> {
 pub(crate) fn subject(repository: &Repository, id: &IndexId) -> Subject {
     let job = format!("publish/{}/{}", id.publisher, id.ticket);
     Subject {
-        claim: Some(id.claim_name()),
+        claim: id.claim_name(),
         tagging: Tagging::Direct,
         // Its tag names its publisher, and so its repository.
         selector: id.tag().to_string(),
         successor: "a new tag or ticket",
-        ..Subject::new(repository, &id.tag(), job)
+        ..Subject::new(repository, &id.tag(), id.publisher.as_str(), job)
     }
 }
 

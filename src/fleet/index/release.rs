@@ -122,7 +122,7 @@ impl<'a> IndexRelease<'a> {
 
     async fn current_pointer(&self) -> Result<Option<CurrentPointer>> {
         let channel = self.order.entry.collection.channel();
-        CurrentPointer::read(self.indexes.transaction.records()?, &channel).await
+        CurrentPointer::read(&*self.indexes.transaction.records, &channel).await
     }
 
     /// Checks that the current pointer is authentic and older than this release (G5).

@@ -112,7 +112,7 @@ impl ReleaseOperators<'_> {
     async fn probe(&self, capability: &str, facts: &Facts<'_>) -> Result<Option<&'static str>> {
         let indexes = self.indexes()?;
         Ok(match capability {
-            BLOBS => indexes.transaction.records()?.names(Pointer::PREFIX).await.map(|_| None)?,
+            BLOBS => indexes.transaction.records.names(Pointer::PREFIX).await.map(|_| None)?,
             SIGNER => indexes.signing.signer.describe().await.map(|_| None)?,
             RELEASES => {
                 let repository = &indexes.fleet.publisher(&publisher(facts)?)?.corpus_repo;

@@ -7,7 +7,7 @@ use crate::{
     documents::{Publisher, Sha256, Tag, json},
     error::Result,
     fleet::{Fleet, index::reproduce::SourceBranches, night::public_indexes},
-    inspect::{self, History, HistoryRequest, Series, Served},
+    inspect::{self, History, IndexRequest, Served},
     transaction::CurrentPointer,
 };
 
@@ -36,7 +36,7 @@ impl Board<'_> {
         let tags = Vec::from_iter(
             public_indexes(project.destination(), publisher).await?.iter().map(|it| it.id.tag()),
         );
-        let pointer = CurrentPointer::read(project.require_records()?, &id.channel())
+        let pointer = CurrentPointer::read(&*project.require_blobs()?, &id.channel())
             .await?
             .map(|it| it.sha256);
         let since =
@@ -46,15 +46,15 @@ impl Board<'_> {
         if let Some(known) = self.lineages.borrow().get(id).filter(|it| it.basis == basis) {
             return Ok(known.clone());
         }
-        let request = HistoryRequest {
+        let request = IndexRequest {
             repository: publisher.corpus_repo.clone(),
-            series: Series::Publisher(id.clone()),
+            publisher: id.clone(),
             served: Served::Known(pointer),
             legacy_pointer: project.legacy_pointer(&id.channel()),
             sources: SourceBranches { git: project.git(), origins: fleet.origins()? },
             since,
         };
-        let history = inspect::history(project.transaction().read_back(&keys), &request).await?;
+        let history = inspect::index_history(project.read_back(&keys), &request).await?;
         let lineage = Rc::new(Lineage { basis, history });
         self.lineages.borrow_mut().insert(id.clone(), lineage.clone());
         Ok(lineage)

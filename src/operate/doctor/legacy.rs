@@ -5,10 +5,10 @@ use jiff::SignedDuration;
 use super::{Check, Verdict, today};
 use crate::{
     config::Project,
-    documents::{Channel, Pointer, Repository, lex::IndexId},
+    documents::{Channel, Repository, lex::IndexId},
     error::Result,
     fleet::{Fleet, deploy::is_candidate_name},
-    transaction::{CurrentPointer, named_release},
+    operate::status::PointerStatus,
     verify::Keys,
 };
 
@@ -24,7 +24,9 @@ pub(super) async fn check(project: &Project, fleet: Option<&Fleet>) -> Option<Ch
             let detail = format!("`{id}` has left the trust roots");
             return Ok(Check::warn(NAME, detail, "remove `trust.legacy_key_id` from lexops.toml"));
         }
-        let key = LegacyKey { project, keys: &keys, id };
+        let mut pointers = PointerStatus::read_all(project).await?;
+        PointerStatus::verify_all(project, &mut pointers).await;
+        let key = LegacyKey { project, keys: &keys, id, pointers: &pointers };
         let mut reasons = Vec::new();
         for (owner, repository) in series(project, fleet)? {
             reasons.extend(key.needed_by(&owner, &repository).await?);
@@ -58,20 +60,27 @@ struct LegacyKey<'a> {
     project: &'a Project,
     keys: &'a Keys,
     id: &'a str,
+    pointers: &'a [PointerStatus],
 }
 
 impl LegacyKey<'_> {
     /// Why a publisher or a channel may still need the key.
     async fn needed_by(&self, owner: &Channel, repository: &Repository) -> Result<Option<String>> {
-        let Self { project, keys, id } = *self;
-        let Some(current) = CurrentPointer::read(project.require_records()?, owner).await? else {
+        let Self { project, keys, id, .. } = *self;
+        let Some(current) = self.pointers.iter().find(|it| it.owner == *owner) else {
             return Ok(Some(format!("{owner} has no pointer yet")));
         };
-        if matches!(current.parse(), Ok(Pointer::Legacy(_))) {
-            return Ok(Some(format!("{owner} still has a version 1 pointer")));
-        }
-        let transaction = project.transaction();
-        let release = named_release(transaction.read_back(keys), &current, repository).await?;
+        let tag = match (&current.problem, &current.tag) {
+            (Some(problem), _) if current.pointer.is_none() || current.tag.is_some() => {
+                return Err(problem.clone());
+            }
+            (_, Some(tag)) => tag,
+            (_, None) => return Ok(Some(format!("{owner} still has a version 1 pointer"))),
+        };
+        let release = project
+            .read_back(keys)
+            .attest(repository, project.reader().find(repository, tag).await?)
+            .await?;
         if release.bundle.key_id == id {
             return Ok(Some(format!("it signed the current release of {owner}")));
         }
@@ -86,7 +95,7 @@ impl LegacyKey<'_> {
         owner: &Channel,
         repository: &Repository,
     ) -> Result<bool> {
-        let Self { project, keys, id } = *self;
+        let Self { project, keys, id, .. } = *self;
         let then = project.retry.clock.now() - SignedDuration::from_hours(24 * STABLE_DAYS);
         let mut releases = project.destination().list(repository).await?;
         releases.retain(|release| {
@@ -95,10 +104,9 @@ impl LegacyKey<'_> {
                     .is_none_or(|index| index.publisher.channel() == *owner)
         });
         releases.sort_by_key(|release| (release.published_at, release.id));
-        let transaction = project.transaction();
         for release in releases.into_iter().rev() {
-            let listed = transaction.reader().assets(repository, &release).await?;
-            match transaction.read_back(keys).attest_if_signed(repository, release, listed).await {
+            let listed = project.reader().assets(repository, &release).await?;
+            match project.read_back(keys).attest_if_signed(repository, release, listed).await {
                 Ok(Some(release)) if release.bundle.channel == *owner => {
                     return Ok(release.bundle.key_id != id);
                 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::status::PointerStatus;
 use crate::{
     config::{FILE_NAME, Project},
-    documents::Repository,
+    documents::{Repository, Time},
     error::{Error, Result},
     services::{Records, git},
 };
@@ -97,7 +97,7 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     }
 
     checks.extend(keys::signing(project).await);
-    if let Some(records) = &project.records {
+    if let Some(records) = &project.own_records() {
         checks.extend(pointers(project, &**records).await);
     }
     checks.extend(github::repositories(project, fleet).await);
@@ -131,7 +131,7 @@ fn configuration(project: &Project) -> Result<String> {
 
 /// That the store answers, and that each pointer in it names a release which verifies.
 async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
-    let mut pointers = match PointerStatus::read_all(records).await {
+    let mut pointers = match PointerStatus::read_all(project).await {
         Ok(pointers) => pointers,
         Err(error) => return vec![Check::error("blobs", Verdict::Fail, &error)],
     };
@@ -156,7 +156,32 @@ async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
         }
     };
     let answers = format!("{} answers; pointers: {}", records.location(), pointers.len());
-    [Check::pass("blobs", answers)].into_iter().chain(pointers.iter().map(check)).collect()
+    let mut checks = Vec::from_iter(
+        [Check::pass("blobs", answers)].into_iter().chain(pointers.iter().map(check)),
+    );
+    pointers.dedup_by(|one, other| one.repository == other.repository);
+    for pointer in &pointers {
+        checks.extend(channels(project, pointer).await);
+    }
+    checks
+}
+
+/// That the signed channels of a pointer have not expired, and that the configured key signs them.
+async fn channels(project: &Project, pointer: &PointerStatus) -> Option<Check> {
+    const NAME: &str = "channels";
+    const RENEW: &str = "run `lexops channel renew`";
+    let ((repository, expires), now) =
+        (pointer.repository.as_ref().zip(pointer.expires)?, Time::floor(project.retry.clock.now()));
+    let is_ours =
+        async { project.maintainer(repository, project.keys().await?, None).check(None).await };
+    Some(match (is_ours.await, pointer.expiry_warning(now)) {
+        (Err(error), _) => Check::error(NAME, Verdict::Fail, &error),
+        (Ok(_), Some(warning)) if expires < now => Check::fail(NAME, warning, RENEW),
+        (Ok(_), Some(warning)) => Check::warn(NAME, warning, RENEW),
+        (Ok(_), None) => {
+            Check::pass(NAME, format!("those of {repository} are signed until {expires}"))
+        }
+    })
 }
 
 async fn app(project: &Project) -> Result<String> {

@@ -11,10 +11,12 @@ use crate::{
     config::{ConfigError, DEFAULT_TRUST_ROOTS, KeySource, Project},
     documents::{Channel, PublicKey, Repository, Sha256, Time, TrustRoots, json},
     error::{Code, Diagnosis, Diagnostic, Result, listed},
+    files::channels::{Maintainer, OldKey, Renewal},
     inspect,
     operate::status::PointerStatus,
     services::signer,
     system::{Lock, disk},
+    verify::{Keys, channels::Root},
 };
 
 /// The trust roots as lexops last changed them. The keys outlast `git clean`, and so must the
@@ -33,6 +35,8 @@ enum KeyError {
     ListedAs(String),
     #[error("`{0}` is revoked, and a revoked key never signs again")]
     Revoked(String),
+    #[error("`{0}` has been replaced, and a key that was replaced never signs again")]
+    Retired(String),
     #[error("the signing key is in Key Vault, so the new one must be a version of it")]
     NeedsVersion,
     #[error("the signing key is a file, so there is no vault to take a version from")]
@@ -49,6 +53,7 @@ impl Diagnostic for KeyError {
             Self::Unknown { .. } => Code::KEY_UNKNOWN.into(),
             Self::IdTaken(_) | Self::ListedAs(_) => Code::KEY_ID_TAKEN.hint("leave --key-id out"),
             Self::Revoked(_) => Code::KEY_REVOKED.into(),
+            Self::Retired(_) => Code::KEY_RETIRED.into(),
             Self::NeedsVersion => Code::USAGE
                 .hint("make one with `az keyvault key rotate`, and name it with --vault-version"),
             Self::NoVault => Code::USAGE.into(),
@@ -73,6 +78,8 @@ pub(crate) struct Rotated {
     /// Null for a key in a vault.
     pub(crate) key_file: Option<PathBuf>,
     pub(crate) trust_roots: PathBuf,
+    /// The repositories whose signed channels the new key has taken over.
+    pub(crate) channels: Vec<Repository>,
 }
 
 /// Makes a key at `path`, unless one is there. Gives it, and whether it is new.
@@ -134,13 +141,14 @@ pub(crate) fn is_id_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || "._-".contains(c)
 }
 
-/// Writes the key, then the trust roots, then the configuration. Until the last of these the old
-/// key signs, and the same command finishes the rest. `project` was read under the [`lock`].
+/// Writes the key, adds it to the trust roots, hands the signed channels over to it, and changes the
+/// configuration last. So the same command finishes one that was cut short. `project` was read under the [`lock`].
 pub(crate) async fn rotate(
     project: &Project,
     roots_path: PathBuf,
     key_id: Option<String>,
     new: NewKey,
+    is_old_key_lost: bool,
 ) -> Result<Rotated> {
     let mut roots: TrustRoots = disk::read_document(&roots_path)?;
     let current = project.signing().key_id;
@@ -151,6 +159,12 @@ pub(crate) async fn rotate(
     let key_id = match roots.roots().iter().find(|root| root.fingerprint_sha256 == fingerprint) {
         Some(root) if roots.revoked_at(root).is_some() => {
             return Err(KeyError::Revoked(root.key_id.clone()).into());
+        }
+        Some(root)
+            if roots.retired().any(|it| it == fingerprint)
+                && key_id.as_ref().is_none_or(|id| *id == root.key_id) =>
+        {
+            return Err(KeyError::Retired(root.key_id.clone()).into());
         }
         Some(root) if key_id.is_some_and(|id| id != root.key_id) => {
             return Err(KeyError::ListedAs(root.key_id.clone()).into());
@@ -163,6 +177,23 @@ pub(crate) async fn rotate(
             wanted
         }
     };
+    let earlier = project.trust().release_key_ids;
+    let keys = Keys::new(roots.clone()).only(earlier.iter().chain([&key_id]).cloned());
+    let old_key = if is_old_key_lost { OldKey::Lost } else { OldKey::Given(project.signing()) };
+    let (renewal, signing) = (
+        Renewal { old_key: Some(old_key), rebuild: false },
+        project.other_signing(&source, &key_id)?,
+    );
+    let mut channels = Vec::new();
+    if key_id != current {
+        for maintainer in maintainers(project, &keys).await? {
+            channels.push(maintainer.repository.clone());
+            Maintainer { signing: signing.clone(), ..maintainer }.renew(&renewal).await?;
+        }
+    }
+    if roots.retire(&key_id, &earlier) {
+        write_roots(&roots_path, &roots)?;
+    }
     project.switch_key(&key_id, fingerprint, &source)?;
     if let Some(path) = source.file() {
         super::private::ignore_key(path).await?;
@@ -172,8 +203,44 @@ pub(crate) async fn rotate(
         fingerprint_sha256: fingerprint,
         key_file: source.file().map(Path::to_owned),
         trust_roots: roots_path,
+        channels,
         key_id,
     })
+}
+
+/// One for each repository that has signed channels of this project's.
+async fn maintainers<'a>(project: &'a Project, keys: &Keys) -> Result<Vec<Maintainer<'a>>> {
+    let repositories = match project.signed_repositories().await {
+        // A fleet's keys can be changed with no login, as long as it publishes no files.
+        Err(error) if error.cause() == Code::LOGIN_MISSING && project.repository(None).is_err() => {
+            Vec::new()
+        }
+        repositories => repositories?,
+    };
+    let mut maintainers = Vec::new();
+    for repository in repositories {
+        let maintainer = project.maintainer(&repository, keys.clone(), None);
+        let is_configured = project.repository(None).is_ok_and(|ours| ours == repository);
+        let is_ours = |root: Root| keys.roots().with_fingerprint(root.fingerprint).is_some();
+        if is_configured || maintainer.newest_root().await?.is_some_and(is_ours) {
+            maintainers.push(maintainer);
+        }
+    }
+    Ok(maintainers)
+}
+
+/// Puts the revocations of the trust roots at `path` into the signed channels. Gives the repositories.
+pub(crate) async fn announce_revocations(
+    project: &Project,
+    path: &Path,
+) -> Result<Vec<Repository>> {
+    let keys = Keys::new(disk::read_document(path)?).only(project.trust().release_key_ids);
+    let mut repositories = Vec::new();
+    for maintainer in maintainers(project, &keys).await? {
+        maintainer.announce_revocations().await?;
+        repositories.push(maintainer.repository);
+    }
+    Ok(repositories)
 }
 
 async fn obtain(
@@ -234,10 +301,9 @@ pub(crate) async fn releases_signed_by(
     project: &Project,
     key_ids: &[String],
 ) -> Result<Vec<SignedRelease>> {
-    let pointers = match project.records.as_deref() {
-        Some(records) => PointerStatus::read_all(records).await?,
-        None => Vec::new(),
-    };
+    // The channels may be signed by the very key.
+    let keys = async { project.keys().await.map(|keys| keys.with_roots(keys.roots().unmarked())) };
+    let pointers = PointerStatus::read_under(project, keys).await?;
     let named = Vec::from_iter(
         pointers.iter().filter_map(|it| Some((&it.owner, it.pointer.as_ref()?.release()?))),
     );
@@ -253,7 +319,7 @@ pub(crate) async fn releases_signed_by(
     }
     let mut releases = Vec::new();
     for repository in repositories {
-        for tag in inspect::signed_by(project.transaction().reader(), &repository, key_ids).await? {
+        for tag in inspect::signed_by(project.reader(), &repository, key_ids).await? {
             let owners = named.iter().filter(|(_, it)| *it.0 == repository && it.1.as_str() == tag);
             let current_of = owners.map(|(owner, _)| (*owner).clone()).collect();
             releases.push(SignedRelease { repository: repository.clone(), tag, current_of });

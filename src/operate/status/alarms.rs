@@ -1,5 +1,7 @@
 //! What in a status needs a person. A monitor fails on these.
 
+use std::collections::BTreeSet;
+
 use super::{PointerStatus, ProjectStatus, Publication};
 use crate::{
     documents::{Time, text::counted},
@@ -30,6 +32,9 @@ impl ProjectStatus {
         }
         let pointers = self.publishers.iter().flat_map(|it| &it.pointer).chain(&self.channels);
         alarms.extend(pointers.filter_map(unverified));
+        alarms.extend(BTreeSet::from_iter(
+            self.channels.iter().filter_map(|it| it.expiry_warning(now)),
+        ));
         let publications = self.publishers.iter().flat_map(|it| &it.publications);
         alarms.extend(publications.chain(&self.publications).filter_map(stopped));
         alarms

@@ -30,7 +30,7 @@ pub(crate) struct ProjectStatus {
     pub(crate) night: Option<LastNight>,
     pub(crate) publishers: Vec<PublisherStatus>,
     pub(crate) channels: Vec<PointerStatus>,
-    /// Unfinished releases of files and of evidence.
+    /// Unfinished releases of files, of evidence and of datasets.
     pub(crate) publications: Vec<Publication>,
 }
 
@@ -89,12 +89,10 @@ pub(crate) async fn status(project: &Project) -> Result<ProjectStatus> {
 }
 
 async fn read(project: &Project) -> Result<ProjectStatus> {
-    let mut status = ProjectStatus::default();
-    if let Some(records) = project.records.as_deref() {
-        status.channels = PointerStatus::read_all(records).await?;
-        for folder in Kind::CLAIM_FOLDERS {
-            status.publications.extend(unfinished(project, folder, None).await?);
-        }
+    let channels = PointerStatus::read_all(project).await?;
+    let mut status = ProjectStatus { channels, ..ProjectStatus::default() };
+    for folder in Kind::claim_folders(project)? {
+        status.publications.extend(unfinished(project, folder, None).await?);
     }
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
 
@@ -150,7 +148,7 @@ async fn publisher_status(
     let (staged, mut publications) = match project.staging.as_deref() {
         Some(store) => (
             staging::staged_tickets(store, id).await?,
-            unfinished(project, id.as_str(), unpointed).await?,
+            unfinished(project, (project.require_blobs()?, id.as_str()), unpointed).await?,
         ),
         None => Default::default(),
     };

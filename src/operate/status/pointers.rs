@@ -5,11 +5,17 @@ use serde::Serialize;
 
 use crate::{
     config::Project,
-    documents::{Channel, Pointer, Sha256, Tag},
-    error::{Code, Error, Result, same_or_absent},
-    services::Records,
+    documents::{Channel, Pointer, Repository, Sha256, Tag, Time},
+    error::{Code, Error, Result, same, same_or_absent},
+    files::{
+        channels::{self, Origin},
+        default_channel,
+    },
     transaction::{CurrentPointer, named_release},
-    verify::Keys,
+    verify::{
+        Keys,
+        channels::format::{TIMESTAMP, pointer_target},
+    },
 };
 
 const CHECKS_IN_FLIGHT: usize = 4;
@@ -28,8 +34,22 @@ pub(crate) struct PointerStatus {
     /// Why it is not verified.
     #[serde(serialize_with = "message")]
     pub(crate) problem: Option<Error>,
+    /// These two are null for a pointer that is not part of signed channels.
+    pub(crate) repository: Option<Repository>,
+    pub(crate) expires: Option<Time>,
+    /// Whether it has expired, or is about to.
+    pub(crate) needs_renewal: bool,
     #[serde(skip)]
-    current: CurrentPointer,
+    basis: Basis,
+}
+
+enum Basis {
+    /// A record of its own: an index's, or a channel's from before signed channels.
+    Record(CurrentPointer),
+    /// Signed channels, with the keys that their roots lead to.
+    Signed(Keys),
+    /// It stands for signed channels that do not verify.
+    Broken,
 }
 
 fn message<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -37,29 +57,111 @@ fn message<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result
 }
 
 impl PointerStatus {
-    /// It is not yet verified.
-    pub(crate) async fn read(records: &dyn Records, owner: &Channel) -> Result<Option<Self>> {
-        Ok(CurrentPointer::read(records, owner).await?.map(|current| Self {
-            owner: owner.clone(),
-            name: current.name.clone(),
-            sha256: current.sha256,
-            tag: current.tag(),
-            pointer: current.parse().ok(),
-            verified: None,
-            problem: current.parse().err(),
-            current,
-        }))
+    /// Every pointer and channel of the project. Their releases are not yet verified.
+    pub(crate) async fn read_all(project: &Project) -> Result<Vec<Self>> {
+        Self::read_under(project, project.keys()).await
     }
 
-    pub(crate) async fn read_all(records: &dyn Records) -> Result<Vec<Self>> {
-        let mut pointers = Vec::new();
-        for name in records.names(Pointer::PREFIX).await? {
-            let owner = name.strip_prefix(Pointer::PREFIX).and_then(|it| it.strip_suffix(".json"));
-            if let Some(Ok(owner)) = owner.map(str::parse) {
-                pointers.extend(Self::read(records, &owner).await?);
+    /// The same, with other `keys` for the signed channels.
+    pub(crate) async fn read_under(
+        project: &Project,
+        keys: impl Future<Output = Result<Keys>>,
+    ) -> Result<Vec<Self>> {
+        let records = match &project.blobs {
+            Some(blobs) => CurrentPointer::read_all(&**blobs).await?,
+            None => Vec::new(),
+        };
+        let (mut pointers, signed) = (Vec::new(), project.signed_repositories().await?);
+        if !signed.is_empty() {
+            let keys = keys.await?;
+            for repository in &signed {
+                pointers.extend(Self::of_channels(project, repository, &keys).await?);
             }
         }
+        for (owner, current) in records {
+            // Signed channels have taken in the pointers that preceded them.
+            let is_taken_in = match current.parse() {
+                Ok(Pointer::Channel(it)) => {
+                    signed.contains(&it.release_repository)
+                        && channels::are_signed(&*project.require_blobs()?, &it.release_repository)
+                            .await?
+                }
+                Ok(_) => false,
+                Err(_) => pointers.iter().any(|it: &Self| it.owner == owner),
+            };
+            pointers.extend((!is_taken_in).then(|| Self::of_record(owner, current)));
+        }
         Ok(pointers)
+    }
+
+    pub(crate) fn of_record(owner: Channel, current: CurrentPointer) -> Self {
+        let (name, pointer, problem) =
+            (current.name.clone(), current.parse().ok(), current.parse().err());
+        Self { problem, ..Self::new(owner, name, current.sha256, pointer, Basis::Record(current)) }
+    }
+
+    fn new(
+        owner: Channel,
+        name: String,
+        sha256: Sha256,
+        pointer: Option<Pointer>,
+        basis: Basis,
+    ) -> Self {
+        let tag = pointer.as_ref().and_then(|it| Some(it.release()?.1.clone()));
+        Self {
+            owner,
+            name,
+            sha256,
+            tag,
+            pointer,
+            verified: None,
+            problem: None,
+            repository: None,
+            expires: None,
+            needs_renewal: false,
+            basis,
+        }
+    }
+
+    async fn of_channels(
+        project: &Project,
+        repository: &Repository,
+        keys: &Keys,
+    ) -> Result<Vec<Self>> {
+        let is_ours = project.repository(None).is_ok_and(|ours| ours == *repository);
+        let signed = match Origin::Store(project.records(repository), repository.clone())
+            .read(keys, None)
+            .await
+        {
+            Ok(Some(signed)) => signed,
+            // Another project shares the store.
+            Err(error) if error.cause() == Code::KEY_UNTRUSTED && !is_ours => return Ok(Vec::new()),
+            Err(error) if error.is_refusal() => {
+                let broken = Self::new(
+                    default_channel(false),
+                    TIMESTAMP.to_owned(),
+                    Sha256::of(b""),
+                    None,
+                    Basis::Broken,
+                );
+                let problem = Some(channels::with_maintainers_hint(error));
+                return Ok(vec![Self { problem, repository: Some(repository.clone()), ..broken }]);
+            }
+            absent => return absent.map(|_| Vec::new()),
+        };
+        let status = |(channel, pointer): (&Channel, Pointer)| {
+            let (sha256, basis) =
+                (Sha256::of(&pointer.to_bytes()), Basis::Signed(signed.chain.keys.clone()));
+            Self {
+                repository: Some(signed.channels.repository.clone()),
+                expires: Some(signed.expires),
+                needs_renewal: signed
+                    .require_fresh(project.retry.clock.after(project.expiry_notice()))
+                    .is_err(),
+                ..Self::new(channel.clone(), pointer_target(channel), sha256, Some(pointer), basis)
+            }
+        };
+        Ok(signed.channels.pointers().map(status).collect())
     }
 
     /// Sets `verified` and `problem` of each. It reads the signed documents, and no large asset.
@@ -85,7 +187,18 @@ impl PointerStatus {
     }
 
     async fn verify(&self, project: &Project, keys: &Keys) -> Result<()> {
-        let pointer = self.current.parse()?;
+        let current = match (&self.basis, &self.pointer) {
+            (Basis::Record(current), _) => current,
+            (Basis::Signed(keys), Some(Pointer::Channel(pointer))) => {
+                let (read_back, repository) =
+                    (project.read_back(keys), &pointer.release_repository);
+                let release = read_back.reader.expect(repository, &pointer.release_tag).await?;
+                let found = read_back.attest(repository, release).await?.bundle.manifest_sha256;
+                return Ok(same("the digest of its manifest", &pointer.manifest_sha256, &found)?);
+            }
+            _ => return self.problem.clone().map_or(Ok(()), Err),
+        };
+        let pointer = current.parse()?;
         let publisher =
             project.optional_fleet()?.and_then(|it| it.publisher(&self.owner.publisher()).ok());
         let repository = match (pointer.release(), publisher) {
@@ -99,13 +212,28 @@ impl PointerStatus {
                 return Ok(same_or_absent(field, configured.as_ref(), Some(&self.sha256))?);
             }
         };
-        named_release(project.transaction().read_back(keys), &self.current, repository)
-            .await
-            .map(drop)
+        named_release(project.read_back(keys), current, repository).await.map(drop)
     }
 
     /// What to do about one that is known to be wrong.
     pub(crate) fn remedy(&self) -> String {
-        format!("find out why; then publish a new release with --replace-pointer {}", self.sha256)
+        match (&self.basis, &self.tag) {
+            (Basis::Record(_), _) => format!(
+                "find out why; then publish a new release with --replace-pointer {}",
+                self.sha256
+            ),
+            (Basis::Signed(_), Some(tag)) => format!(
+                "publish a new release, or run `lexops channel withdraw {tag} --reason TEXT`"
+            ),
+            _ => self.problem.as_ref().and_then(Error::hint).unwrap_or("find out why").to_owned(),
+        }
+    }
+
+    /// Says when its signed channels expire, if that calls for a renewal.
+    pub(crate) fn expiry_warning(&self, now: Time) -> Option<String> {
+        let (repository, expires) =
+            self.repository.as_ref().zip(self.expires).filter(|_| self.needs_renewal)?;
+        let verb = if expires < now { "expired" } else { "expire" };
+        Some(format!("the signed channels of {repository} {verb} at {expires}"))
     }
 }

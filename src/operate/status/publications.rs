@@ -1,5 +1,7 @@
 //! The publications that have begun and not ended, and the command that takes each further.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::PointerStatus;
@@ -12,6 +14,7 @@ use crate::{
     },
     error::{Code, Result},
     kinds::{Kind, NamedRelease},
+    services::Records,
     transaction::read_claims,
 };
 
@@ -61,16 +64,16 @@ impl Publication {
 /// `unpointed` is a publisher's newest public release, if its pointer does not name that.
 pub(crate) async fn unfinished(
     project: &Project,
-    folder: &str,
+    (records, folder): (Arc<dyn Records>, &str),
     unpointed: Option<&Tag>,
 ) -> Result<Vec<Publication>> {
     let now = project.retry.clock.now();
     let mut publications = Vec::new();
-    for (name, record) in read_claims(project.require_records()?, folder).await? {
+    for (name, record) in read_claims(&*records, folder).await? {
         let Some((repository, tag)) = Kind::claimed(&name) else { continue };
         let release = NamedRelease::resolve(project, &tag, repository.as_ref())?;
         // Under today's configuration its tag is of another kind, so no command could finish it.
-        if !release.subject.claim.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(&name)) {
+        if !release.subject.claim.eq_ignore_ascii_case(&name) {
             continue;
         }
         let idle = |state: &str, next| Publication {
@@ -91,7 +94,11 @@ pub(crate) async fn unfinished(
                 idle("legacy", Some(release.resume_command(None)))
             }
             ClaimRecord::Foreign(_)
-                if project.transaction().public(&release.subject).await?.is_some() =>
+                if project
+                    .destination()
+                    .find(&release.subject.repository, &tag)
+                    .await?
+                    .is_some() =>
             {
                 continue;
             }

@@ -304,7 +304,7 @@ impl Branch {
         message: &str,
         time: Time,
     ) -> Result<Commit> {
-        self.git().import(self.tip.as_ref(), files, message, time).await
+        self.git().import(self.tip.as_ref(), (files, &[]), message, time).await
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use super::command::GitCommand;
 use crate::{
-    documents::{Commit, Repository, Tag, Time},
+    documents::{Commit, Repository, Tag},
     error::Result,
     system::disk,
 };
@@ -49,10 +49,6 @@ impl Checkout {
 
     pub(crate) async fn tag(&self, tag: &Tag) -> Result<Option<Commit>> {
         self.git().resolve(&format!("refs/tags/{tag}^{{commit}}")).await
-    }
-
-    pub(crate) async fn commit_time(&self, commit: &Commit) -> Result<Time> {
-        self.git().commit_time(commit).await
     }
 
     /// The tracked files that are not as the head has them, whether or not they are staged.

@@ -179,11 +179,11 @@ impl GitCommand {
         found.map(|id| String::from_utf8_lossy(&id).trim().parse()).transpose()
     }
 
-    /// Makes a commit that has the files of `parent`, and these.
+    /// Makes a commit that has the files of `parent` and these, and none of the `removed` paths.
     pub(super) async fn import(
         self,
         parent: Option<&Commit>,
-        files: &[(String, Vec<u8>)],
+        (files, removed): (&[(String, Vec<u8>)], &[String]),
         message: &str,
         time: Time,
     ) -> Result<Commit> {
@@ -197,6 +197,7 @@ impl GitCommand {
         if let Some(parent) = parent {
             writeln!(script, "from {parent}")?;
         }
+        removed.iter().try_for_each(|path| writeln!(script, "D {path}"))?;
         for (path, bytes) in files {
             writeln!(script, "M 100644 inline {path}\ndata {}", bytes.len())?;
             script.extend(bytes);

@@ -4,6 +4,7 @@ mod branch;
 mod checkout;
 mod clone;
 mod command;
+mod records;
 mod register;
 mod working_copy;
 
@@ -17,6 +18,7 @@ pub(crate) use branch::{Branch, TreeEntry};
 pub(crate) use checkout::Checkout;
 pub(crate) use clone::{Start, install_pre_push};
 use command::{GitCommand, Token};
+pub(crate) use records::{CHANNELS_BRANCH, GitRecords};
 pub(crate) use register::Register;
 pub(crate) use working_copy::{Changes, WorkingCopy};
 
@@ -148,6 +150,22 @@ impl Git {
         let Some(github) = self.hosted_on() else { return Ok(None) };
         let secret = self.retry.run(|| github.token(repository)).await?;
         Ok(secret.map(|secret| Token { origin: github.web_origin(), secret }))
+    }
+
+    /// Adds a repository's address and a refspec to `args`, and the token for that address.
+    async fn toward(
+        &self,
+        repository: &Repository,
+        git: GitCommand,
+        args: &[&str],
+        refspec: &str,
+    ) -> Result<GitCommand> {
+        let (remote, token) = (self.remote(repository)?, self.token(repository).await?);
+        Ok(git.token(token.as_ref()).args(args).args([
+            "--".as_ref(),
+            remote.as_arg(),
+            refspec.as_ref(),
+        ]))
     }
 
     /// The branch as it stands now. It may turn out not to exist.

@@ -38,9 +38,7 @@ impl Register {
     }
 
     async fn remote(&self, args: &[&str], refspec: &str) -> Result<GitCommand> {
-        let remote = self.git.remote(&self.repository)?;
-        let git = self.local().token(self.git.token(&self.repository).await?.as_ref());
-        Ok(git.args(args).args(["--".as_ref(), remote.as_arg(), refspec.as_ref()]))
+        self.git.toward(&self.repository, self.local(), args, refspec).await
     }
 
     /// The document, and the commit that stands for this version of it.
@@ -66,7 +64,7 @@ impl Register {
 
     /// Makes a version here, which [`Self::swap`] can then send.
     pub(crate) async fn version(&self, bytes: Vec<u8>, time: Time) -> Result<Commit> {
-        self.local().import(None, &[(FILE.to_owned(), bytes)], "lexops", time).await
+        self.local().import(None, (&[(FILE.to_owned(), bytes)], &[]), "lexops", time).await
     }
 
     /// Nothing stands for an absent ref. After an error, only a new read says what happened.

@@ -1,5 +1,6 @@
 //! GitHub's REST API: addresses, requests and paging. What they are used for lives with each trait.
 
+mod contents;
 mod credentials;
 mod deployments;
 mod dispatch;
@@ -184,7 +185,16 @@ impl Call<'_> {
     }
 
     /// Every page, or nothing when the list is absent.
-    pub(super) async fn pages<T: DeserializeOwned>(&self, mut url: Url) -> Result<Option<Vec<T>>> {
+    pub(super) async fn pages<T: DeserializeOwned>(&self, url: Url) -> Result<Option<Vec<T>>> {
+        self.pages_while(url, |_| true).await
+    }
+
+    /// The same, up to the first page after which `goes_on` says no.
+    pub(super) async fn pages_while<T: DeserializeOwned>(
+        &self,
+        mut url: Url,
+        goes_on: fn(&T) -> bool,
+    ) -> Result<Option<Vec<T>>> {
         url.query_pairs_mut().append_pair("per_page", "100");
         let mut pages = Vec::new();
         while pages.len() < MAX_PAGES {
@@ -198,7 +208,7 @@ impl Call<'_> {
                 return Ok(Some(pages));
             }
             pages.push(reply.json()?);
-            match reply.next_page {
+            match reply.next_page.filter(|_| pages.last().is_some_and(goes_on)) {
                 Some(next) if next.origin() == self.github.api.origin() => url = next,
                 Some(_) => break,
                 None => return Ok(Some(pages)),

@@ -312,6 +312,10 @@ impl ReleaseHost for EmbeddedReleases {
         self.read(repository, |shelf, db| shelf.releases(db, "true", [shelf.name()])).await
     }
 
+    async fn drafts(&self, repository: &Repository) -> Result<Vec<Release>> {
+        self.read(repository, |shelf, db| shelf.releases(db, "draft", [shelf.name()])).await
+    }
+
     async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>> {
         self.read(repository, move |shelf, db| shelf.release(db, id)).await
     }

@@ -49,6 +49,11 @@ pub(crate) trait ReleaseHost: Send + Sync {
     /// Drafts and public releases, in no particular order.
     async fn releases(&self, repository: &Repository) -> Result<Vec<Release>>;
 
+    /// The drafts alone. The time that this takes need not grow with the public releases.
+    async fn drafts(&self, repository: &Repository) -> Result<Vec<Release>> {
+        Ok(self.releases(repository).await?.into_iter().filter(|release| release.draft).collect())
+    }
+
     async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>>;
 
     /// Never a draft.

@@ -153,6 +153,10 @@ impl Records for AzureStore {
         Ok(version.map(|version| Record { bytes: sink.into_bytes(), version }))
     }
 
+    async fn remove(&self, name: &str, seen: &Version) -> Result<Conditional<()>> {
+        self.delete(name, seen).await
+    }
+
     async fn version(&self, name: &str) -> Result<Option<Version>> {
         Ok(self.head(name).await?.map(|blob| blob.version))
     }

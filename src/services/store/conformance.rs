@@ -11,17 +11,23 @@ use crate::system::SystemClock;
 /// be empty, and is left so.
 pub(crate) async fn run(connect: &dyn Fn() -> Arc<dyn Records>, store: &dyn Staging) {
     assert_eq!(store.list("").await.unwrap(), [], "the suite needs an empty store");
-    records(connect).await;
+    records(connect, "").await;
     staging(store).await;
     for file in store.list("").await.unwrap() {
         done(store.delete(&file.name, &file.version).await);
     }
 }
 
-async fn records(connect: &dyn Fn() -> Arc<dyn Records>) {
-    swaps_are_conditional(&*connect()).await;
-    names_are_by_prefix_and_in_order(&*connect()).await;
-    racing_writers_lose_no_update(connect).await;
+/// The suite of [`Records`] alone, on names that start with `prefix`.
+pub(crate) async fn records(connect: &dyn Fn() -> Arc<dyn Records>, prefix: &str) {
+    swaps_are_conditional(&*connect(), prefix).await;
+    names_are_by_prefix_and_in_order(&*connect(), prefix).await;
+    a_batch_stops_at_a_failed_condition_and_can_be_repeated(
+        &*connect(),
+        &format!("{CHANNELS_PREFIX}{}", prefix.len()),
+    )
+    .await;
+    racing_writers_lose_no_update(connect, &format!("{prefix}counter")).await;
 }
 
 async fn staging(store: &dyn Staging) {
@@ -42,43 +48,81 @@ fn stale<T>(outcome: Result<Conditional<T>>) {
     assert!(matches!(outcome.unwrap(), Conditional::Stale));
 }
 
-async fn swaps_are_conditional(store: &dyn Records) {
-    let name = "a/v1.0+b@c.json";
+async fn swaps_are_conditional(store: &dyn Records, prefix: &str) {
+    let name = &format!("{prefix}a/.b/c.lock/v1.0+b@c.json");
     assert_eq!(store.read(name, 10).await.unwrap(), None);
     assert_eq!(store.version(name).await.unwrap(), None);
     let first = done(store.swap(name, None, "one".into()).await);
     stale(store.swap(name, None, "two".into()).await);
-    stale(store.swap("absent", Some(&first), "two".into()).await);
+    stale(store.swap(&format!("{prefix}absent"), Some(&first), "two".into()).await);
     let version = done(store.swap(name, Some(&first), "one".into()).await);
     assert_ne!(first, version, "the same bytes still make a new version");
     stale(store.swap(name, Some(&first), "three".into()).await);
     assert_eq!(store.version(name).await.unwrap().as_ref(), Some(&version));
-    assert_eq!(store.read(name, 3).await.unwrap(), Some(Record { bytes: b"one".into(), version }));
+    let record = Some(Record { bytes: b"one".into(), version: version.clone() });
+    assert_eq!(store.read(name, 3).await.unwrap(), record);
+    assert_eq!(store.read_along(name, 3).await.unwrap(), record);
     assert_eq!(store.read(name, 2).await.unwrap_err().code(), "DOCUMENT_TOO_LARGE");
+    assert_eq!(store.names(&format!("{prefix}a/")).await.unwrap(), [name.as_str()]);
+
+    stale(store.remove(name, &first).await);
+    done(store.remove(name, &version).await);
+    assert_eq!(store.read(name, 3).await.unwrap(), None);
+    stale(store.remove(name, &version).await);
 }
 
-async fn names_are_by_prefix_and_in_order(store: &dyn Records) {
-    assert!(store.names("list/").await.unwrap().is_empty());
-    for name in ["list/c", "list/a/deep", "list/b", "list/e", "list/d", "listing", "list_"] {
-        done(store.swap(name, None, "xy".into()).await);
+async fn names_are_by_prefix_and_in_order(store: &dyn Records, prefix: &str) {
+    let list = format!("{prefix}list");
+    assert!(store.names(&format!("{list}/")).await.unwrap().is_empty());
+    for end in ["/c", "/a/deep", "/b", "/e", "/d", "ing", "_"] {
+        done(store.swap(&format!("{list}{end}"), None, "xy".into()).await);
     }
-    let names = store.names("list/").await.unwrap();
-    assert_eq!(names, ["list/a/deep", "list/b", "list/c", "list/d", "list/e"]);
+    let names = store.names(&format!("{list}/")).await.unwrap();
+    assert_eq!(names, ["a/deep", "b", "c", "d", "e"].map(|end| format!("{list}/{end}")));
 }
 
-async fn racing_writers_lose_no_update(connect: &dyn Fn() -> Arc<dyn Records>) {
-    done(connect().swap("counter", None, "".into()).await);
+async fn a_batch_stops_at_a_failed_condition_and_can_be_repeated(
+    store: &dyn Records,
+    prefix: &str,
+) {
+    let [old, new, head, late] =
+        ["old", "new", "head", "late"].map(|it| format!("{prefix}batch/{it}"));
+    let write = |name: &str, seen: Option<&Version>, bytes: &'static str| Write {
+        name: name.to_owned(),
+        seen: seen.cloned(),
+        bytes: bytes.into(),
+    };
+    let names = async || store.names(&format!("{prefix}batch/")).await.unwrap();
+    done(store.swap(&old, None, "0".into()).await);
+    let first = done(store.swap(&head, None, "1".into()).await);
+
+    let writes = vec![write(&old, None, "other bytes"), write(&head, Some(&first), "2")];
+    stale(store.apply(&Batch { writes, obsolete: vec![old.clone()] }).await);
+    let writes = vec![write(&new, None, "x"), write(&head, Some(&first), "2")];
+    let batch = Batch { writes, obsolete: vec![old, late.clone()] };
+    done(store.apply(&batch).await);
+    done(store.apply(&batch).await);
+    assert_eq!(names().await, [&*head, &*new]);
+
+    let writes = vec![write(&head, Some(&first), "3"), write(&late, None, "x")];
+    stale(store.apply(&Batch { writes, obsolete: vec![new.clone()] }).await);
+    assert_eq!(names().await, [&*head, &*new]);
+    assert_eq!(store.read(&head, 1).await.unwrap().unwrap().bytes, b"2");
+}
+
+async fn racing_writers_lose_no_update(connect: &dyn Fn() -> Arc<dyn Records>, name: &str) {
+    done(connect().swap(name, None, "".into()).await);
     join_all((0..5).map(|_| async {
         let (store, mut wins) = (connect(), 0);
         while wins < 5 {
-            let Record { mut bytes, version } = store.read("counter", 100).await.unwrap().unwrap();
+            let Record { mut bytes, version } = store.read(name, 100).await.unwrap().unwrap();
             bytes.push(b'|');
-            let swapped = store.swap("counter", Some(&version), bytes.into()).await.unwrap();
+            let swapped = store.swap(name, Some(&version), bytes.into()).await.unwrap();
             wins += u32::from(swapped != Conditional::Stale);
         }
     }))
     .await;
-    assert_eq!(connect().read("counter", 100).await.unwrap().unwrap().bytes.len(), 25);
+    assert_eq!(connect().read(name, 100).await.unwrap().unwrap().bytes.len(), 25);
 }
 
 fn labels(value: &str) -> Labels {

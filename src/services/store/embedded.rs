@@ -160,6 +160,10 @@ impl Records for EmbeddedStore {
         .await
     }
 
+    async fn remove(&self, name: &str, seen: &Version) -> Result<Conditional<()>> {
+        self.delete(name, seen).await
+    }
+
     async fn version(&self, name: &str) -> Result<Option<Version>> {
         Ok(self.head(name).await?.map(|blob| blob.version))
     }

@@ -1,5 +1,5 @@
-//! A project's private store. It has two jobs, each with a trait: [`Records`] holds the claims and
-//! pointers, and [`Staging`] holds the large files that a builder hands over.
+//! A project's private store. It has two jobs, each with a trait: [`Records`] holds the claims,
+//! pointers and signed channels, and [`Staging`] holds the large files that a builder hands over.
 //!
 //! In both, a read sees the latest write, and there is no unconditional write.
 
@@ -20,6 +20,9 @@ use crate::{
     error::Result,
     system::{Meter, Sink},
 };
+
+/// The name of every record of the signed channels starts with this.
+pub(crate) const CHANNELS_PREFIX: &str = "tuf/";
 
 /// Small JSON documents, which are written only by compare-and-swap.
 #[async_trait]
@@ -43,6 +46,59 @@ pub(crate) trait Records: Send + Sync {
         seen: Option<&Version>,
         bytes: Bytes,
     ) -> Result<Conditional<Version>>;
+
+    /// Stale when the record has changed, and also when it is absent.
+    async fn remove(&self, name: &str, seen: &Version) -> Result<Conditional<()>>;
+
+    /// As [`Self::read`], but the answer may be as old as this client's last read. That spares a
+    /// request to a back end that has fetched many records at once.
+    async fn read_along(&self, name: &str, limit: u64) -> Result<Option<Record>> {
+        self.read(name, limit).await
+    }
+
+    /// Requires that the signed channels can be written, where that takes more than a claim does.
+    async fn check_channels_writable(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes a batch's writes in their order, and stops at the first whose condition fails. A back
+    /// end that can make them all in one step does so.
+    async fn apply(&self, batch: &Batch) -> Result<Conditional<()>> {
+        for Write { name, seen, bytes } in &batch.writes {
+            if self.swap(name, seen.as_ref(), bytes.clone()).await? != Conditional::Stale {
+                continue;
+            }
+            let is_there = match self.read(name, bytes.len() as u64).await {
+                Err(error) if error.is_refusal() => false,
+                found => found?.is_some_and(|record| record.bytes == *bytes),
+            };
+            if !is_there {
+                return Ok(Conditional::Stale);
+            }
+        }
+        for name in &batch.obsolete {
+            // What cannot be removed now only takes up room, until a later batch removes it.
+            if let Ok(Some(seen)) = self.version(name).await {
+                let _ = self.remove(name, &seen).await;
+            }
+        }
+        Ok(Conditional::Done(()))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// A record that holds the bytes already counts as written, so a batch can be repeated.
+    pub(crate) writes: Vec<Write>,
+    /// The records to remove once all is written.
+    pub(crate) obsolete: Vec<String>,
+}
+
+pub(crate) struct Write {
+    pub(crate) name: String,
+    /// The version to replace. Nothing if the record must be absent.
+    pub(crate) seen: Option<Version>,
+    pub(crate) bytes: Bytes,
 }
 
 /// Large private files.

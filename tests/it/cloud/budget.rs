@@ -16,7 +16,10 @@ fn a_release_takes_two_requests_for_each_asset_and_a_hundred_more() {
     tool.ok(Tool::PUBLISH);
     let GitHub { api, uploads, .. } = &tool.github;
     assert_eq!(uploads.log().len(), assets);
-    let requests = api.log().len() + uploads.log().len();
+    // Git's requests count toward no limit, and are the same for any number of assets.
+    let by_git = api.requests("* .git/").len();
+    let requests = api.log().len() - by_git + uploads.log().len();
+    assert!(by_git <= 75, "{by_git} requests by git");
     assert!(requests <= 2 * assets + 100, "{requests} requests for {assets} assets");
 }
 

@@ -31,7 +31,8 @@ fn a_write_whose_reply_is_lost_is_read_back_and_not_sent_again() {
     }
     tool.ok(Tool::PUBLISH);
     tool.assert_finished();
-    assert_eq!(writes.map(|(server, pattern)| server.requests(pattern).len()), [1; 4]);
+    // The second PATCH makes it the latest.
+    assert_eq!(writes.map(|(server, pattern)| server.requests(pattern).len()), [1, 1, 1, 2]);
 }
 
 #[test]
@@ -90,6 +91,7 @@ fn a_rate_limit_is_waited_for_unless_it_is_far_off() {
 #[test]
 fn a_token_that_cannot_see_drafts_is_refused_before_it_could_misjudge_them() {
     let mut tool = Tool::new();
+    tool.github.state().anyone_may_clone = true;
     for token in [GitHub::READER_TOKEN, ""] {
         tool.set("GH_TOKEN", token);
         tool.fails(Tool::PUBLISH, 5, "SERVICE_DENIED").says("no push access to me/tool");
@@ -256,6 +258,13 @@ fn the_tag_of_a_deleted_release_is_spent() {
     tool.ok(Tool::PUBLISH);
     let id = tool.github.state().releases[0].id;
     assert_eq!(tool.github.direct("DELETE", &format!("{RELEASES}/{id}"), json!(null)).0, 204);
+    tool.fails(Tool::PUBLISH, 4, "TAG_SPENT").says("publish under a new tag");
+
+    // Without its claim, only GitHub knows.
+    tool.sh(&format!(
+        "git -C {} update-ref -d refs/lexops/records/publication-runs/_files/me/tool/v1.0.0.json",
+        tool.git_dir().display()
+    ));
     tool.fails(Tool::PUBLISH, 4, "TAG_SPENT").says("lexops abandon");
     tool.ok("abandon --tag v1.0.0");
     assert_eq!(tool.github.drafts(), [0; 0]);

@@ -26,5 +26,5 @@ fn the_script_passes_and_leaves_no_draft() {
         .says("The services conform");
     assert_eq!((cloud.github.public_tags().len(), cloud.github.drafts().len()), (1, 0));
     assert!(cloud.vault.state().signatures.len() > 16);
-    assert_eq!(cloud.storage.names("").len(), 2, "only the claim and the pointer stay");
+    assert_eq!(cloud.storage.names("").len(), 7, "only the claim and the channels stay");
 }

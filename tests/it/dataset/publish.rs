@@ -28,6 +28,7 @@ impl Example {
 #[test]
 fn a_dataset_needs_no_key_and_no_blob_store() {
     let example = Example::new();
+    example.configure("blobs", r#"{ kind = "none" }"#);
     example.sh("rm -r .lexops/keys trust-roots.json");
 
     example.run(PUBLISH).exits(0).prints(expect![[r#"
@@ -106,9 +107,10 @@ fn a_run_that_stopped_is_finished_by_one_with_no_local_state() {
 #[test]
 fn a_draft_can_be_abandoned() {
     let example = Example::new();
-    example.stop_before("patch", PUBLISH);
+    example.stop_before("tag", PUBLISH);
+    example.run("status").exits(0).says("lexops publish dataset --commit");
 
-    let abandoned = example.ok(&format!("abandon --tag {}", example.dataset_tag()));
+    let abandoned = example.ok("abandon");
 
     assert_eq!((&abandoned["found"], example.drafts()), (&json!(true), vec![]));
     assert_eq!(example.ok(PUBLISH)["assets"], json!(ASSETS));

@@ -11,12 +11,6 @@ fn stable(sandbox: &Sandbox) -> String {
     sandbox.pointed("stable").unwrap()
 }
 
-/// What GitHub shows as Latest.
-fn latest(tool: &Tool) -> String {
-    let (_, release) = tool.github.direct("GET", "/repos/me/tool/releases/latest", json!(null));
-    release["tag_name"].as_str().unwrap_or_default().to_owned()
-}
-
 #[test]
 fn the_real_provisions_stay_stable_through_a_backport_and_a_candidate() {
     let Some(data) = shared::data("provisions") else { return };
@@ -67,22 +61,6 @@ fn a_backport_is_published_and_the_channel_stays() {
     );
     assert_eq!(history["unchecked"], json!([]));
     sandbox.ok("reproduce v1.9.1");
-}
-
-#[test]
-fn a_pointer_at_a_backport_is_a_forgery() {
-    let sandbox = published(&["v2.0.0", "v1.9.1"]);
-    let backport = &sandbox.ok("history")["releases"][0];
-    let mut pointer = sandbox.ok("pointer show --channel stable")["pointer"].take();
-    pointer["release_tag"] = backport["tag"].clone();
-    for member in ["manifest_sha256", "published_at"] {
-        pointer[member] = backport[member].clone();
-    }
-    let forged = format!("{pointer}\n");
-    assert_eq!(backport["pointer_sha256"], sha256(&forged));
-    sandbox.put_blob("current/stable.json", forged);
-    sandbox.run("pointer show").exits(1).says("a backport");
-    sandbox.run("history").exits(1);
 }
 
 #[test]
@@ -181,31 +159,36 @@ fn only_the_highest_stable_release_is_githubs_latest() {
             tool.ok(&publish(other));
         }
         tool.fails(&publish("lib/v9"), 1, "OTHER_PRODUCT");
-        assert_eq!(latest(&tool), "v2.0.0", "{store}");
+        assert_eq!(tool.latest(), "v2.0.0", "{store}");
         assert_eq!(tool.ok(&publish("v2.3.0"))["latest"], "v2.3.0");
 
-        // What was sealed to become the latest looks again before it does.
+        // A release that is finished late does not take that place.
         tool.github.api.fail("PATCH releases", 1, Fault::status(403));
         tool.run(&publish("v2.3.1")).exits(5);
         tool.ok(&publish("v2.4.0"));
         tool.ok(&publish("v2.3.1"));
-        assert_eq!(latest(&tool), "v2.4.0", "{store}");
+        assert_eq!(tool.latest(), "v2.4.0", "{store}");
     }
 }
 
 #[test]
-fn a_higher_version_that_was_overtaken_becomes_the_latest_again() {
+fn a_run_that_is_slow_to_make_its_release_the_latest_gives_that_place_back() {
     let tool = Tool::new();
     let (release, is_released) = tokio::sync::watch::channel(false);
-    tool.github.api.fail("PATCH releases", 1, Fault::Until(is_released));
+    let mut patches = 0;
+    tool.github.api.intercept(move |request| {
+        patches += u32::from(request.matches("PATCH releases"));
+        (request.matches("PATCH releases") && patches == 2)
+            .then(|| Fault::Until(is_released.clone()))
+    });
     let backport = tool.spawn(&publish("v1.9.1"));
     wait_until("it asks to be the latest", || {
-        !tool.github.api.requests("PATCH releases").is_empty()
+        tool.github.api.requests("PATCH releases").len() == 2
     });
     tool.ok(&publish("v2.0.0"));
     release.send(true).unwrap();
     tool.finish(backport).exits(0).says("made v2.0.0 the latest release");
-    assert_eq!(latest(&tool), "v2.0.0");
+    assert_eq!(tool.latest(), "v2.0.0");
 }
 
 #[test]

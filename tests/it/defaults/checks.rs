@@ -93,12 +93,7 @@ fn no_command_calls_a_revoked_deleted_or_forged_release_current() {
     let harms: [(Harm, &str); 3] = [
         (|it| drop((it.ok("key rotate"), it.ok("key revoke release-1"))), "KEY_REVOKED"),
         (|it| it.host_sql("DELETE FROM releases"), "RELEASE_MISSING"),
-        (
-            |it| {
-                it.replace(&it.blob_file("current/stable.json").unwrap(), r#"at":"2"#, r#"at":"1"#)
-            },
-            "MISMATCH",
-        ),
+        (|it| it.host_sql("DELETE FROM assets WHERE name = 'tool.txt'"), "MISMATCH"),
     ];
     for (harm, code) in harms {
         let sandbox = published(&["v1"]);

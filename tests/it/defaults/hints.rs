@@ -96,19 +96,18 @@ fn commands_for_another_repository_name_it() {
     }
 
     sandbox.stop_before("pointer", &line("one"));
-    sandbox.stop_before("patch", &line("two"));
-    sandbox.ok(&line("one"));
-    follow_hint(&sandbox, sandbox.fails(&line("two"), 4, "POINTER_MOVED"));
-    assert_eq!(sandbox.pointed("stable").unwrap(), "two");
+    follow_next(&sandbox, ".");
+    assert_eq!(sandbox.pointed("stable").unwrap(), "one");
 }
 
 #[test]
-fn after_a_revocation_next_replaces_the_pointer() {
+fn after_a_revocation_the_hint_of_status_leaves_no_channel_invalid() {
     let sandbox = published(&["v1"]);
     sandbox.ok("key revoke release-1");
     sandbox.ok("key rotate");
     sandbox.sh("git commit -qam rotated");
-    sandbox.fails(&publish("v2"), 1, "POINTER_UNAUTHENTIC");
-    follow_next(&sandbox, ".");
+    let withdraw = "lexops channel withdraw v1 --reason TEXT";
+    sandbox.run("status").exits(0).says(withdraw);
+    follow(&sandbox, ".", withdraw);
     sandbox.ok("doctor");
 }

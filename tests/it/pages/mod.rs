@@ -1,6 +1,7 @@
 //! The pages of the docs, followed word for word.
 
 mod builder;
+mod consumer;
 mod deployment;
 mod fleet;
 mod flows;

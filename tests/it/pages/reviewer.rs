@@ -62,8 +62,10 @@ fn of_files_with_tools_that_were_written_elsewhere() {
     tool.write("dist/notes.txt", "notes");
     tool.ok(Tool::PUBLISH);
     tool.ok("key rotate");
-    let head =
-        tool.sh("git commit -qam rotate; git clone -q --bare . repos/tool.git; git rev-parse HEAD");
+    let head = tool.sh(&format!(
+        "git commit -qam rotate; git push -q {} HEAD; git rev-parse HEAD",
+        tool.git_dir().display()
+    ));
     tool.github.state().anyone_may_clone = true;
     let roots = format!("me/tool@{head}:trust-roots.json");
     let mut reviewer = reviewer(
@@ -74,7 +76,7 @@ fn of_files_with_tools_that_were_written_elsewhere() {
     let [any, _, history, others] = blocks(PAGE, "sh");
     follow(&reviewer, &format!("{any}{history}"))
         .says("Reproduced v1.0.0")
-        .says("they name no predecessor");
+        .says("published v1.0.0");
 
     // Whatever cosign might ask of the internet would come to the fake instead.
     tool.github.api.clear_log();

@@ -34,7 +34,7 @@ fn a_pushed_tag_becomes_a_release() {
     assert!(!maintainer.sh("git ls-files").contains(".pem"));
 
     let Some(act) = act(&github, &maintainer) else { return };
-    // The first run dies with its draft whole. Another run makes the same bytes, and so keeps it.
+    // The first run dies with its draft whole. Another run takes its claim over, and keeps it.
     github.api.fail("PATCH releases", 1, lexops_peers::Fault::status(403));
     act.push("v1.0.0", 1).exits(1).says("HTTP 403");
     act.push("v1.0.0", 2).exits(0);
@@ -52,11 +52,44 @@ fn a_pushed_tag_becomes_a_release() {
         serde_json::from_slice(&STANDARD.decode(text(&envelope["payload"])).unwrap()).unwrap();
     let workflow =
         format!("{}/me/tool/.github/workflows/release.yml@refs/tags/v1.0.0", github.api.url());
-    assert_eq!(statement["predicate"]["runDetails"], json!({ "builder": { "id": workflow } }));
+    assert_eq!(statement["predicate"]["runDetails"]["builder"]["id"], workflow);
     assert_eq!(
         statement["predicate"]["buildDefinition"]["resolvedDependencies"][0]["digest"]["gitCommit"],
         maintainer.sh("git rev-parse HEAD")
     );
+}
+
+#[test]
+fn a_project_with_a_short_life_gets_a_workflow_that_renews_its_channels() {
+    let github = GitHub::start(Quirks::default());
+    let maintainer = maintainer(&github);
+    maintainer.ok(&format!("init --github me/tool --action {ACTION}"));
+    let file = ".github/workflows/renew-channels.yml";
+    assert!(!maintainer.path(file).exists());
+    maintainer.configure("channels.expiry_days", "7");
+    maintainer.ok("workflows write");
+    assert!(maintainer.text(file).contains("23 4 * * *"));
+    maintainer.sh("git add .; git commit -qm start; git push -q origin HEAD");
+    maintainer.write("dist/tool", "tool");
+    maintainer.ok("publish files dist --tag v1.0.0");
+
+    let runner = Runner {
+        own: Vec::new(),
+        github: &github,
+        entra: None,
+        repository: "me/tool",
+        origin: maintainer.path("../origin.git"),
+        environment: "release",
+        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(".lexops/keys/release.pem") }),
+        vars: json!({}),
+    };
+    runner.run("renew-channels.yml", "refs/heads/main", &json!({})).unwrap();
+    let shown = maintainer.ok("channel show");
+    let left = text(&shown["expires"])
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .duration_since(jiff::Timestamp::now());
+    assert_eq!((&shown["version"], left.as_hours() / 24), (&json!(2), 6));
 }
 
 #[test]

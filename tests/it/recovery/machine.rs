@@ -16,7 +16,7 @@ const FIND_FAKETIME: &str =
     "find /usr/lib* /usr/local/lib -maxdepth 3 -name libfaketime.so.1 | grep -m1 .";
 
 impl Sandbox {
-    fn can_run(&self, need: Need, script: &str) -> Option<()> {
+    pub fn can_run(&self, need: Need, script: &str) -> Option<()> {
         let works = self.output(self.program("sh").args(["-c", script])).exit == Some(0);
         works.then_some(()).or_else(|| shared::skip(need, &format!("`{script}` fails here")))
     }
@@ -44,6 +44,11 @@ impl Sandbox {
         self.set_clock(&format!("+0 x{times}"));
         self.set("FAKETIME_DONT_FAKE_MONOTONIC", 0);
         Some(())
+    }
+
+    /// As [`Self::set_clock`]. Nothing, and a skip, without libfaketime.
+    pub fn shift_clock(&mut self, error: &str) -> Option<()> {
+        self.can_run(Need::Peer, FIND_FAKETIME).map(|()| self.set_clock(error))
     }
 
     /// Makes every later command see a clock that is wrong by this much, such as `+1h`.

@@ -164,16 +164,16 @@ fn an_advance_that_another_run_finishes_meanwhile_is_not_called_superseded() {
     let (server, (open, gate)) = (&fleet.cloud.storage.server, tokio::sync::watch::channel(false));
     fleet.sh("git init -q; git commit -q --allow-empty -m start");
     fleet.write("dist/tool", "tool");
-    server.fail("PUT current", u32::MAX, Fault::status(503));
+    server.fail("PUT timestamp.json", u32::MAX, Fault::status(503));
     fleet.run("publish files dist --tag red").exits(5);
     fleet.run("publish files dist --tag green").exits(5);
     server.heal();
     fleet.ok("publish files dist --tag red");
 
     server.clear_log();
-    server.fail("GET green.json", 1, Fault::Until(gate));
+    server.fail("GET timestamp.json", 1, Fault::Until(gate));
     let slow = fleet.spawn("pointer advance green --json");
-    wait_until("it reads the claim", || !server.requests("GET green.json").is_empty());
+    wait_until("it reads the channels", || !server.requests("GET timestamp.json").is_empty());
     fleet.ok("pointer advance green");
     open.send(true).unwrap();
 

@@ -124,7 +124,7 @@ fn a_channel_never_returns_to_a_release_whose_run_died_just_after_moving_it() {
     example.stop_before("pointer", &publish("v2"));
     example.blobs_sql(
         "CREATE TRIGGER dies BEFORE INSERT ON blobs WHEN NEW.name LIKE '%v1.json'
-             AND EXISTS (SELECT 1 FROM blobs WHERE name LIKE 'current/%')
+             AND EXISTS (SELECT 1 FROM blobs WHERE name LIKE '%/timestamp.json')
          BEGIN SELECT RAISE(ABORT, 'outage'); END",
     );
     example.run(&publish("v1")).exits(5);

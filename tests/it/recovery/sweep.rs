@@ -1,10 +1,11 @@
 //! The commands that [`Sweep`] spoils. Each must be finished by a run that has no local files.
 
 use lexops_peers::Fault;
+use serde_json::json;
 
 use super::faults::Sweep;
 use crate::support::{
-    CloudFleet, Example, PUBLISH,
+    CloudFleet, Example, PUBLISH, Sandbox, channel_in,
     deployed::{AT_REST, Deployed, NEW, OLD, PROMOTED},
     text,
 };
@@ -83,7 +84,7 @@ fn publish_files_over_an_earlier_release() {
         check: |fleet| {
             assert_public(fleet, &["v1", "v2"], 10);
             let storage = &fleet.cloud.storage;
-            assert_eq!(storage.json("current/stable.json")["release_tag"], "v2");
+            assert_eq!(fleet.channel("stable").unwrap(), "v2");
             assert_eq!(
                 storage.json("publication-runs/_files/example/app/v2.json")["state"],
                 "done"
@@ -93,16 +94,91 @@ fn publish_files_over_an_earlier_release() {
     .run();
 }
 
+/// Keeps the claims and the channels as git refs at GitHub.
+fn with_git_refs(fleet: &CloudFleet) {
+    fleet.configure("blobs", r#"{ kind = "none" }"#);
+    fleet.configure("git", "");
+    sign_locally(fleet);
+}
+
+/// The channel and GitHub's Latest both name this release.
+#[track_caller]
+fn assert_current(fleet: &CloudFleet, tag: &str) {
+    let (_, latest) =
+        fleet.cloud.github.direct("GET", "/repos/example/app/releases/latest", json!(null));
+    assert_eq!(json!([fleet.channel("stable"), latest["tag_name"]]), json!([tag, tag]));
+}
+
 #[test]
-fn publish_files_with_no_blob_store() {
+fn publish_files_with_git_refs() {
     Sweep {
-        name: "`publish files`, with no blob store",
+        name: "`publish files`, the first, with git refs",
         prepare: |fleet| {
-            fleet.configure("blobs", r#"{ kind = "none" }"#);
-            sign_locally(fleet);
+            with_git_refs(fleet);
             files(fleet, "v1")
         },
-        check: |fleet| assert_public(fleet, &["v1"], 5),
+        check: |fleet| {
+            assert_public(fleet, &["v1"], 5);
+            assert_current(fleet, "v1");
+        },
+    }
+    .run();
+}
+
+#[test]
+fn channel_promote() {
+    Sweep {
+        name: "`channel promote`",
+        prepare: |fleet| {
+            fleet.ok(&files(fleet, "v1"));
+            fleet.ok(&(files(fleet, "v2") + " --channel edge"));
+            "channel promote v2 --to stable".to_owned()
+        },
+        check: |fleet| assert_current(fleet, "v2"),
+    }
+    .run();
+}
+
+#[test]
+fn channel_withdraw() {
+    Sweep {
+        name: "`channel withdraw`, with git refs",
+        prepare: |fleet| {
+            with_git_refs(fleet);
+            fleet.ok(&files(fleet, "v1"));
+            fleet.ok(&files(fleet, "v2"));
+            "channel withdraw v2 --reason broken".to_owned()
+        },
+        check: |fleet| assert_current(fleet, "v1"),
+    }
+    .run();
+}
+
+/// Gives the fleet the keys and the releases of a stored project, and puts its records in Azurite.
+fn adopt(fleet: &CloudFleet, tool: &Sandbox) {
+    fleet.sh(&format!("cp -R {}/.lexops/store/releases shelf; cp {0}/trust-roots.json {0}/.lexops/keys/release-2.pem .", tool.path("").display()));
+    for name in tool.blob_names("") {
+        fleet.cloud.storage.put(&name, &String::from_utf8(tool.blob(&name).unwrap()).unwrap());
+    }
+    fleet.configure("store_id", "");
+    fleet.configure("releases", r#"{ kind = "embedded", path = "shelf" }"#);
+    fleet.configure("signing", r#"{ key_id = "release-2", key_file = "release-2.pem" }"#);
+    fleet.configure("trust.earlier_key_ids", r#"["release-1"]"#);
+}
+
+#[test]
+fn channel_renew_of_an_earlier_project() {
+    Sweep {
+        name: "`channel renew`, taking old pointers in",
+        prepare: |fleet| {
+            crate::stored::each_archive("tool", |tool| adopt(fleet, tool));
+            "channel renew --repo local/tool".to_owned()
+        },
+        check: |fleet| {
+            let named = ["stable", "edge", "lts"]
+                .map(|it| channel_in(&|name| fleet.record(name), "local/tool", it));
+            assert_eq!(json!(named), json!(["v2.0.0", "v0.8.0", "v1.0.2"]));
+        },
     }
     .run();
 }

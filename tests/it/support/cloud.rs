@@ -8,7 +8,7 @@ use lexops_peers::{
 };
 use serde_json::{Value, json};
 
-use super::{Example, Sandbox, read_json, sha256, text};
+use super::{Example, Sandbox, channel_in, read_json, sha256, text};
 
 const QUICK: &str = "{ attempts = 3, first_pause_ms = 1, patience_seconds = 3 }";
 
@@ -169,6 +169,24 @@ impl CloudFleet {
                 storage.put(&name, &claim.to_string());
             }
         }
+        self.sh(r#"for repository in repos/*.git; do export GIT_DIR=$repository
+            for claim in $(git for-each-ref --format='%(refname)' refs/lexops/records); do
+                blob=$(git show $claim:value.json | sed 's/"expires_at": "2/"expires_at": "1/' | git hash-object -w --stdin)
+                git update-ref $claim $(git commit-tree -m expired $(printf '100644 blob %s\tvalue.json' $blob | git mktree))
+            done; done"#);
+    }
+
+    /// The tag that a channel of `example/app` names.
+    pub fn channel(&self, channel: &str) -> Option<String> {
+        channel_in(&|name| self.record(name), "example/app", channel)
+    }
+
+    /// A record of the signed channels, from Azurite or else from the branch of `example/app`.
+    pub fn record(&self, name: &str) -> Option<Vec<u8>> {
+        match self.cloud.storage.names(name).is_empty() {
+            true => self.on_branch(&self.path("repos/app.git"), name),
+            false => Some(self.cloud.storage.json(name).to_string().into()),
+        }
     }
 
     /// The flags by which a person vouches for alpha's index.
@@ -244,6 +262,17 @@ impl Tool {
         let head = sandbox.sh("git init -q; git add .; git commit -qm start; git rev-parse HEAD");
         sandbox.write("dist/tool.tar.gz", "tool ".repeat(60_000));
         Self { sandbox, github, head }
+    }
+
+    /// The bare repository at GitHub.
+    pub fn git_dir(&self) -> std::path::PathBuf {
+        self.github.state().git_dir(Self::REPOSITORY)
+    }
+
+    /// What GitHub shows as Latest.
+    pub fn latest(&self) -> String {
+        let (_, release) = self.github.direct("GET", "/repos/me/tool/releases/latest", json!(null));
+        release["tag_name"].as_str().unwrap_or_default().to_owned()
     }
 
     #[track_caller]

@@ -71,12 +71,15 @@ impl Sandbox {
         self.host_column("SELECT id FROM releases WHERE draft ORDER BY id")
     }
 
-    /// Runs a publication as far as one of [`STOPS`], or as far as moving the pointer.
+    /// Runs a publication as far as one of [`STOPS`], or as far as moving the pointer or the channel.
     #[track_caller]
     pub fn stop_before(&self, stop: &str, line: &str) {
         let (store, event) = match STOPS.iter().find(|(name, _)| *name == stop) {
             Some((_, event)) => ("releases", *event),
-            None => ("blobs", "INSERT ON blobs WHEN NEW.name LIKE 'current/%'"),
+            None => (
+                "blobs",
+                "INSERT ON blobs WHEN NEW.name LIKE 'current/%' OR NEW.name LIKE '%/timestamp.json'",
+            ),
         };
         assert!(store == "releases" || stop == "pointer");
         let db = self.catalog(store);
@@ -128,11 +131,19 @@ impl Sandbox {
         .unwrap();
     }
 
-    /// The tag that a pointer names.
+    /// The tag that a channel of the store names, or else the pointer of that name.
     pub fn pointed(&self, owner: &str) -> Option<String> {
-        let pointer: Value =
-            serde_json::from_slice(&self.blob(&format!("current/{owner}.json"))?).unwrap();
-        Some(super::text(&pointer["release_tag"]).to_owned())
+        let repositories = self.blob_names("tuf/%/timestamp.json");
+        let in_channels = |name: &String| {
+            let repository = name.strip_prefix("tuf/")?.strip_suffix("/metadata/timestamp.json")?;
+            super::channel_in(&|name| self.blob(name), repository, owner)
+        };
+        let pointer =
+            || serde_json::from_slice::<Value>(&self.blob(&format!("current/{owner}.json"))?).ok();
+        repositories
+            .iter()
+            .find_map(in_channels)
+            .or_else(|| Some(super::text(&pointer()?["release_tag"]).to_owned()))
     }
 
     /// Every row of both stores, to show that a command wrote nothing.

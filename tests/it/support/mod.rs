@@ -53,6 +53,28 @@ pub fn utf16(text: &str) -> Vec<u8> {
         .collect()
 }
 
+/// The tag that a channel names, found as a TUF client finds it among the `records` of a store.
+pub fn channel_in(
+    records: &dyn Fn(&str) -> Option<Vec<u8>>,
+    repository: &str,
+    channel: &str,
+) -> Option<String> {
+    let read = |path: &str| {
+        serde_json::from_slice::<Value>(&records(&format!("tuf/{repository}/{path}"))?).ok()
+    };
+    let mut file = read("metadata/timestamp.json")?;
+    for role in ["snapshot.json", "targets.json"] {
+        file =
+            read(&format!("metadata/{}.{role}", file["signed"]["meta"][role]["version"])).unwrap();
+    }
+    let sha256 = file["signed"]["targets"][format!("channels/{channel}.json")]["hashes"]["sha256"]
+        .as_str()?;
+    Some(
+        text(&read(&format!("targets/channels/{sha256}.{channel}.json")).unwrap()["release_tag"])
+            .to_owned(),
+    )
+}
+
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
@@ -192,6 +214,17 @@ impl Sandbox {
                 .env(format!("GIT_{role}_EMAIL"), "test@invalid");
         }
         self.output(command.args(["-ec", script])).exits(0).stdout.trim().to_owned()
+    }
+
+    /// A file of the branch that holds a bare repository's signed channels.
+    pub fn on_branch(&self, git_dir: &Path, name: &str) -> Option<Vec<u8>> {
+        let shown = self.output(
+            self.program("git")
+                .arg("-C")
+                .arg(git_dir)
+                .args(["show", &format!("lexops-channels:{name}")]),
+        );
+        (shown.exit == Some(0)).then(|| shown.stdout.into())
     }
 
     /// Runs `script` in a clone of a branch, commits what it changed and pushes. Gives the commit.

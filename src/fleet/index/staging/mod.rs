@@ -275,7 +275,7 @@ impl StagingArea<'_> {
     async fn require_claim_in(&self, harmless: &[State]) -> Result<()> {
         let id = self.order.id();
         let Some(blob) =
-            self.transaction.records()?.read(&id.claim_name(), StoredClaim::LIMIT).await?
+            self.transaction.records.read(&id.claim_name(), StoredClaim::LIMIT).await?
         else {
             return Ok(());
         };

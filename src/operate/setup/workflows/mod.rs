@@ -73,8 +73,10 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     );
     let ingest = nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it));
 
+    let renewal = settings.short_life.map(|days| render::renewal(&settings, days));
+
     let files = settings.section.files.all().map(in_folder);
-    let texts = files.into_iter().zip([index, release, evaluation, night, migration]);
+    let texts = files.into_iter().zip([index, release, evaluation, night, migration, renewal]);
     let texts = texts.chain([(format!(".github/corpus/{INGEST_WORKFLOW}"), ingest)]);
     let mut workflows = compare(project, &render::header(&settings), texts)?;
     workflows.extend(plan_for_lanes(project)?);

@@ -70,25 +70,50 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     } else {
         &release.runners
     };
-    let token = section.token_secret.as_deref().map(Yaml::secret).transpose()?;
-    let repository = if settings.names_repository {
-        "flags=()"
-    } else {
-        r#"flags=(--repo "$GITHUB_REPOSITORY")"#
-    };
-    let mut values = named(settings, &section.files.release)?;
+    let mut values = publishing(settings, &section.files.release, &release.environment)?;
     values.extend([
         ("tags", Yaml::list(&release.tags)?),
         ("runners", Yaml::list(runners)?),
         ("downloads", Yaml::downloads("assets", runners.len())),
         ("build", Yaml::steps(&release.build)?),
         ("folder", Yaml::text(release.folder.as_str())?),
-        ("environment", Yaml::text(&release.environment)?),
+    ]);
+    Ok(fill(include_str!("../../../../manifests/workflows/release.yml"), &values))
+}
+
+/// It runs at least three times in the channels' life, so that two runs in a row may fail.
+pub(super) fn renewal(settings: &WorkflowSettings, days: u32) -> Result<String> {
+    let schedule = match days {
+        ..3 => "23 */6 * * *",
+        3..21 => "23 4 * * *",
+        _ => "23 4 * * 1",
+    };
+    let section = &settings.section;
+    let mut values = publishing(settings, &section.files.renewal, &section.renewal.environment)?;
+    values.push(("schedule", Yaml::text(schedule)?));
+    Ok(fill(include_str!("../../../../manifests/workflows/renew-channels.yml"), &values))
+}
+
+/// What a job needs that signs a release of files, or their channels.
+fn publishing(
+    settings: &WorkflowSettings,
+    file: &str,
+    environment: &str,
+) -> Result<Vec<(&'static str, Yaml)>> {
+    let token = settings.section.token_secret.as_deref().map(Yaml::secret).transpose()?;
+    let repository = if settings.names_repository {
+        "flags=()"
+    } else {
+        r#"flags=(--repo "$GITHUB_REPOSITORY")"#
+    };
+    let mut values = named(settings, file)?;
+    values.extend([
+        ("environment", Yaml::text(environment)?),
         ("token", token.unwrap_or_else(|| Yaml::lines(["${{ github.token }}"]))),
         ("flags", Yaml::lines([repository])),
         ("azure_permission", when(uses_azure(settings), ["id-token: write # to log in to Azure"])),
     ]);
-    Ok(fill(include_str!("../../../../manifests/workflows/release.yml"), &values))
+    Ok(values)
 }
 
 pub(super) fn evaluation(settings: &WorkflowSettings, app: &EvaluatedApp) -> Result<String> {

@@ -159,6 +159,16 @@ impl ReleaseHost for GitHubReleases {
         Ok(releases)
     }
 
+    // GitHub promises no order, and is seen to list drafts first. If it ever does not, a draft beyond
+    // the first page is missed. That leaves a stray one, since ours is known by its id.
+    async fn drafts(&self, repository: &Repository) -> Result<Vec<Release>> {
+        let call = self.github.call(repository, "listing the drafts");
+        let ends_in_draft = |page: &Vec<ReleaseJson>| page.last().is_some_and(|it| it.draft);
+        let pages = call.pages_while(call.url(&["releases"]), ends_in_draft).await?;
+        let drafts = pages.into_iter().flatten().flatten().filter(|json| json.draft);
+        Ok(BTreeMap::from_iter(drafts.map(|json| (json.id, json.into()))).into_values().collect())
+    }
+
     async fn release(&self, repository: &Repository, id: u64) -> Result<Option<Release>> {
         let call = self.github.call(repository, format_args!("reading the release {id}"));
         Ok(call.get(&["releases", &id.to_string()]).await?.map(|json| self.remember(json)))

@@ -20,7 +20,7 @@ pub(super) struct ReleaseJson {
     target_commitish: String,
     name: Option<String>,
     body: Option<String>,
-    draft: bool,
+    pub(super) draft: bool,
     prerelease: bool,
     immutable: Option<bool>,
     published_at: Option<jiff::Timestamp>,

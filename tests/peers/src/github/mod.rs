@@ -96,7 +96,7 @@ pub struct State {
     pub repositories: BTreeMap<String, Repository>,
     pub releases: Vec<Release>,
     pub assets: Vec<Asset>,
-    /// Holds `<name>.git` for each repository that git can reach.
+    /// Holds `<name>.git` for each repository that a test has filled.
     pub git_root: Option<PathBuf>,
     pub anyone_may_clone: bool,
     /// It then has a version, and makes no attestations.
@@ -451,6 +451,7 @@ async fn handle(state: Shared, request: Logged, body: Body) -> Response {
         ["releases", rest @ ..] => call.releases(rest),
         ["actions", rest @ ..] => call.actions(rest),
         ["issues", rest @ ..] => call.issues(rest),
+        ["contents", path @ ..] => call.contents(path),
         ["pulls"] => call.open_pull(),
         ["labels", name @ ..] => call.labels(name),
         ["statuses", commit] | ["commits", commit, "statuses"] => call.statuses(commit),

@@ -61,6 +61,8 @@ impl Call<'_> {
                 listed.push(release.clone());
             }
         }
+        // GitHub promises no order, and is seen to put drafts first, however old.
+        listed.sort_by_key(|release| !release.draft);
         self.page(
             listed.iter().map(|release| self.state.release_json(release)).collect(),
             Value::from,

@@ -1,0 +1,232 @@
+//! `channel`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Output, Session, reader::ConsumerArgs};
+use crate::{
+    config::{KeySource, Project},
+    documents::{Channel, Repository, Tag, Time},
+    error::{Result, listed},
+    files::channels::{Changed, Maintainer, OldKey, Origin, Renewal},
+    verify::channels::ChannelError,
+};
+
+pub(super) const PIN_AGAIN: &str = "The old key has not signed the handover of the channels, so every reader must pin again, with the new trust roots.";
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show each channel's current release, the withdrawals, and when the signatures expire
+    Show {
+        /// Only this channel
+        #[arg(value_name = "NAME")]
+        channel: Option<Channel>,
+        #[command(flatten)]
+        source: ConsumerArgs,
+    },
+    /// Verify a public release again, and point a channel at it, even if its version is lower
+    Promote {
+        /// The release
+        tag: Tag,
+        /// The channel
+        #[arg(long, value_name = "NAME")]
+        to: Channel,
+        #[command(flatten)]
+        repo: RepoArg,
+    },
+    /// Take a release back, for good; each channel that names it returns to its last good one
+    Withdraw {
+        /// The release
+        tag: Tag,
+        /// What readers are told
+        #[arg(long, value_name = "TEXT", value_parser = reason)]
+        reason: String,
+        #[command(flatten)]
+        repo: RepoArg,
+    },
+    /// Sign the channels again, so that they expire later
+    Renew {
+        /// Hand them over from this key to the configured one, where `key rotate` has not
+        #[arg(long, value_name = "PEM")]
+        old_key: Option<PathBuf>,
+        /// The same with no old key; every reader must then pin again
+        #[arg(long, conflicts_with = "old_key")]
+        old_key_lost: bool,
+        /// If they do not verify, go on from the newest version that does, or else from the public releases
+        #[arg(long)]
+        rebuild: bool,
+        #[command(flatten)]
+        repo: RepoArg,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct RepoArg {
+    /// By default, `repository` in lexops.toml
+    #[arg(long, value_name = "OWNER/REPO")]
+    repo: Option<Repository>,
+}
+
+/// Every reader downloads it, for as long as the project lasts.
+fn reason(text: &str) -> Result<String, &'static str> {
+    let text = Vec::from_iter(text.split_whitespace()).join(" ");
+    let fits = (1..=500).contains(&text.chars().count()) && !text.contains(char::is_control);
+    fits.then_some(text).ok_or("expected 1 to 500 characters of plain text")
+}
+
+impl RepoArg {
+    async fn maintainer(self, project: &Project) -> Result<Maintainer<'_>> {
+        Ok(project.maintainer(
+            &project.repository(self.repo.as_ref())?,
+            project.keys().await?,
+            None,
+        ))
+    }
+}
+
+impl Command {
+    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        match self {
+            Self::Show { channel, source } => show(session, channel, source).await,
+            Self::Promote { tag, to, repo } => {
+                let maintainer = repo.maintainer(session.project()?).await?;
+                let (read_back, repository) =
+                    (maintainer.transaction.read_back(&maintainer.keys), &maintainer.repository);
+                let verified = read_back
+                    .verify(repository, read_back.reader.find(repository, &tag).await?)
+                    .await?;
+                let changed = maintainer.promote(&verified, &to).await?;
+                let known = changed.before.names();
+                let headline = match changed.before.current(&to) == Some(&tag) {
+                    true => format!("`{to}` names {tag} already"),
+                    false if known.contains(&to) || known.is_empty() => {
+                        format!("Promoted {tag} to `{to}`")
+                    }
+                    false => format!(
+                        "Promoted {tag} to `{to}`, which is a NEW channel beside: {}",
+                        listed(known)
+                    ),
+                };
+                Ok(describe(&changed, &tag, headline).with("channel", to))
+            }
+            Self::Withdraw { tag, reason, repo } => {
+                let changed =
+                    repo.maintainer(session.project()?).await?.withdraw(&tag, &reason).await?;
+                let why = changed.after.withdrawal(&tag).expect("it has been withdrawn");
+                let headline = match changed.before.withdrawal(&tag) {
+                    Some(_) => ChannelError::Withdrawn(tag.clone(), why.clone()).to_string(),
+                    None => format!("Withdrew {tag}"),
+                };
+                let is_still_latest = changed.latest.as_deref() == Some(tag.as_str());
+                Ok(describe(&changed, &tag, headline).with("withdrawn", &why.reason).lines(backports(&changed, &tag)).lines(is_still_latest.then_some(
+                    "GitHub shows it as Latest until `stable` has another release. To hide it sooner, mark it there as a prerelease.",
+                )))
+            }
+            Self::Renew { old_key, old_key_lost, rebuild, repo } => {
+                let project = session.project()?;
+                let given = old_key
+                    .map(|path| project.other_signing(&KeySource::File(path), "the old key"))
+                    .transpose()?;
+                let old_key = given.map(OldKey::Given).or(old_key_lost.then_some(OldKey::Lost));
+                let signed =
+                    repo.maintainer(project).await?.renew(&Renewal { old_key, rebuild }).await?;
+                let (repository, version, expires) =
+                    (&signed.channels.repository, signed.version, signed.expires);
+                Ok(Output::new(
+                    json!({ "repository": repository, "version": version, "expires": expires }),
+                )
+                .line(format_args!("Signed the channels of {repository} until {expires}"))
+                .lines(old_key_lost.then_some(PIN_AGAIN)))
+            }
+        }
+    }
+}
+
+/// Each channel that has moved, and GitHub's Latest.
+fn describe(Changed { before, after, latest }: &Changed, tag: &Tag, headline: String) -> Output {
+    let moves = after.names().into_iter().map(|it| (it, before.current(it), after.current(it)));
+    let moves = Vec::from_iter(moves.filter(|(_, before, after)| before != after));
+    let moved = Vec::from_iter(moves.iter().map(
+        |(channel, before, after)| json!({ "channel": channel, "before": before, "after": after }),
+    ));
+    let mut output = Output::new(
+        json!({ "repository": after.repository, "tag": tag, "moved": moved, "latest": latest }),
+    )
+    .line(headline);
+    for (channel, before, after) in moves {
+        let [before, after] = [before, after].map(|tag| tag.map_or("nothing", Tag::as_str));
+        output = output.fact(channel.as_str(), format_args!("moved from {before} to {after}"));
+    }
+    latest.iter().fold(output, |output, latest| output.fact("latest", latest))
+}
+
+/// A withdrawal returns a channel to a release that it has named, and it has never named a backport.
+fn backports(Changed { before, after, .. }: &Changed, tag: &Tag) -> Vec<String> {
+    let advice = |channel| {
+        let backport = after.highest_above_current(channel)?;
+        Some(format!(
+            "{backport} is higher, and is not withdrawn. To use it: lexops channel promote {backport} --to {channel}"
+        ))
+    };
+    before.naming(tag).into_iter().filter_map(advice).collect()
+}
+
+async fn show(session: &Session, only: Option<Channel>, source: ConsumerArgs) -> Result<Output> {
+    let (project, consumer) = (source.project(session)?, source.consumer(session, false).await?);
+    let (channels, signed) = match (consumer.channels().await?, &consumer.repository) {
+        (Some(it), _) => {
+            (it.channels, Some((it.version, it.expires, it.chain.newest.facts.key_id)))
+        }
+        // The maintainers can see what their first change will take in.
+        (None, Some(repository))
+            if !source.reader.trust.is_given()
+                && !matches!(consumer.origin, Some(Origin::Mirror(_))) =>
+        {
+            (project.maintainer(repository, consumer.keys.clone(), None).read().await?, None)
+        }
+        (None, _) => return Err(consumer.missing()),
+    };
+    let mut names = channels.names();
+    if let Some(only) = &only {
+        let detail = format!("there are: {}", listed(&names));
+        names.retain(|name| *name == only);
+        if names.is_empty() {
+            return Err(ChannelError::Empty {
+                repository: channels.repository.clone(),
+                channel: only.clone(),
+                detail,
+            }
+            .into());
+        }
+    }
+    let entry = |channel: &&Channel| {
+        let tag = channels.current(channel);
+        json!({ "channel": channel, "tag": tag, "manifest_sha256": tag.map(|it| channels.releases[it].manifest.sha256) })
+    };
+    let withdrawn = Vec::from_iter(
+        channels.releases.keys().filter_map(|tag| Some((tag, channels.withdrawal(tag)?))),
+    );
+    let is_expired =
+        signed.as_ref().is_some_and(|it| it.1 < Time::floor(session.runtime.clock.now()));
+    let footer = match &signed {
+        Some((version, expires, key_id)) if is_expired => format!("Version {version}, signed by `{key_id}`, EXPIRED at {expires}. The maintainers must run: lexops channel renew"),
+        Some((version, expires, key_id)) => format!("Version {version}, signed by `{key_id}` until {expires}."),
+        None if names.is_empty() => format!("{} has no channel yet.", channels.repository),
+        None => "These are not signed yet. The next publication signs them, and so does: lexops channel renew".to_owned(),
+    };
+    let width = names.iter().map(|name| name.as_str().len()).max().unwrap_or(0);
+    Ok(Output::new(json!({
+        "repository": channels.repository,
+        "channels": Vec::from_iter(names.iter().map(entry)),
+        "withdrawn": Vec::from_iter(withdrawn.iter().map(|(tag, why)| json!({ "tag": tag, "at": why.at, "reason": why.reason }))),
+        "version": signed.as_ref().map(|it| it.0),
+        "expires": signed.as_ref().map(|it| it.1),
+        "expired": is_expired,
+        "key_id": signed.as_ref().map(|it| &it.2),
+    }))
+    .lines(names.iter().map(|name| format!("{name:width$}  {}", channels.current(name).map_or("no release", Tag::as_str))))
+    .lines(withdrawn.into_iter().map(|(tag, why)| ChannelError::Withdrawn(tag.clone(), why.clone())))
+    .line(footer))
+}
