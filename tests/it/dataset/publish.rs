@@ -187,7 +187,9 @@ fn on_github_a_failed_upload_is_retried_and_a_complete_release_is_a_cheap_skip()
     assert_eq!(fleet.ok(PUBLISH)["assets"], json!(ASSETS));
 
     assert_eq!((github.public_tags(), github.drafts()), (vec![fleet.dataset_tag()], vec![]));
-    assert_eq!(github.uploads.requests("POST alpha-provisions.parquet").len(), 1);
+    // The failure of one upload may have cut this one short.
+    let uploads = github.uploads.requests("POST alpha-provisions.parquet");
+    assert_eq!(uploads.iter().filter(|it| it.status != 400).count(), 1);
     assert!(fleet.cloud.vault.server.log().is_empty() && fleet.cloud.entra.server.log().is_empty());
 
     fleet.cloud.clear_logs();

@@ -83,7 +83,9 @@ fn a_kill_after_each_write_of_each_operator_repeats_none() {
         ],
         [1; 3]
     );
-    assert_eq!([count(&github.uploads, "POST"), count(storage, "DELETE staging")], [12, 2]);
+    // A kill after one upload may cut another short, and that one must be sent again.
+    let whole = github.uploads.requests("POST").into_iter().filter(|it| it.status != 400);
+    assert_eq!([whole.count(), count(storage, "DELETE staging")], [12, 2]);
 }
 
 /// With `release.request` in the place of `release.publish`, approved.
