@@ -103,9 +103,10 @@ fn on_github(root: &Path, size: u64) -> usize {
     );
     publish.env("GITHUB_API_URL", github.api_url()).env("GH_TOKEN", GitHub::OWNER_TOKEN);
     publish.env("LEXOPS_ATTESTATION_ROOT", lexops_peers::attestation_root());
-    github.api.clear_log();
+    let servers = [&github.api, &github.uploads, &github.downloads];
+    servers.iter().for_each(|server| server.clear_log());
     time(publish);
-    [&github.api, &github.uploads, &github.downloads].map(|server| server.log().len()).iter().sum()
+    servers.iter().map(|server| server.log().len()).sum()
 }
 
 fn sh(folder: &Path, script: &str) -> String {
