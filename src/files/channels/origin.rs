@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     documents::{DocumentError, Repository},
-    error::{Context, Result, same},
+    error::{Code, Context, Result, same},
     services::{GitHub, Mirror, Records, Retry, git::CHANNELS_BRANCH, store::CHANNELS_PREFIX},
     system::Sink,
     verify::{
@@ -134,7 +134,12 @@ impl Origin {
     }
 
     async fn require(&self, NextFile { name, limit }: NextFile) -> Result<String> {
-        Ok(self.text(&name, limit).await?.ok_or(ChannelError::Incomplete(name))?)
+        match self.text(&name, limit).await {
+            Err(error) if error.cause() == Code::DOCUMENT_TOO_LARGE => {
+                Err(ChannelError::Longer { file: name, limit }.into())
+            }
+            text => Ok(text?.ok_or(ChannelError::Incomplete(name))?),
+        }
     }
 
     pub(super) async fn text(&self, path: &str, limit: u64) -> Result<Option<String>> {

@@ -7,6 +7,8 @@ use crate::{
 pub(crate) enum ChannelError {
     #[error("{file} of the signed channels does not verify: {:.300}", source.to_string())]
     Invalid { file: String, source: sigstore_tuf::Error },
+    #[error("{file} of the signed channels is longer than the {limit} bytes that were signed")]
+    Longer { file: String, limit: u64 },
     #[error("{0} of the signed channels is missing")]
     Incomplete(String),
     #[error("the signed channels name no {0}")]
@@ -45,7 +47,7 @@ impl ChannelError {
 impl Diagnostic for ChannelError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::Invalid { .. } | Self::Incomplete(_) | Self::Unnamed(_) => Code::CHANNELS_INVALID
+            Self::Invalid { .. } | Self::Longer { .. } | Self::Incomplete(_) | Self::Unnamed(_) => Code::CHANNELS_INVALID
                 .hint("a mirror may be in the middle of an update; try again, or read from another place"),
             Self::Older { .. } | Self::Twin(_) | Self::Forgotten(_) => Code::CHANNELS_ROLLBACK
                 .hint("the source is out of date, has been put back, or is another project's; read from another, or tell the maintainers"),

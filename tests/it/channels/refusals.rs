@@ -88,6 +88,7 @@ fn files_that_are_mixed_from_two_versions() {
     for (script, code) in [
         ("cp tuf/2.snapshot.json tuf/3.snapshot.json", "CHANNELS_INVALID"),
         ("cp tuf/1.targets.json tuf/3.targets.json", "CHANNELS_INVALID"),
+        ("printf ' ' >> tuf/3.snapshot.json", "CHANNELS_INVALID"),
         ("rm tuf/3.targets.json", "CHANNELS_INVALID"),
         ("sed -i 's/\"version\":3/\"version\":4/' tuf/timestamp.json", "CHANNELS_INVALID"),
         ("cp releases/v2/tool releases/v3", "MISMATCH"),
@@ -127,7 +128,7 @@ fn an_asset_that_is_changed_missing_or_endless() {
         ("rm releases/v3/tool", "FILE_MISSING"),
         ("truncate -s 1T releases/v3/tool", "DOCUMENT_TOO_LARGE"),
         ("truncate -s 1T tuf/timestamp.json", "DOCUMENT_TOO_LARGE"),
-        ("truncate -s 1T tuf/3.targets.json", "DOCUMENT_TOO_LARGE"),
+        ("truncate -s 1T tuf/3.targets.json", "CHANNELS_INVALID"),
         ("ln -sf /dev/zero releases/v3/tool", "PATH_UNSAFE"),
         ("rm releases/v3/tool; mkfifo releases/v3/tool", "PATH_UNSAFE"),
     ] {
