@@ -34,6 +34,22 @@ fn history_reads_each_attestation_once_although_releases_share_a_commit() {
     api.clear_log();
     downloads.clear_log();
     assert_eq!(tool.ok("history")["releases"].as_array().unwrap().len(), RELEASES);
-    assert_eq!(api.requests("GET /attestations/").len(), 1);
+    assert_eq!(api.requests("GET /attestations/").len(), 2);
     assert_eq!(downloads.requests("GET /attestations/").len(), RELEASES);
+}
+
+#[test]
+fn the_newest_release_of_a_commit_is_read_without_the_attestations_of_the_others() {
+    let tool = Tool::with(Quirks { lag: 0, ..Quirks::default() });
+    let downloaded_by = |line: &str| {
+        tool.github.downloads.clear_log();
+        tool.ok(line);
+        tool.github.downloads.requests("GET /attestations/").len()
+    };
+    for n in 1..=5 {
+        assert_eq!(downloaded_by(&format!("publish files dist --tag v{n}")), 1);
+    }
+    tool.github.state().repository("me/tool").attestations.reverse();
+    assert_eq!(downloaded_by("fetch v5 --out newest"), 2);
+    assert_eq!(downloaded_by("fetch v3 --out middle"), 5);
 }

@@ -1,7 +1,10 @@
 //! Release attestations. GitHub files them under the object that a tag holds, so all the releases
 //! of one commit share a list.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    iter,
+};
 
 use reqwest::Method;
 use tokio::sync::Mutex;
@@ -46,25 +49,30 @@ impl Attestations {
         let bundles = lists.entry((repository.clone(), tag_object.clone())).or_default();
         let is_ours = |bundle: &Bundle| bundle.tag.as_deref() == Some(tag.as_str());
         if !bundles.values().any(is_ours) {
-            add_new(github, repository, tag_object, bundles).await?;
+            // Whoever asks for a second release may want them all, and a listing for each would be many.
+            let until = bundles.is_empty().then_some(tag);
+            add_new(github, repository, tag_object, bundles, until).await?;
         }
         let wanted = bundles.values().filter(|bundle| is_ours(bundle) || bundle.tag.is_none());
         Ok(wanted.map(|bundle| bundle.bytes.clone()).collect())
     }
 }
 
+/// Downloads the listed bundles, or only `until` it has the one that GitHub made for that tag.
 async fn add_new(
     github: &GitHub,
     repository: &Repository,
     tag_object: &Commit,
     bundles: &mut Bundles,
+    until: Option<&Tag>,
 ) -> Result<()> {
     let call = github.call(repository, "reading the release attestations");
     let pages = call.pages::<AttestationsJson>(list_url(&call, tag_object)).await?;
-    for entry in pages.into_iter().flatten().flat_map(|page| page.attestations) {
-        let AttestationJson { initiator, bundle_url, bundle } = entry;
+    let entries = pages.into_iter().flatten().flat_map(|page| page.attestations);
+    // The newest release is the one most often wanted, and GitHub does not say at which end it is.
+    for AttestationJson { initiator, bundle_url, bundle } in from_both_ends(entries) {
         // Anyone who may write to the repository can add attestations of their own.
-        if initiator.is_some_and(|initiator| initiator != "github") {
+        if initiator.as_ref().is_some_and(|initiator| initiator != "github") {
             continue;
         }
         let key = match (&bundle_url, bundle) {
@@ -78,9 +86,21 @@ async fn add_new(
             None => new.key().clone().into_bytes(),
         };
         let tag = attestation::claimed(&bytes).ok().map(|claimed| claimed.tag);
+        let is_wanted = until.is_some_and(|until| tag.as_deref() == Some(until.as_str()));
         new.insert(Bundle { tag, bytes });
+        if is_wanted && initiator.is_some() {
+            break;
+        }
     }
     Ok(())
+}
+
+fn from_both_ends<T>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    let (mut items, mut is_from_back) = (Vec::from_iter(items).into_iter(), false);
+    iter::from_fn(move || {
+        is_from_back = !is_from_back;
+        if is_from_back { items.next_back() } else { items.next() }
+    })
 }
 
 /// Whether this GitHub makes them. It is an error if the token could not read them.
