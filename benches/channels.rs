@@ -71,7 +71,7 @@ fn main() {
     }
 }
 
-/// The requests of one more publication, to the API, to git and to the hosts of the assets.
+/// The requests of one more publication from a new commit, to the API, to git and to the hosts of the assets.
 fn on_github(root: &Path, size: u64) -> usize {
     let github = GitHub::start(Quirks { lag: 0, page_size: 100, ..Quirks::default() });
     let (git_dir, head) =
@@ -89,6 +89,7 @@ fn on_github(root: &Path, size: u64) -> usize {
         seq -f "create refs/lexops/records/publication-runs/_files/local/project/v%g.json $(git rev-parse HEAD)" {size} |
             git -C {0} update-ref --stdin
         cd ..; mkdir -p hosted/.lexops; cp -R project/.git project/dist project/trust-roots.json hosted; cp -R project/.lexops/keys hosted/.lexops
+        git -C hosted commit -q --allow-empty -m next
         echo 'version = 1
             repository = "local/project"
             signing = {{ key_id = "release-1" }}
