@@ -49,7 +49,7 @@ impl Attestations {
         let bundles = lists.entry((repository.clone(), tag_object.clone())).or_default();
         let is_ours = |bundle: &Bundle| bundle.tag.as_deref() == Some(tag.as_str());
         if !bundles.values().any(is_ours) {
-            // Whoever asks for a second release may want them all, and a listing for each would be many.
+            // Only the first search stops early. Otherwise `history` would list again for each release.
             let until = bundles.is_empty().then_some(tag);
             add_new(github, repository, tag_object, bundles, until).await?;
         }
@@ -88,6 +88,7 @@ async fn add_new(
         let tag = attestation::claimed(&bytes).ok().map(|claimed| claimed.tag);
         let is_wanted = until.is_some_and(|until| tag.as_deref() == Some(until.as_str()));
         new.insert(Bundle { tag, bytes });
+        // With no initiator it may be a forgery, which must not hide GitHub's own.
         if is_wanted && initiator.is_some() {
             break;
         }
