@@ -23,9 +23,12 @@ fn main() {
             ));
             peer.push(time(openssl(folder, &FILES)));
             ours.push(time(lexops(folder, "publish index --publisher alpha")));
-            for made in [".lexops/store", ".lexops/state"] {
-                fs_err::remove_dir_all(folder.join(made)).unwrap();
-            }
+            fs_err::remove_dir_all(folder.join(".lexops/store")).unwrap();
+            fs_err::remove_dir_all(folder.join(".lexops/state")).unwrap();
+            // That key would have the next round refused, for lack of the store that it names.
+            let config = fs_err::read_to_string(folder.join("lexops.toml")).unwrap();
+            let kept = config.split_inclusive('\n').filter(|line| !line.starts_with("store_id"));
+            fs_err::write(folder.join("lexops.toml"), String::from_iter(kept)).unwrap();
         }
         report(&format!("publish index, {} MB", bytes / 1_000_000), &ours, &peer, target);
     }
