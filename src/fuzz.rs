@@ -164,11 +164,38 @@ pub fn stamp(bytes: &[u8]) {
     }
 }
 
+/// A tree that parses stays in its folder, gives each path to one thing, and unpacks to no more than its assets hold.
+pub fn tree(bytes: &[u8]) {
+    let flat = Tree::flat(&[("a".parse().unwrap(), Measure::of(b"a"))].into());
+    let _ = checksums::check(bytes, &flat);
+    let Ok(tree) = Tree::parse(bytes) else { return };
+    let (files, folders) = (tree.files(), tree.folders());
+    let paths = Vec::from_iter(files.iter().map(|file| file.path.as_str()).chain(folders));
+    for path in &paths {
+        assert!(
+            std::path::Path::new(path).components().all(|it| matches!(it, Component::Normal(_)))
+        );
+        assert!(
+            !path.contains(['\\', ':'])
+                && !path.split('/').any(|it| it.eq_ignore_ascii_case(".git"))
+        );
+    }
+    let distinct =
+        std::collections::BTreeSet::from_iter(paths.iter().map(|path| path.to_lowercase()));
+    assert_eq!(distinct.len(), paths.len());
+    let of_assets: u64 = tree.assets().values().map(|asset| asset.size).sum();
+    assert_eq!(files.iter().map(|file| file.size).sum::<u64>(), of_assets);
+    assert_eq!(Tree::parse(&tree.to_bytes()).unwrap().pin(), tree.pin());
+    if tree.own_checksums().is_none() {
+        checksums::check(&checksums::write(&tree), &tree).unwrap();
+    }
+}
+
 #[cfg(test)]
 #[test]
 fn every_target_survives_damaged_copies_of_its_seeds() {
     type Target = fn(&[u8]);
-    let targets: [(&str, Target); 12] = [
+    let targets: [(&str, Target); 13] = [
         ("article", article),
         ("attestation", attestation),
         ("config", config),
@@ -181,6 +208,7 @@ fn every_target_survives_damaged_copies_of_its_seeds() {
         ("name", name),
         ("reply", reply),
         ("stamp", stamp),
+        ("tree", tree),
     ];
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz");
     assert_eq!(fs_err::read_dir(folder.join("targets")).unwrap().count(), targets.len());

@@ -244,7 +244,7 @@ pub(crate) async fn reproduce(
     rebuilt: &Rebuilt,
 ) -> Result<Vec<Comparison>> {
     match &release.bundle.detail {
-        Detail::Files(bundle) => files::reproduce(release, bundle).await,
+        Detail::Files(bundle) => files::reproduce(release, bundle, folder).await,
         Detail::Index(bundle) => {
             index::reproduce::reproduce(release, bundle, folder, &sources.of(release), rebuilt)
                 .await

@@ -134,7 +134,12 @@ declare module "@lexops/flow" {
 declare module "@lexops/release" {
   import type { Delegation, Predicate, Requires, Transition } from "@lexops/flow";
 
+  /** A flow has those for a release of files, which are the first four, or those for an index. */
   export type TrustedOperator =
+    | "files.publish"
+    | "files.stage"
+    | "staged.publish"
+    | "staged.cleanup"
     | "ticket.admit"
     | "index.stage"
     | "release.publish"
@@ -148,7 +153,7 @@ declare module "@lexops/release" {
     /** It must hold as well as the operator's own precondition. */
     readonly guard?: Predicate;
     readonly requires?: Requires;
-    /** `index.stage` needs work with a required JSON output named `build`. */
+    /** `files.publish`, `files.stage` and `index.stage` need work with a required JSON output named `build`. */
     readonly work?: string | null;
     readonly description?: string;
   }

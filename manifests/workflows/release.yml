@@ -55,10 +55,15 @@ jobs:
         with:
           persist-credentials: false
       <<build>>
+      # An artifact keeps no executable bit and no empty folder, and an archive does.
+      - name: Pack the folder
+        env:
+          FOLDER: <<folder>>
+        run: tar -chf - -C "$FOLDER" . >"$RUNNER_TEMP/files.tar"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: assets-${{ strategy.job-index }}
-          path: <<folder>>
+          path: ${{ runner.temp }}/files.tar
           if-no-files-found: error
           overwrite: true
 
@@ -77,7 +82,14 @@ jobs:
         with:
           persist-credentials: false
       <<install>>
+      <<setup>>
       <<downloads>>
+      - name: Unpack each build
+        run: |
+          for build in "$RUNNER_TEMP"/assets/*; do
+            mkdir "$build/files"
+            tar -xf - -C "$build/files" <"$build/files.tar"
+          done
       # The job's own token cannot read the immutability setting. If the release turns out not to be
       # locked, lexops makes it a draft again; turn the setting on, and rerun this job.
       - name: Publish
@@ -90,4 +102,4 @@ jobs:
           <<key>>
         run: |
           <<flags>>
-          exec lexops publish files "$RUNNER_TEMP"/assets/* --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"
+          exec lexops publish files "$RUNNER_TEMP"/assets/*/files --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     documents::{Channel, Tag, Time},
-    error::{Result, listed},
+    error::{Result, listed, some_of},
     files::{Pattern, default_channel},
     inspect::{self, Fetched, OnDifference, OutFolder, Wanted},
     kinds::{Kind, NamedRelease},
@@ -23,16 +23,16 @@ pub(super) struct Fetch {
     /// Get this channel's current release, and refuse a source that is behind what the folder has seen [default: stable]
     #[arg(long, value_name = "NAME", conflicts_with = "tag")]
     channel: Option<Channel>,
-    /// Where to put its assets, with the evidence under .evidence/
+    /// Where to put its files, with the evidence under .evidence/
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Get only the assets whose names match, such as '*linux*', and the signed documents (repeatable)
+    /// Get only the files and folders whose names or paths match, such as '*linux*', and the signed documents (repeatable)
     #[arg(long, value_name = "GLOB")]
     only: Vec<Pattern>,
     /// Get the release although its maintainers have withdrawn it
     #[arg(long, requires = "tag")]
     allow_withdrawn: bool,
-    /// Replace files there that have an asset's name, even if no fetch put them there or they were edited
+    /// Replace files there that have a path of the release, even if no fetch put them there or they were edited
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -83,7 +83,7 @@ impl Fetch {
             None => format!("Fetched and verified {tag}"),
         };
         let fact = |name: &str, files: &[String]| {
-            (!files.is_empty()).then(|| format!("  {name:<9} {}", listed(files)))
+            (!files.is_empty()).then(|| format!("  {name:<9} {}", some_of(files)))
         };
         Ok(Output::new(json!({
             "repository": repository,
@@ -99,7 +99,7 @@ impl Fetch {
         }))
         .with_all(&saved)
         .line(headline)
-        .fact("assets", format_args!("{}, in {}", saved.assets.len(), command_line([&self.out])))
+        .fact("files", format_args!("{}, in {}", saved.assets.len(), command_line([&self.out])))
         .lines(fact("removed", &saved.removed))
         .lines(fact("not ours", &saved.left_alone))
         .fact("keys", keys)
@@ -138,9 +138,9 @@ impl Fetch {
             let project = reader.project(session, kind.unsigned().is_none())?;
             if !Kind::in_project(tag, project).has_channels() {
                 let release = NamedRelease::resolve(project, tag, reader.repo.as_ref())?;
-                let download = release.download(reader.trust.keys(session)).await?;
+                let mut download = release.download(reader.trust.keys(session)).await?;
                 let (manifest_sha256, saved) =
-                    (download.manifest_sha256, inspect::save(&download, to, None).await?);
+                    (download.manifest_sha256, inspect::save(&mut download, to, None).await?);
                 let (repository, tag) = (release.subject.repository, tag.clone());
                 return Ok((
                     Fetched {

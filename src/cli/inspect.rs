@@ -124,8 +124,8 @@ impl Reproduce {
         let public = project.reader().find(&repository, &tag).await?;
         let release =
             project.read_back(&keys).attest(&repository, public).await.gate(Gate::Public)?;
-        let download = Download::locked(project.reader(), (*release).clone(), None);
-        inspect::save(&download, OutFolder::new(folder, OnDifference::Report), None).await?;
+        let mut download = Download::attested(project.reader(), &release);
+        inspect::save(&mut download, OutFolder::new(folder, OnDifference::Report), None).await?;
         let comparisons =
             kinds::reproduce(&release, folder, &sources, &Rebuilt { index, vectors }).await?;
 

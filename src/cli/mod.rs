@@ -17,6 +17,7 @@ mod example;
 mod fetch;
 mod fleet;
 mod flow;
+mod folder_args;
 mod inspect;
 mod key;
 mod lanes;
@@ -31,6 +32,7 @@ mod rehearse;
 mod setup;
 mod signals;
 mod stage;
+mod stage_files;
 mod stamp;
 mod status;
 mod terminal;
@@ -132,7 +134,7 @@ enum Command {
     /// Hand a built index, or an evaluation, over, privately, for publication
     #[command(subcommand)]
     Stage(stage::Command),
-    /// Verify a published index again, then delete its staged copy
+    /// Verify a published release again, then delete its staged copy
     Cleanup(recover::Cleanup),
     /// Give up a publication that has not become public
     Abandon(recover::Abandon),

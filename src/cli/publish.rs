@@ -29,7 +29,7 @@ pub(super) enum Command {
         pins: Box<PinArgs>,
     },
     /// Publish the files of a folder
-    Files(Files),
+    Files(Box<Files>),
     /// Export the articles, convert them to Parquet, and publish both; a complete release is skipped
     Dataset(Dataset),
     /// Check a staged evaluation against its candidate, sign it, and publish it once its admission expires

@@ -4,23 +4,28 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{CliError, Output, Session, args::OptionArgs, published::describe};
+use super::{
+    Output, Session,
+    args::OptionArgs,
+    folder_args::{self, SelectionArgs},
+    published::describe,
+};
 use crate::{
-    config::{self, Project},
-    documents::{Channel, Repository, Tag, text},
-    error::{Context, Gate, Result, listed},
-    files::{self, FilesRequest, Folder, Pattern, Reminder},
-    kinds::Kind,
-    services::Checkout,
+    documents::{Channel, Repository, Sha256, Tag, text},
+    error::{Context, Gate, Result},
+    files::{self, FilesRequest, Input, Reminder, default_channel},
     system::disk,
     transaction::Options,
 };
 
 #[derive(Args)]
 pub(super) struct Files {
-    /// Each file in it becomes an asset, unless it is hidden. Several folders make one release
-    #[arg(value_name = "DIR", required = true)]
+    /// The folder, with all that lies in it. Several folders make one release
+    #[arg(value_name = "DIR", required_unless_present = "staged")]
     folders: Vec<PathBuf>,
+    /// Take the files that a builder has staged, by the pin that `stage files` printed
+    #[arg(long, value_name = "PIN", value_parser = Sha256::any_case, conflicts_with_all = ["folders", "selection"])]
+    staged: Option<Sha256>,
     /// The release's tag. If it does not exist, it is made at the checkout's head
     #[arg(long)]
     tag: Tag,
@@ -33,9 +38,11 @@ pub(super) struct Files {
     /// The release's notes, in Markdown
     #[arg(long, value_name = "FILE")]
     notes_file: Option<PathBuf>,
-    /// Leave out the files and folders whose names match, such as '*.pdb' (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<Pattern>,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Add model.sig, which `model_signing verify` checks
+    #[arg(long)]
+    model: bool,
     /// Publish it as a prerelease, whatever its tag says
     #[arg(long)]
     prerelease: bool,
@@ -52,45 +59,48 @@ pub(super) struct Files {
 impl Files {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let (project, options) = (session.project()?, self.options.resolve());
-        let repository = project.repository(self.repo.as_ref())?;
         let prerelease = (self.prerelease || self.no_prerelease).then_some(self.prerelease);
-        let mut request = FilesRequest {
-            folder: Folder::default(),
-            repository,
-            tag: self.tag.clone(),
+        let channel = self
+            .channel
+            .clone()
+            .unwrap_or(default_channel(prerelease.unwrap_or(self.tag.is_prerelease())));
+        let notes = self.notes_file.as_deref().map(read_notes).transpose()?;
+        folder_args::check_names(project, &self.tag, &channel)?;
+        let mut files = project.files(self.repo.as_ref(), options.replace_pointer).await?;
+        files.settings.is_model = self.model;
+        notes.iter().try_for_each(|notes| files::check_notes(notes, &files.settings.own_keys))?;
+
+        let (input, left_out) = match self.staged {
+            Some(pin) => (Input::Staged(files.staging.clone()?, pin), Vec::new()),
+            None => {
+                let (folder, left_out) =
+                    folder_args::read(session, self.selection.of(&self.folders), &files.settings)
+                        .await?;
+                (Input::Folder(folder.into()), left_out)
+            }
+        };
+        let release = (&files.maintainer.repository, &self.tag);
+        let request = FilesRequest {
             channel: self.channel.clone(),
             prerelease,
-            notes: self.notes_file.as_deref().map(read_notes).transpose()?,
-            checkout: Checkout::around(&project.root),
+            notes,
             allow_dirty: self.allow_dirty,
-            host_is_embedded: project.has_embedded_host(),
-            builder: config::builder(),
-            reminder: None,
+            reminder: Some(Reminder::new(
+                &project.root,
+                release,
+                channel,
+                self.arguments(&options),
+            )?),
+            ..files.request(self.tag.clone(), input)
         };
-        check_names(project, &request.tag, &request.channel())?;
-        let (release, arguments) = ((&request.repository, &request.tag), self.arguments(&options));
-        request.reminder =
-            Some(Reminder::new(&project.root, release, request.channel(), arguments)?);
-
-        let keys = project.keys().await?;
-        let (own_keys, limits) = (project.own_keys(&keys), project.destination().limits());
-        request.notes.iter().try_for_each(|notes| files::check_notes(notes, &own_keys))?;
-        request.folder = session
-            .offline(move |reporter| {
-                Folder::read(&self.folders, &self.exclude, &own_keys, limits, reporter)
-            })
-            .await
-            .gate(Gate::Staging)?;
-        let left_out = &request.folder.left_out;
-        if !left_out.is_empty() {
-            let names = listed(left_out.iter().map(|it| format!("{} ({})", it.name, it.reason)));
-            session.print_now(format_args!("Left out: {names}"));
-        }
-
-        let maintainer = project.maintainer(&request.repository, keys, options.replace_pointer);
-        let outcome = files::publish(&maintainer, &request, &options).await?;
-        let unchecked = [Gate::Bundle, Gate::Draft, Gate::Public];
-        Ok(describe(outcome, &unchecked).with("left_out", left_out))
+        let outcome = files::publish(&files.maintainer, &request, &options).await?;
+        let output = describe(outcome, &[Gate::Bundle, Gate::Draft, Gate::Public]);
+        let repo = self.repo.as_ref().map(|it| format!(" --repo {it}")).unwrap_or_default();
+        let next = format!("To delete the staged copy: lexops cleanup --tag {}{repo}", self.tag);
+        Ok(output
+            .with("pin", request.input.pin())
+            .with("left_out", left_out)
+            .lines((self.staged.is_some() && !options.dry_run).then_some(next)))
     }
 
     /// What a run that finishes this one must be given.
@@ -99,16 +109,18 @@ impl Files {
         let mut arguments = vec!["publish".to_owned(), "files".to_owned()];
         arguments.extend(self.folders.iter().map(shown));
         let values = [
+            ("--staged", self.staged.map(|pin| pin.to_string())),
             ("--tag", Some(self.tag.to_string())),
             ("--channel", self.channel.as_ref().map(ToString::to_string)),
             ("--repo", self.repo.as_ref().map(ToString::to_string)),
             ("--notes-file", self.notes_file.as_ref().map(shown)),
         ];
-        let patterns = self.exclude.iter().map(|it| ("--exclude", Some(it.as_str().to_owned())));
-        for (flag, value) in values.into_iter().chain(patterns) {
+        for (flag, value) in values {
             arguments.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
+        arguments.extend(self.selection.arguments());
         let switches = [
+            ("--model", self.model),
             ("--prerelease", self.prerelease),
             ("--no-prerelease", self.no_prerelease),
             ("--allow-dirty", self.allow_dirty),
@@ -123,23 +135,4 @@ impl Files {
 fn read_notes(path: &Path) -> Result<String> {
     let bytes = disk::read(path, 1 << 20)?;
     Ok(text::decode(&bytes).about(path.display())?.replace("\r\n", "\n").trim_end().to_owned())
-}
-
-/// Refuses a tag that is a slip, and names that belong to another kind of release.
-fn check_names(project: &Project, tag: &Tag, channel: &Channel) -> Result<()> {
-    let problem = if let Some(name) = tag.as_str().strip_prefix("refs/tags/") {
-        format!("{tag} is the full name of a git ref; give the tag's own name: --tag {name}")
-    } else if tag.as_str().starts_with("refs/") || tag.as_str() == "HEAD" {
-        format!("{tag} names a git ref that is no tag; give the name of a tag, such as v1.2.0")
-    } else if let Some(reservation) = Kind::in_project(tag, project).reservation(tag) {
-        reservation
-    } else if project
-        .optional_fleet()?
-        .is_some_and(|fleet| fleet.publisher(&channel.publisher()).is_ok())
-    {
-        format!("the channel `{channel}` would share its pointer with the publisher of that name")
-    } else {
-        return Ok(());
-    };
-    Err(CliError::Usage(problem).into())
 }

@@ -9,6 +9,8 @@ use crate::{
     transaction::{Advanced, Movement, Outcome, Preview, Published},
 };
 
+const FILES_SHOWN: usize = 50;
+
 pub(super) fn would_publish(
     repository: &Repository,
     tag: &Tag,
@@ -30,11 +32,14 @@ pub(super) fn would_publish(
 fn plan(output: Output, preview: &Preview) -> Output {
     let commit = if preview.commit.is_null() { "none" } else { preview.commit.as_str() };
     let mut output = output.with_all(preview).fact("commit", commit);
-    for file in &preview.files {
+    for file in preview.files.iter().take(FILES_SHOWN) {
         output = output.fact(
             "file",
             format_args!("{}, {} bytes, sha256 {}", file.name, file.size, file.sha256),
         );
+    }
+    if let more @ 1.. = preview.files.len().saturating_sub(FILES_SHOWN) {
+        output = output.fact("", format_args!("and {more} more, which --json lists"));
     }
     let Some(Movement { channel, before, after }) = &preview.movement else { return output };
     let [before, after] = [before, after].map(|tag| tag.as_ref().map_or("nothing", Tag::as_str));

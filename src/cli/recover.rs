@@ -9,6 +9,7 @@ use super::{
     CliError, Output, Session,
     args::{or_variable, required_publisher},
     published::summary,
+    stage_files,
     status::pointer,
 };
 use crate::{
@@ -33,6 +34,12 @@ pub(super) struct Cleanup {
     /// Or the commit of the status branch that holds its ticket [env: QUEUE_COMMIT]
     #[arg(long, value_name = "SHA", conflicts_with = "tag")]
     queue_commit: Option<Commit>,
+    /// For a release of files; by default, `repository` in lexops.toml
+    #[arg(long, value_name = "OWNER/REPO", conflicts_with_all = ["publisher", "queue_commit"])]
+    repo: Option<Repository>,
+    /// Delete the files that are staged under this pin, although they are not published
+    #[arg(long, value_name = "PIN", value_parser = Sha256::any_case, requires = "tag", conflicts_with = "publisher")]
+    staged: Option<Sha256>,
 }
 
 #[derive(Args)]
@@ -95,11 +102,26 @@ fn index_of(tag: &Tag, publisher: Option<&PublisherId>) -> Result<Option<IndexId
 
 impl Cleanup {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        let indexes = session.project()?.indexes()?;
+        let project = session.project()?;
+        let is_of_files = match &self.tag {
+            Some(tag) => matches!(Kind::in_project(tag, project), Kind::Files),
+            None => self.repo.is_some() || project.optional_fleet()?.is_none(),
+        };
+        if is_of_files && self.publisher.is_none() && self.queue_commit.is_none() {
+            return stage_files::clean_up(project, (self.repo.as_ref(), self.tag), self.staged)
+                .await;
+        }
+        if self.staged.is_some() || self.repo.is_some() {
+            return Err(CliError::Usage(
+                "--staged and --repo are only for a release of files".to_owned(),
+            )
+            .into());
+        }
+        let indexes = project.indexes()?;
         let id = match &self.tag {
             Some(tag) => index_of(tag, self.publisher.as_ref())?.ok_or_else(|| {
                 CliError::Usage(format!(
-                    "{tag} is not an index release, so nothing of it is staged"
+                    "{tag} is no index and no release of files, so nothing of it is staged"
                 ))
             })?,
             None => {

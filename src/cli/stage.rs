@@ -3,33 +3,39 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     CliError, Output, Session,
     args::{PinArgs, WhichTicket},
+    folder_args::{self, SelectionArgs},
+    stage_files::StageFiles,
 };
 use crate::{
     config::Project,
+    destinations::workflow::Run,
     documents::{StagedPair, json::pretty},
     error::Result,
     fleet::{
         index::{Indexes, Staged},
         ticket::Order,
     },
-    flow::BuildOutput,
+    flow::{BuildOutput, FilesBuild},
+    services::github::WorkflowCall,
     system::disk,
 };
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Upload a folder privately, for whoever has the key to publish; a cut upload resumes
+    Files(StageFiles),
     /// Check an index against its ticket and upload it; a cut upload resumes
     Upload(Upload),
     /// Read the staged bytes back and compare them with the pins (gate G6)
     Verify(PinArgs),
     /// Mend the staged blobs' metadata and content type, with no new upload
     Repair(PinArgs),
-    /// Write the paths, sizes and digests of a built pair, as the work of a flow asks for them
+    /// Write the digests of a built folder or index, as the work of a flow asks for them
     Describe(Describe),
     /// Check the six files of an evaluation, and put them in a private draft
     Evaluation(super::evaluation::Stage),
@@ -58,12 +64,20 @@ pub(super) struct Upload {
 
 #[derive(Args)]
 pub(super) struct Describe {
-    /// The index, inside the project's folder
-    #[arg(long, value_name = "FILE")]
-    db: PathBuf,
+    /// A folder of files, inside the project's folder. Several make one release
+    #[arg(value_name = "DIR", required_unless_present = "db")]
+    folders: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Ask for the release to have a model.sig
+    #[arg(long)]
+    model: bool,
+    /// Or an index, inside the project's folder
+    #[arg(long, value_name = "FILE", requires = "vectors", conflicts_with_all = ["folders", "selection", "model"])]
+    db: Option<PathBuf>,
     /// Its vectors
-    #[arg(long, value_name = "FILE")]
-    vectors: PathBuf,
+    #[arg(long, value_name = "FILE", requires = "db")]
+    vectors: Option<PathBuf>,
     /// Where to write the description
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -71,29 +85,81 @@ pub(super) struct Describe {
 
 impl Describe {
     async fn run(self, session: &Session) -> Result<Output> {
-        let is_description = |path: &_| disk::holds_json(path, &["db", "vectors"]);
-        disk::require_replaceable(&self.out, "the description of an index", is_description)?;
-        let (flows, files) = (session.project()?.flows()?, [self.db, self.vectors]);
+        let is_description = |path: &_| {
+            disk::holds_json(path, &["db", "vectors"])
+                || disk::holds_json(path, &["folders", "pin"])
+        };
+        disk::require_replaceable(&self.out, "the description of a build", is_description)?;
+        let build = match self.db.clone().zip(self.vectors.clone()) {
+            Some(pair) => Self::of_index(session, pair.into()).await?,
+            None => self.of_folders(session).await?,
+        };
+        disk::write(&self.out, &pretty(&build))?;
+        Ok(Output::new(&build).line(format_args!("Wrote {}", self.out.display())))
+    }
+
+    async fn of_folders(&self, session: &Session) -> Result<Value> {
+        let (project, selection) = (session.project()?, self.selection.of(&self.folders));
+        let (flows, mut settings) = (project.flows()?, project.files(None, None).await?.settings);
+        settings.is_model = self.model;
+        Ok(json!(FilesBuild {
+            folders: self.folders.iter().map(|it| flows.inside(it)).collect::<Result<_>>()?,
+            exclude: selection.exclusions.iter().map(|it| it.as_str().to_owned()).collect(),
+            hidden: selection.hidden,
+            follow_links: selection.follow_links,
+            model: self.model,
+            pin: folder_args::read(session, selection.clone(), &settings).await?.0.pin,
+        }))
+    }
+
+    async fn of_index(session: &Session, files: [PathBuf; 2]) -> Result<Value> {
+        let flows = session.project()?.flows()?;
         let [db, vectors] = [flows.inside(&files[0])?, flows.inside(&files[1])?];
         let measures = session
             .offline(move |reporter| {
                 disk::measure_all(&files, |total| reporter.meter("hashing", total))
             })
             .await?;
-        let build = BuildOutput::new([(db, measures[0]), (vectors, measures[1])]);
-        disk::write(&self.out, &pretty(&build))?;
-        Ok(Output::new(&build).line(format_args!("Wrote {}", self.out.display())))
+        Ok(json!(BuildOutput::new([(db, measures[0]), (vectors, measures[1])])))
     }
+}
+
+pub(super) fn require_github(project: &Project) -> Result<()> {
+    if project.has_embedded_host() || project.github.credentials.is_anonymous() {
+        let problem =
+            "--dispatch needs releases on GitHub, and a token with Actions write in GH_TOKEN";
+        return Err(CliError::Usage(problem.to_owned()).into());
+    }
+    Ok(())
+}
+
+/// Has `start` make the call, on a new occasion if that is to happen `again`, and adds what came of it.
+pub(super) async fn dispatch(
+    project: &Project,
+    output: Output,
+    call: &WorkflowCall,
+    again: bool,
+    start: impl AsyncFnOnce(Option<&str>) -> Result<Run>,
+) -> Result<Output> {
+    let (changes, workflow) =
+        (project.effects.changes().len(), format!("{} in {}", call.file, call.repository));
+    let occasion = again.then(|| hex::encode(crate::system::random::random_bytes(8)));
+    let run = start(occasion.as_deref()).await?;
+    Ok(output
+        .with("run_url", &run.url)
+        .line(match project.effects.changes().len() > changes {
+            true => format!("Started {workflow}"),
+            false => {
+                format!("This machine has started {workflow} already; --again starts another run")
+            }
+        })
+        .lines(run.url.map(|url| format!("  {url}"))))
 }
 
 impl Upload {
     async fn run(self, project: &Project, indexes: &Indexes<'_>) -> Result<Output> {
-        if self.dispatch
-            && (project.has_embedded_host() || project.github.credentials.is_anonymous())
-        {
-            let problem =
-                "--dispatch needs releases on GitHub, and a token with Actions write in GH_TOKEN";
-            return Err(CliError::Usage(problem.to_owned()).into());
+        if self.dispatch {
+            require_github(project)?;
         }
         let (publisher, selector) = self.which.resolve()?;
         let staged = indexes
@@ -131,18 +197,10 @@ impl Upload {
                 })
                 .lines(call.inputs.iter().map(|(name, value)| format!("  {name}={value}"))));
         }
-        let changes = project.effects.changes().len();
-        let occasion = self.again.then(|| hex::encode(crate::system::random::random_bytes(8)));
-        let run = indexes.dispatch(&project.github, &staged, &call, occasion.as_deref()).await?;
-        Ok(output
-            .with("run_url", &run.url)
-            .line(match project.effects.changes().len() > changes {
-                true => format!("Started {workflow}"),
-                false => format!(
-                    "This machine has started {workflow} already; --again starts another run"
-                ),
-            })
-            .lines(run.url.map(|url| format!("  {url}"))))
+        let start = async |occasion: Option<&str>| {
+            indexes.dispatch(&project.github, &staged, &call, occasion).await
+        };
+        dispatch(project, output, &call, self.again, start).await
     }
 }
 
@@ -150,6 +208,7 @@ impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let indexes = || session.project()?.indexes();
         match self {
+            Self::Files(files) => Box::pin(files.run(session)).await,
             Self::Upload(upload) => upload.run(session.project()?, &indexes()?).await,
             Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
             Self::Describe(describe) => describe.run(session).await,

@@ -17,7 +17,7 @@ pub(super) const NOT_CHECKED: &str = "not checked";
 
 #[derive(Args)]
 pub(super) struct Verify {
-    /// A folder that holds the assets of one release. No key or configuration is taken from it
+    /// A folder that holds the files of one release. No key or configuration is taken from it
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub(super) struct Verify {
     /// Refuse it unless it has GitHub's attestation that exactly these files are locked
     #[arg(long)]
     require_attestation: bool,
-    /// Require only the assets whose names match, as after `fetch --only` (repeatable)
+    /// Require only the files whose names or paths match, as after `fetch --only` (repeatable)
     #[arg(long, value_name = "GLOB")]
     only: Vec<Pattern>,
     /// For evaluation evidence: the keys that may sign its review and its admission

@@ -47,6 +47,8 @@ pub(crate) struct ConfigFile {
     #[serde(default)]
     pub(super) releases: ReleasesSection,
     #[serde(default)]
+    pub(super) files: super::files::FilesSection,
+    #[serde(default)]
     pub(super) channels: super::channels::ChannelsSection,
     #[serde(default)]
     pub(super) github: GitHubSection,
@@ -73,17 +75,20 @@ pub(crate) struct ConfigFile {
 }
 
 impl ConfigFile {
-    /// Each with its section and its name.
-    pub(super) fn hooks(&self) -> impl Iterator<Item = (&'static str, &'static str, &Hook)> {
+    /// Each with the table that it is in, and its name.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = (&'static str, &str, &Hook)> {
         let within = |section| move |(name, hook)| (section, name, hook);
-        let index = self.index.iter().flat_map(|it| it.hooks.named()).map(within("index"));
-        let nightly = self.nightly.iter().flat_map(|it| it.hooks.named()).map(within("nightly"));
+        let index = self.index.iter().flat_map(|it| it.hooks.named()).map(within("index.hooks"));
+        let nightly =
+            self.nightly.iter().flat_map(|it| it.hooks.named()).map(within("nightly.hooks"));
         let migration =
-            self.migration.iter().flat_map(|it| it.hooks.named()).map(within("migration"));
-        let deploy = self.deploy.iter().flat_map(|it| it.hooks.named()).map(within("deploy"));
+            self.migration.iter().flat_map(|it| it.hooks.named()).map(within("migration.hooks"));
+        let deploy = self.deploy.iter().flat_map(|it| it.hooks.named()).map(within("deploy.hooks"));
         let evaluation =
-            self.evaluation.iter().flat_map(|it| it.hooks.named()).map(within("evaluation"));
-        index.chain(nightly).chain(migration).chain(deploy).chain(evaluation)
+            self.evaluation.iter().flat_map(|it| it.hooks.named()).map(within("evaluation.hooks"));
+        let checks =
+            self.files.checks.iter().map(|(name, hook)| ("files.checks", name.as_str(), hook));
+        checks.chain(index).chain(nightly).chain(migration).chain(deploy).chain(evaluation)
     }
 }
 

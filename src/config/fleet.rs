@@ -93,7 +93,7 @@ impl Project {
         })
     }
 
-    pub(crate) fn hooks(&self) -> Vec<(&'static str, &'static str, &Hook)> {
+    pub(crate) fn hooks(&self) -> Vec<(&'static str, &str, &Hook)> {
         self.file.hooks().collect()
     }
 

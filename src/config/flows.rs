@@ -1,10 +1,12 @@
 //! The settings of flows, and what their trusted operators work with.
 
+use toml_edit::{Array, Item, Table, value};
+
 use super::{ConfigFile, FILE_NAME, Project, load};
 use crate::{
     documents::Sha256,
     error::{Context, Result},
-    flow::{Flows, ReleaseOperators},
+    flow::{Flows, IndexOperators},
     system::disk,
 };
 
@@ -22,13 +24,33 @@ impl Project {
         })
     }
 
-    pub(crate) fn release_operators<'a>(&'a self, flows: &'a Flows) -> ReleaseOperators<'a> {
+    pub(crate) fn index_operators<'a>(&'a self, flows: &'a Flows) -> IndexOperators<'a> {
         let github = (!self.has_embedded_host()).then_some(&*self.github);
-        ReleaseOperators {
+        IndexOperators {
             indexes: self.indexes(),
             host: &*self.forge.host,
             github,
             root: &flows.root,
         }
+    }
+
+    /// Gives a role that has no identity the one that git has. Says whether it did.
+    pub(crate) fn add_role(&self, role: &str) -> Result<bool> {
+        let is_new = !self.file.flows.has_role(role);
+        if is_new {
+            self.edit(|document| {
+                let mut identity = Table::new();
+                (identity["kind"], identity["command"]) = (value("command"), value("git"));
+                identity["args"] = value(Array::from_iter(["config", "user.name"]));
+                let implicit = || {
+                    let mut table = Table::new();
+                    table.set_implicit(true);
+                    Item::Table(table)
+                };
+                document["flows"].or_insert(implicit())["identity"].or_insert(implicit())[role] =
+                    identity.into();
+            })?;
+        }
+        Ok(is_new)
     }
 }

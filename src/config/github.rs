@@ -74,11 +74,12 @@ pub(super) fn tuf_repository(github: &GitHub) -> Result<Option<url::Url>, Config
 }
 
 /// The workflow and the run that this process belongs to, as the runner names them.
-pub(crate) fn builder() -> Builder {
+pub(super) fn builder(is_on_github: bool) -> Builder {
     let url = |path: String| Some(format!("{}/{path}", variable("GITHUB_SERVER_URL")?));
     let run = variable("GITHUB_REPOSITORY").zip(variable("GITHUB_RUN_ID"));
     Builder {
         workflow: variable("GITHUB_WORKFLOW_REF").and_then(url),
         run: run.and_then(|(repository, id)| url(format!("{repository}/actions/runs/{id}"))),
+        is_on_github,
     }
 }

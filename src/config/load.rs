@@ -103,8 +103,8 @@ impl ConfigFile {
         self.validate_deployment()?;
         self.lanes.iter().try_for_each(|lanes| lanes.validate())?;
         self.workflows.files.validate()?;
-        self.hooks().try_for_each(|(section, name, hook)| {
-            hook.validate(&format!("{section}.hooks.{name}."))
-        })
+        self.files.validate()?;
+        self.hooks()
+            .try_for_each(|(section, name, hook)| hook.validate(&format!("{section}.{name}.")))
     }
 }

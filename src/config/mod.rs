@@ -8,6 +8,7 @@ mod configured;
 mod deploy;
 mod edit;
 mod file;
+mod files;
 mod fleet;
 mod flows;
 mod github;
@@ -26,11 +27,11 @@ use std::{
 };
 
 pub(crate) use file::ConfigFile;
-pub(crate) use github::builder;
 pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
 pub(crate) use signer::KeySource;
 pub(crate) use workflows::{
-    EvaluatedApp, FleetWorkflows, ReleaseWorkflow, Step, WorkflowFiles, WorkflowSettings,
+    EvaluatedApp, FleetWorkflows, ReleaseWorkflow, StagedWorkflow, Step, WorkflowFiles,
+    WorkflowSettings,
 };
 
 use crate::{

@@ -60,7 +60,7 @@ impl Project {
             hooks: self.hook_runner(),
             datasets: self.datasets()?,
             github: is_on_github.then_some(&*self.github),
-            run_url: super::builder().run,
+            run_url: super::github::builder(is_on_github).run,
             seat_file: self.root.join(".lexops/state/nightly.lock"),
         })
     }

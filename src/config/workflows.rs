@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{ConfigError, JobNeeds, Project};
 use crate::{
     documents::{ManifestPath, PublisherId, Repository},
-    error::Result,
+    error::{Context, Result},
     lanes::LaneSettings,
 };
 
@@ -33,6 +33,7 @@ pub(crate) struct WorkflowsSection {
     pub(crate) nightly: NightlyWorkflow,
     pub(crate) evaluation: EvaluationWorkflow,
     pub(crate) release: Option<ReleaseWorkflow>,
+    pub(crate) staged: Option<StagedWorkflow>,
     pub(crate) renewal: RenewalWorkflow,
 }
 
@@ -47,6 +48,7 @@ pub(crate) struct WorkflowFiles {
     pub(crate) nightly: String,
     pub(crate) migration: String,
     pub(crate) renewal: String,
+    pub(crate) staged: String,
     pub(crate) dispatch_lanes: String,
     pub(crate) lane_runner: String,
 }
@@ -60,6 +62,7 @@ impl Default for WorkflowFiles {
             nightly: "nightly-fleet.yml".to_owned(),
             migration: "migrate-fleet.yml".to_owned(),
             renewal: "renew-channels.yml".to_owned(),
+            staged: "publish-staged.yml".to_owned(),
             dispatch_lanes: "dispatch-lanes.yml".to_owned(),
             lane_runner: "lane-runner.yml".to_owned(),
         }
@@ -67,7 +70,7 @@ impl Default for WorkflowFiles {
 }
 
 impl WorkflowFiles {
-    pub(crate) fn all(&self) -> [&str; 8] {
+    pub(crate) fn all(&self) -> [&str; 9] {
         let Self {
             index,
             release,
@@ -75,11 +78,22 @@ impl WorkflowFiles {
             nightly,
             migration,
             renewal,
+            staged,
             dispatch_lanes,
             lane_runner,
         } = self;
-        [index, release, evaluation, nightly, migration, renewal, dispatch_lanes, lane_runner]
-            .map(String::as_str)
+        [
+            index,
+            release,
+            evaluation,
+            nightly,
+            migration,
+            renewal,
+            staged,
+            dispatch_lanes,
+            lane_runner,
+        ]
+        .map(String::as_str)
     }
 
     pub(crate) fn stem(file: &str) -> Option<&str> {
@@ -161,6 +175,24 @@ pub(crate) struct ReleaseWorkflow {
     pub(crate) folder: ManifestPath,
     /// The deployment environment that holds the signing key.
     pub(crate) environment: String,
+    /// Steps that install what `files.checks` need.
+    pub(crate) setup: Vec<Step>,
+}
+
+/// `publish-staged.yml`, which publishes what a builder has staged with `stage files --dispatch`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(crate) struct StagedWorkflow {
+    /// The deployment environment that holds the signing key. It must admit the default branch.
+    pub(crate) environment: String,
+    /// Steps that install what `files.checks` need.
+    pub(crate) setup: Vec<Step>,
+}
+
+impl Default for StagedWorkflow {
+    fn default() -> Self {
+        Self { environment: "release".to_owned(), setup: Vec::new() }
+    }
 }
 
 /// `renew-channels.yml`, which a project gets if `channels.expiry_days` is below 365.
@@ -203,6 +235,7 @@ impl Default for WorkflowsSection {
             nightly: NightlyWorkflow::default(),
             evaluation: EvaluationWorkflow::default(),
             release: None,
+            staged: None,
             renewal: RenewalWorkflow::default(),
         }
     }
@@ -222,6 +255,7 @@ impl Default for ReleaseWorkflow {
             runners: Vec::new(),
             folder: "dist".parse().expect("it is a path"),
             environment: "release".to_owned(),
+            setup: Vec::new(),
         }
     }
 }
@@ -238,6 +272,7 @@ pub(crate) struct WorkflowSettings {
     pub(crate) lanes: Option<LaneSettings>,
     pub(crate) index_environment: String,
     pub(crate) names_repository: bool,
+    pub(crate) has_staging: bool,
     /// How many days the signed channels last, if that calls for a workflow that renews them.
     pub(crate) short_life: Option<u32>,
     pub(crate) store: JobNeeds,
@@ -279,6 +314,17 @@ impl Project {
         &self.file.workflows.files
     }
 
+    /// The file of the workflow that publishes staged files.
+    pub(crate) fn staged_workflow(&self) -> Result<&str> {
+        let WorkflowsSection { staged, files, .. } = &self.file.workflows;
+        let hint = "add that line, run `lexops workflows write`, and push the workflow to the default branch";
+        staged
+            .as_ref()
+            .map(|_| &*files.staged)
+            .ok_or(ConfigError::Missing("[workflows.staged]"))
+            .or_hint(hint)
+    }
+
     pub(crate) fn workflows(&self) -> Result<WorkflowSettings> {
         let fleet = self.optional_fleet()?;
         let publishers = fleet.into_iter().flat_map(|fleet| fleet.enabled());
@@ -306,6 +352,7 @@ impl Project {
             lanes: self.file.lanes.clone(),
             index_environment: self.environment().unwrap_or(super::fleet::ENVIRONMENT).to_owned(),
             names_repository: self.file.repository.is_some(),
+            has_staging: self.staging.is_some(),
             short_life: self.file.channels.short_life(),
             store: self.file.blobs.job_needs(),
             signer: self.key_source().job_needs(),

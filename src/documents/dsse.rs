@@ -1,8 +1,8 @@
-//! A DSSE envelope around an in-toto statement, with one signature.
+//! A DSSE envelope around an in-toto statement, with one signature, and the Sigstore bundle around that.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Sha256, claim::Base64};
+use super::{Document, Hasher, PublicKey, Sha256, claim::Base64, json};
 
 pub(crate) const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub(crate) const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
@@ -24,7 +24,7 @@ struct EnvelopeSignature {
 }
 
 impl Envelope {
-    /// `signature` is over [`Self::signed_bytes`] of the payload.
+    /// `signature` is over the [`Self::digest`] of the payload.
     pub(crate) fn new(payload: Vec<u8>, signature: Vec<u8>) -> Self {
         Self {
             payload_type: PayloadType::Only,
@@ -33,15 +33,38 @@ impl Envelope {
         }
     }
 
-    /// DSSE's pre-authentication encoding.
-    pub(crate) fn signed_bytes(payload: &[u8]) -> Vec<u8> {
-        let header = format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len());
-        [header.as_bytes(), payload].concat()
+    /// The digest of DSSE's pre-authentication encoding, which is what is signed.
+    pub(crate) fn digest(payload: &[u8]) -> Sha256 {
+        let mut hasher = Hasher::new();
+        hasher.update(
+            format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), payload.len()).as_bytes(),
+        );
+        hasher.update(payload);
+        hasher.finish()
+    }
+
+    /// The bytes of a Sigstore bundle with a plain key and no log entry. A reader makes them again
+    /// and compares them, so they must never change.
+    pub(crate) fn to_bundle(&self, key: &PublicKey) -> Vec<u8> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Bundle<'a> {
+            media_type: &'static str,
+            verification_material: serde_json::Value,
+            dsse_envelope: &'a Envelope,
+        }
+        // `model_signing` requires the digest of the key's text, and not its fingerprint.
+        let hint = Sha256::of(format!("{}\n", key.to_pem()).as_bytes());
+        json::compact(&Bundle {
+            media_type: "application/vnd.dev.sigstore.bundle.v0.3+json",
+            verification_material: serde_json::json!({ "publicKey": { "hint": hint }, "tlogEntries": [] }),
+            dsse_envelope: self,
+        })
     }
 
     /// The payload, if `verifies` accepts the signature of this digest.
     pub(crate) fn open(self, verifies: impl FnOnce(&Sha256, &[u8]) -> bool) -> Option<Vec<u8>> {
-        let digest = Sha256::of(&Self::signed_bytes(&self.payload.0));
+        let digest = Self::digest(&self.payload.0);
         verifies(&digest, &self.signatures[0].sig.0).then_some(self.payload.0)
     }
 }

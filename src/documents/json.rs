@@ -41,17 +41,38 @@ pub trait Document: DeserializeOwned {
         } else {
             explained(bytes, Numbers::Any, MAX_CONTAINERS)?
         };
-        let schema = value.get("schema").and_then(Value::as_str);
-        if !Self::SCHEMAS.is_empty() && !schema.is_some_and(|found| Self::SCHEMAS.contains(&found))
-        {
-            let found = schema.map_or_else(|| "none".to_owned(), |found| format!("{found:.80}"));
-            let expected = listed(Self::SCHEMAS);
-            return Err(DocumentError::Foreign { name: Self::NAME, expected, found }.into());
-        }
+        require_schema::<Self>(value.get("schema").and_then(Value::as_str))?;
         let document: Self = typed(Self::NAME, value)?;
         document.validate()?;
         Ok(document)
     }
+}
+
+fn require_schema<T: Document>(schema: Option<&str>) -> Result<(), DocumentError> {
+    if T::SCHEMAS.is_empty() || schema.is_some_and(|found| T::SCHEMAS.contains(&found)) {
+        return Ok(());
+    }
+    let found = schema.map_or_else(|| "none".to_owned(), |found| format!("{found:.80}"));
+    Err(DocumentError::Foreign { name: T::NAME, expected: listed(T::SCHEMAS), found })
+}
+
+/// Parses a document with an entry for each file of a release, which as a [`Value`] would take too
+/// much memory. Its types must refuse unknown members, which also bounds its depth.
+pub(crate) fn parse_large<T: Document>(bytes: &[u8]) -> Result<T> {
+    #[derive(serde::Deserialize)]
+    struct Head {
+        schema: Option<String>,
+    }
+    if bytes.len() as u64 > T::LIMIT {
+        return Err(DocumentError::TooLarge { limit: T::LIMIT }.into());
+    }
+    let head: Head = serde_json::from_slice(bytes).map_err(syntax)?;
+    require_schema::<T>(head.schema.as_deref())?;
+    let document: T = serde_json::from_slice(bytes).map_err(|error| DocumentError::Shape {
+        name: T::NAME,
+        problem: format!("{:.300}", error.to_string()),
+    })?;
+    document.validate().map(|()| document)
 }
 
 /// Changes every string of a value, but no key.
@@ -85,6 +106,13 @@ pub(crate) fn pretty(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// One line, with a final LF.
+pub(crate) fn compact(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec(value).expect("documents have only string keys");
+    bytes.push(b'\n');
+    bytes
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Numbers {
     Any,
@@ -102,10 +130,14 @@ fn explained(bytes: &[u8], numbers: Numbers, containers: usize) -> Result<Value,
     if encoding_rs::Encoding::for_bom(bytes).is_some() {
         return Err(DocumentError::ByteOrderMark);
     }
-    read(bytes, numbers, containers).map_err(|error| match error.is_eof() {
+    read(bytes, numbers, containers).map_err(syntax)
+}
+
+fn syntax(error: serde_json::Error) -> DocumentError {
+    match error.is_eof() {
         true => DocumentError::Truncated { line: error.line() },
         false => DocumentError::Syntax(error),
-    })
+    }
 }
 
 /// As [`value`], for a caller that explains errors itself.

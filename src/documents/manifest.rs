@@ -113,6 +113,12 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// Calls every file a `file`. Lex's labels go by the extension, and are wrong for anyone else.
+    pub(crate) fn unlabelled(mut self) -> Self {
+        self.files.iter_mut().for_each(|file| file.kind = "file".to_owned());
+        self
+    }
+
     /// The bytes that Lex writes for the same inputs.
     pub fn to_bytes(&self) -> Vec<u8> {
         lex_json::strict(self)

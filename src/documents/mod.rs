@@ -52,12 +52,14 @@ pub use manifest::{Manifest, ManifestFile};
 pub(crate) use manifest::{SignedNames, Sources, sources};
 pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
 pub(crate) use private_key::PrivateKey;
+pub(crate) use tree::{Tree, TreeFile};
 pub use trust_roots::{TrustRoot, TrustRoots};
 
 use crate::error::{Code, Diagnosis, Diagnostic};
 
 pub(crate) mod canonical;
 pub(crate) mod channels;
+pub(crate) mod checksums;
 pub(crate) mod claim;
 mod dataset_schema;
 pub(crate) mod difference;
@@ -69,11 +71,14 @@ mod keys;
 pub(crate) mod lex;
 pub(crate) mod lex_json;
 mod manifest;
+pub(crate) mod model_signature;
 mod pointer;
+pub(crate) mod portable;
 mod private_key;
 #[cfg(test)]
 mod properties;
 pub(crate) mod text;
+pub(crate) mod tree;
 mod trust_roots;
 pub(crate) mod version;
 

@@ -50,7 +50,7 @@ codes! {
         ARCHIVE_DAMAGED => "Download or make the file again.",
         /// A file of the articles tree cannot be exported.
         ARTICLE_INVALID => "Derive the articles again.",
-        /// A file is empty, or larger than the destination takes.
+        /// A file of an index, a dataset or an evaluation is empty, or larger than the destination takes.
         ASSET_SIZE => "Split the file, or leave it out.",
         /// The attestation was signed under an authority that the attestation root does not know.
         ATTESTATION_AUTHORITY_UNKNOWN => "Name a newer root with `--attestation-root`.",
@@ -74,6 +74,8 @@ codes! {
         CHANNEL_EMPTY => "`lexops channel show` lists the channels.",
         /// A checkout has changes that are not committed. `ticket checkout` exits 2 with it.
         CHECKOUT_DIRTY => "Commit or undo them. `publish files` also takes `--allow-dirty`.",
+        /// A folder's own `SHA256SUMS` is wrong or incomplete.
+        CHECKSUMS_WRONG => "Make it again, or leave it out with `--exclude SHA256SUMS`.",
         /// A source commit is not on its repository's main branch.
         COMMIT_NOT_ON_BRANCH => "Push or merge the commit.",
         /// A Parquet file does not hold the rows of its JSON Lines.
@@ -120,6 +122,8 @@ codes! {
         HOST_UNSUPPORTED => "Publish to github.com, GHE.com or the embedded host.",
         /// A role's identity provider has changed since the approval was asked for.
         HUMAN_IDENTITY_DRIFT => "Run `lexops flow next`, and answer the new request.",
+        /// A role is set to one name, and the approval gives another.
+        HUMAN_MISMATCH => "Have that person approve, or change the role in `lexops.toml`.",
         /// The channels are signed by another key than the configured one.
         KEY_HANDOVER_NEEDED => "Use that key. Or run `lexops channel renew` with `--old-key` or `--old-key-lost`.",
         /// A file or the notes hold a private key of the project.
@@ -150,14 +154,14 @@ codes! {
         NOTES_INVALID => "Edit the notes.",
         /// The files have no signed manifest.
         NOT_A_RELEASE => "Check the folder or the tag. A dataset takes `lexops attestation verify`.",
-        /// A pattern of `--only` matches no asset of the release.
+        /// A pattern of `--only` matches no file of the release.
         NO_MATCH => "Check the pattern against the names in the message.",
         /// The tag looks like another product than the channel has.
         OTHER_PRODUCT => "Name a channel with `--channel`.",
         /// A Parquet file cannot be read or made.
         PARQUET_INVALID => "Check that it is the right file, or convert it again.",
-        /// A path is not a regular file, or leads out of its folder.
-        PATH_UNSAFE => "Put the file itself there, or leave it out.",
+        /// A path is not a regular file, leads out of its folder, or has a name that some system refuses.
+        PATH_UNSAFE => "Put the file itself there, rename it, or leave it out.",
         /// The pointer names a later release, and never moves back.
         POINTER_AHEAD => "Publish a newer ticket or version.",
         /// The pointer has not reached the release, so its staged copy is kept.
@@ -194,9 +198,9 @@ codes! {
         SIGNATURE_INVALID => "Fetch the release again. If it still fails, do not use it.",
         /// A ticket's digest was taken with other line endings than git holds.
         SOURCE_LINE_ENDINGS => "Run `lexops fleet run`, which queues a new ticket.",
-        /// Nothing is staged for the ticket.
-        STAGING_EMPTY => "Run `lexops stage upload`.",
-        /// Staging holds a file that the receipt does not name.
+        /// Nothing is staged for the ticket, or under the tag and the pin.
+        STAGING_EMPTY => "Check the pin, or run `lexops stage upload` or `lexops stage files`.",
+        /// Staging holds a file that is no part of what was staged.
         STAGING_FOREIGN => "Move or delete that file, and run again.",
         /// An index's rows do not have the digest in its stamp.
         STAMP_CONTENT => "Build or copy the index again.",
@@ -220,6 +224,8 @@ codes! {
         TICKET_LACKS_PUBLISHER => "`lexops ticket list` shows each publisher's tickets.",
         /// No ticket names the publisher.
         TICKET_MISSING => "Run `lexops ticket build --queue`.",
+        /// A folder has more files or bytes than one release can hold.
+        TREE_TOO_LARGE => "Leave some out with `--exclude`, or publish several releases.",
         /// A name, a digest or a time does not have its form.
         VALUE_MALFORMED => "Write it as the message says.",
         /// A flow's step ran, and did not have its declared result.
@@ -384,7 +390,7 @@ codes! {
         STAGING_CHANGED => "Wait for the other upload to end, and look at what is staged.",
         /// A publication depends on the staged files.
         STAGING_IN_USE => "Finish it, or run `lexops abandon`.",
-        /// Other bytes are staged for the ticket.
+        /// Other bytes are staged under the same name.
         STAGING_OCCUPIED => "Add `--replace` to overwrite them.",
         /// A deleted release once had the tag, so it can never be used again.
         TAG_SPENT => "Publish under a new tag or ticket. If `status` lists this attempt, run `lexops abandon`.",

@@ -321,6 +321,16 @@ impl Diagnostic for io::Error {
     }
 }
 
+/// As [`listed`], for values that may be very many. It shows the first twenty.
+pub(crate) fn some_of<T: fmt::Display>(values: impl IntoIterator<Item = T>) -> String {
+    let mut values = values.into_iter();
+    let shown = listed(values.by_ref().take(20));
+    match values.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
 /// Joins values for a message: `a, b, c`, or `none`.
 pub(crate) fn listed<T: fmt::Display>(values: impl IntoIterator<Item = T>) -> String {
     let values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();

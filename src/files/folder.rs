@@ -1,224 +1,284 @@
-//! G6 for a release of files: which files it has, and whether the destination will keep each as it is.
+//! G6 for a release of files: they are read once, which gives their tree.
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     path::{Path, PathBuf},
-    str::FromStr,
+    sync::Arc,
 };
 
-use globset::{Glob, GlobMatcher};
-use serde::Serialize;
-
-use super::OwnKeys;
+use super::{
+    FilesSettings, OwnKeys, Selection,
+    fit::{self, Plan},
+    walk::{Entry, Found, LeftOut, RENAME},
+};
 use crate::{
-    documents::{AssetName, FilesNames, files_layout::Payload},
-    error::{Code, Context, Diagnosis, Diagnostic, Error, Mismatch, Result, listed},
-    system::{Reporter, disk},
-    transaction::Limits,
-    verify::{VerifyError, artifacts},
+    documents::{
+        Document, DocumentError, FilesNames, Hasher, ManifestPath, Measure, Sha256, Tree, TreeFile,
+        checksums,
+        portable::{self, Paths},
+        tree::{Group, TreeAsset},
+    },
+    error::{Code, Context, Diagnosis, Diagnostic, Error, Result, listed, some_of},
+    services::Body,
+    system::{Meter, Reporter, disk},
 };
+
+/// Small enough to be still in the processor's cache when it is hashed.
+const CHUNK: u64 = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 enum FolderError {
     #[error("{folders} holds no file to publish; left out: {left_out}")]
     Empty { folders: String, left_out: String },
-    #[error("{0} is a folder, and a release has only files")]
-    Nested(String),
-    #[error(
-        "{0} has the name of a file that lexops adds to the release, or of another file in another case"
-    )]
-    NameTaken(String),
-    #[error("{} and {} differ, and a release has only one file of a name", .0.display(), .1.display())]
-    Clash(PathBuf, PathBuf),
+    #[error("{0} and {1} differ, and a release has only one file of a name")]
+    Clash(String, String),
+    #[error("{0} changed while lexops was reading it")]
+    Changed(String),
 }
 
 impl Diagnostic for FolderError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::Empty { .. } => Code::FOLDER_EMPTY.into(),
-            Self::Nested(_) => {
-                Code::PATH_UNSAFE.hint("pack it into an archive, or leave it out with --exclude")
-            }
-            Self::NameTaken(_) => Code::NAME_TAKEN.hint(RENAME),
             Self::Clash(..) => Code::NAME_TAKEN.hint("give each build's file its own name"),
+            Self::Changed(_) => Code::FILE_CHANGED
+                .hint("wait for the build to end, then run the same command again"),
         }
     }
-}
-
-const RENAME: &str = "rename that file, or leave it out with --exclude";
-
-/// A pattern of `--exclude` or `--only`.
-#[derive(Clone)]
-pub(crate) struct Pattern(GlobMatcher);
-
-impl FromStr for Pattern {
-    type Err = globset::Error;
-
-    fn from_str(pattern: &str) -> Result<Self, Self::Err> {
-        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        Ok(Self(Glob::new(pattern)?.compile_matcher()))
-    }
-}
-
-impl Pattern {
-    /// Whether `--only` with these patterns takes an asset. With none it takes all.
-    pub(crate) fn selects(patterns: &[Self], name: &AssetName) -> bool {
-        patterns.is_empty() || patterns.iter().any(|it| it.covers(name.as_str().as_ref()))
-    }
-
-    pub(crate) fn as_str(&self) -> &str {
-        self.0.glob().glob()
-    }
-
-    /// By its name alone, or by its path as the command line spells it.
-    pub(crate) fn covers(&self, path: &Path) -> bool {
-        path.file_name().is_some_and(|name| self.0.is_match(name))
-            || self.0.is_match(path.strip_prefix(".").unwrap_or(path))
-    }
-}
-
-#[derive(Serialize)]
-pub(crate) struct LeftOut {
-    pub(crate) name: String,
-    /// `hidden` or `excluded`.
-    pub(crate) reason: &'static str,
 }
 
 /// The files to publish, hashed.
-#[derive(Default)]
 pub(crate) struct Folder {
-    pub(crate) files: Payload,
-    pub(crate) left_out: Vec<LeftOut>,
-    paths: BTreeMap<AssetName, PathBuf>,
+    pub(crate) tree: Tree,
+    pub(crate) pin: Sha256,
+    /// For each group of the tree, where its files are.
+    sources: Vec<Arc<[PathBuf]>>,
 }
 
 impl Folder {
-    /// Takes the files of all `folders` together. A refusal names every fault that they have.
+    /// Finds and hashes the selected files. A refusal names every fault that they have.
     pub(crate) fn read(
-        folders: &[PathBuf],
-        exclusions: &[Pattern],
-        own_keys: &OwnKeys,
-        limits: Limits,
+        selection: &Selection,
+        settings: &FilesSettings,
         reporter: &dyn Reporter,
-    ) -> Result<Self> {
-        let (mut read, mut found, mut faults) = (Self::default(), Vec::new(), Vec::new());
-        let entries = entries(folders)?;
-        for idle in exclusions.iter().filter(|it| !entries.iter().any(|path| it.covers(path))) {
-            reporter.warn(&format!("--exclude {} matches no file", idle.as_str()));
-        }
-        for path in entries {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if name.starts_with('.') {
-                read.left_out.push(LeftOut { name, reason: "hidden" });
-            } else if exclusions.iter().any(|exclusion| exclusion.covers(&path)) {
-                read.left_out.push(LeftOut { name, reason: "excluded" });
-            } else {
-                match Candidate::check(path, &name, limits) {
-                    Ok(candidate) => found.push(candidate),
-                    Err(fault) if fault.is_refusal() => faults.push(fault),
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        faults.extend(check_names(&found, limits));
-        faults.extend(read.hash(found, own_keys, reporter)?);
-        Error::all(faults)?;
-        if read.files.is_empty() {
-            let folders = listed(folders.iter().map(|folder| folder.display()));
-            let left_out = listed(read.left_out.iter().map(|it| &it.name));
+    ) -> Result<(Self, Vec<LeftOut>)> {
+        let Found { mut files, folders, mut left_out, mut faults } = selection.walk(reporter)?;
+        left_out.sort_by(|left, right| left.name.cmp(&right.name));
+        if files.is_empty() && faults.is_empty() {
+            let folders = listed(selection.folders.iter().map(|folder| folder.display()));
+            let left_out = some_of(left_out.iter().map(|it| &it.name));
             return Err(FolderError::Empty { folders, left_out }.into());
         }
-        Ok(read)
+        faults.extend(merge(&mut files)?);
+        let empty_folders = empty(folders, &files);
+        Ok((Self::hash(files, empty_folders, faults, settings, reporter)?, left_out))
     }
 
-    pub(crate) fn path(&self, name: &AssetName) -> Result<PathBuf> {
-        Ok(self.paths.get(name).ok_or_else(|| VerifyError::Missing(name.to_string()))?.clone())
-    }
-
-    /// Adds the files, and gives the faults that show only in their bytes.
-    fn hash(
-        &mut self,
-        mut found: Vec<Candidate>,
-        own_keys: &OwnKeys,
+    /// The `files` must be in the order of their paths. `faults` are those that are known already.
+    pub(super) fn hash(
+        files: Vec<Entry>,
+        empty_folders: Vec<ManifestPath>,
+        mut faults: Vec<Error>,
+        settings: &FilesSettings,
         reporter: &dyn Reporter,
-    ) -> Result<Vec<Error>> {
+    ) -> Result<Self> {
+        let own_checksums = files.iter().find(|it| it.path.as_str() == FilesNames::CHECKSUMS);
+        faults.extend(check_paths(
+            &files,
+            &empty_folders,
+            own_checksums.is_some(),
+            settings.is_model,
+        ));
+        let mut plans = fit::fit(&files, !empty_folders.is_empty(), settings)?;
         // The largest decides when the work ends, so it starts first.
-        found.sort_by_key(|file| std::cmp::Reverse(file.size));
-        let meter = reporter.meter("hashing", found.iter().map(|file| file.size).sum());
-        let scanned = disk::parallel(&found, |file| own_keys.measure(&file.resolved, &meter))?;
-        let (mut faults, mut first_paths) = (Vec::new(), BTreeMap::new());
-        for (Candidate { name, path, resolved, .. }, (measure, has_key)) in
-            found.into_iter().zip(scanned)
-        {
-            faults.extend(has_key.then(|| OwnKeys::found_in(path.display())));
-            let first = first_paths.entry(name.clone()).or_insert_with(|| path.clone());
-            if *self.files.entry(name.clone()).or_insert(measure) != measure {
-                let (one, other) = (first.clone().min(path.clone()), first.clone().max(path));
-                faults.push(FolderError::Clash(one, other).into());
-            }
-            self.paths.entry(name).or_insert(resolved);
+        plans.sort_by_cached_key(|plan| {
+            std::cmp::Reverse(plan.files.iter().map(|it| it.size).sum::<u64>())
+        });
+        let meter = reporter.meter("hashing", files.iter().map(|file| file.size).sum());
+        let read = disk::parallel(&plans, |plan| read_group(plan, &settings.own_keys, &meter))?;
+
+        let mut groups = Vec::new();
+        for (plan, (group, leaks)) in plans.iter().zip(read) {
+            faults.extend(leaks);
+            groups.push((group, plan.files.iter().map(|file| file.source.clone()).collect()));
         }
-        Ok(faults)
+        groups.sort_by(|left, right| left.0.files[0].path.cmp(&right.0.files[0].path));
+        let (groups, sources) = groups.into_iter().unzip();
+        let tree = Tree::new(groups, empty_folders);
+        if let Some(file) = own_checksums.filter(|_| faults.is_empty()) {
+            faults.extend(check_checksums(file, &tree).about(file.shown()).err());
+        }
+        Error::all(faults)?;
+        if tree.to_bytes().len() as u64 > Tree::LIMIT {
+            let error = Error::from(DocumentError::TooLarge { limit: Tree::LIMIT });
+            return Err(error.about("the list of the files").recast(Code::TREE_TOO_LARGE));
+        }
+        Ok(Self { pin: tree.pin(), tree, sources })
+    }
+
+    /// Where the bytes with this digest are, if an asset or a file has them.
+    pub(crate) fn body(&self, wanted: &Measure) -> Option<Body> {
+        let groups = || self.tree.groups.iter().zip(&self.sources);
+        let as_asset = groups().find_map(|(group, sources)| {
+            let at = group.assets.iter().position(|asset| asset.measure() == *wanted)?;
+            let offset = group.assets[..at].iter().map(|asset| asset.size).sum();
+            Some(match group.assets.len() {
+                1 => Body::Files(sources.clone()),
+                _ => Body::Part { file: sources[0].clone(), offset, size: wanted.size },
+            })
+        });
+        as_asset.or_else(|| {
+            Some(Body::file(self.files().find(|it| it.0.measure() == *wanted)?.1.clone()))
+        })
+    }
+
+    /// Makes a folder that holds exactly the tree, and shares nothing with the files that are published.
+    pub(super) fn copy_to(&self, folder: &Path, reporter: &dyn Reporter) -> Result<()> {
+        fs_err::create_dir(folder)?;
+        self.tree.folders().iter().try_for_each(|path| fs_err::create_dir(folder.join(path)))?;
+        let meter = reporter.meter("copying", self.files().map(|(file, _)| file.size).sum());
+        let copy = |(file, source): &(&TreeFile, &PathBuf)| {
+            let copy = folder.join(file.path.as_str());
+            fs_err::copy(source, &copy)?;
+            disk::set_executable(&copy, file.executable)?;
+            match disk::measure(&copy, &meter)? == file.measure() {
+                true => Ok(()),
+                false => Err(FolderError::Changed(file.path.to_string()).into()),
+            }
+        };
+        disk::parallel(&Vec::from_iter(self.files()), copy).map(drop)
+    }
+
+    fn files(&self) -> impl Iterator<Item = (&TreeFile, &PathBuf)> {
+        self.tree
+            .groups
+            .iter()
+            .zip(&self.sources)
+            .flat_map(|(group, sources)| group.files.iter().zip(&**sources))
     }
 }
 
 #[cfg(test)]
 impl Folder {
     /// For files whose digests are known.
-    pub(crate) fn measured(folder: &Path, files: Payload) -> Self {
-        let paths = files.keys().map(|name| (name.clone(), folder.join(name.as_str()))).collect();
-        Self { files, paths, left_out: Vec::new() }
+    pub(crate) fn measured(folder: &Path, files: &crate::documents::files_layout::Payload) -> Self {
+        let sources = files.keys().map(|name| [folder.join(name.as_str())].into()).collect();
+        let tree = Tree::flat(files);
+        Self { pin: tree.pin(), tree, sources }
     }
 }
 
-fn entries(folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for folder in folders {
-        for entry in fs_err::read_dir(folder)? {
-            paths.push(entry?.path());
-        }
-    }
-    paths.sort();
-    Ok(paths)
-}
-
-/// A file whose name and size the host accepts.
-struct Candidate {
-    name: AssetName,
-    path: PathBuf,
-    /// Where it is, if `path` is a link.
-    resolved: PathBuf,
-    size: u64,
-}
-
-impl Candidate {
-    fn check(path: PathBuf, name: &str, limits: Limits) -> Result<Self> {
-        if path.is_dir() {
-            return Err(FolderError::Nested(path.display().to_string()).into());
-        }
-        let name: AssetName = name.parse().or_hint(RENAME)?;
-        let resolved = artifacts::locate(disk::parent(&path), &(&name).into())?;
-        let size = fs_err::metadata(&resolved)?.len();
-        limits.check_size(&name, size)?;
-        Ok(Self { name, path, resolved, size })
-    }
-}
-
-fn check_names(found: &[Candidate], limits: Limits) -> Vec<Error> {
-    let reserved = FilesNames::new().all();
-    // Names that differ only in case cannot be fetched into one folder everywhere.
-    let fold = |name: &AssetName| name.as_str().to_ascii_lowercase();
-    let mut owners = BTreeMap::from_iter(reserved.iter().map(|name| (fold(name), None)));
+/// Sorts the files, and keeps one of each path. Gives the faults of those whose copies differ.
+fn merge(files: &mut Vec<Entry>) -> Result<Vec<Error>> {
+    files.sort_by(|left, right| left.path.cmp(&right.path));
     let mut faults = Vec::new();
-    for Candidate { name, .. } in found {
-        if *owners.entry(fold(name)).or_insert(Some(name)) != Some(name) {
-            faults.push(FolderError::NameTaken(name.to_string()).into());
+    for pair in files.windows(2).filter(|pair| pair[0].path == pair[1].path) {
+        let [one, other] = [0, 1].map(|at| disk::measure(&pair[at].source, &Meter::default()));
+        if one? != other? {
+            faults.push(FolderError::Clash(pair[0].shown(), pair[1].shown()).into());
         }
     }
-    if owners.len() > limits.assets {
-        let most = format!("at most {}", limits.assets - reserved.len());
-        faults
-            .push(Mismatch::new("the number of files", most, owners.len() - reserved.len()).into());
-    }
+    // A build on Windows has no executable bit to give.
+    files.dedup_by(|later, first| {
+        first.executable |= later.path == first.path && later.executable;
+        later.path == first.path
+    });
+    Ok(faults)
+}
+
+/// Those of the `folders` that no other path lies in.
+fn empty(folders: Vec<ManifestPath>, files: &[Entry]) -> Vec<ManifestPath> {
+    let paths = files.iter().map(|file| &file.path).chain(&folders);
+    let filled = BTreeSet::from_iter(paths.flat_map(|path| portable::parents(path.as_str())));
+    let empty = BTreeSet::from_iter(folders.iter().filter(|it| !filled.contains(it.as_str())));
+    empty.into_iter().cloned().collect()
+}
+
+fn check_paths(
+    files: &[Entry],
+    empty: &[ManifestPath],
+    has_checksums: bool,
+    is_model: bool,
+) -> Vec<Error> {
+    let mut paths = Paths::new(FilesNames::reserved(has_checksums, is_model));
+    let all = files.iter().map(|file| (&file.path, false)).chain(empty.iter().map(|it| (it, true)));
+    let mut faults =
+        Vec::from_iter(all.filter_map(|(path, is_folder)| {
+            paths.add(path.as_str(), is_folder).or_hint(RENAME).err()
+        }));
+    // Each file of a folder repeats the fault of that folder.
+    faults.dedup_by_key(|fault| fault.to_string());
     faults
+}
+
+fn check_checksums(file: &Entry, tree: &Tree) -> Result<()> {
+    let bytes = disk::read(&file.source, Tree::LIMIT)?;
+    if tree.own_checksums().map(TreeFile::measure) != Some(Measure::of(&bytes)) {
+        return Err(FolderError::Changed(file.shown()).into());
+    }
+    Ok(checksums::check(&bytes, tree)?)
+}
+
+/// Hashes a group's files and its assets in one reading, so that the two cannot disagree. Also
+/// gives a fault for each file that holds a key of the project.
+fn read_group(plan: &Plan, own_keys: &OwnKeys, meter: &Meter) -> Result<(Group, Vec<Error>)> {
+    let is_whole = plan.files.len() == 1 && plan.assets.len() == 1;
+    let mut assets = AssetHasher { plan, hasher: Hasher::new(), filled: 0, done: Vec::new() };
+    let largest = plan.files.iter().map(|file| file.size).max().unwrap_or_default();
+    let (mut files, mut leaks, mut buffer) =
+        (Vec::new(), Vec::new(), vec![0; CHUNK.min(largest + 1) as usize]);
+    for entry in &plan.files {
+        let (mut hasher, mut size) = (Hasher::new(), 0);
+        let changed = || Error::from(FolderError::Changed(entry.shown()));
+        let has_key = own_keys.scan(&entry.source, &mut buffer, |bytes| {
+            size += bytes.len() as u64;
+            if size > entry.size {
+                return Err(changed());
+            }
+            hasher.update(bytes);
+            if !is_whole {
+                assets.update(bytes);
+            }
+            meter.advance(bytes.len() as u64);
+            Ok(())
+        })?;
+        if size != entry.size {
+            return Err(changed());
+        }
+        leaks.extend(has_key.then(|| OwnKeys::found_in(entry.shown())));
+        let (path, executable) = (entry.path.clone(), entry.executable);
+        files.push(TreeFile { path, size, sha256: hasher.finish(), executable });
+    }
+    let digests = if is_whole { vec![files[0].sha256] } else { assets.done };
+    let asset = |((name, size), sha256): (&(_, u64), _)| TreeAsset {
+        name: Clone::clone(name),
+        size: *size,
+        sha256,
+    };
+    Ok((Group { assets: plan.assets.iter().zip(digests).map(asset).collect(), files }, leaks))
+}
+
+/// Cuts the bytes of a group where its assets end, and hashes each piece.
+struct AssetHasher<'a> {
+    plan: &'a Plan<'a>,
+    hasher: Hasher,
+    /// How much of the next asset it has had.
+    filled: u64,
+    done: Vec<Sha256>,
+}
+
+impl AssetHasher<'_> {
+    fn update(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let size = self.plan.assets[self.done.len()].1;
+            let piece;
+            (piece, bytes) = bytes.split_at((size - self.filled).min(bytes.len() as u64) as usize);
+            self.hasher.update(piece);
+            self.filled += piece.len() as u64;
+            if self.filled == size {
+                self.done.push(std::mem::replace(&mut self.hasher, Hasher::new()).finish());
+                self.filled = 0;
+            }
+        }
+    }
 }

@@ -13,9 +13,8 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use crate::{
-    documents::{Measure, PrivateKey, Sha256},
+    documents::{PrivateKey, Sha256},
     error::{Code, Diagnosis, Diagnostic, Error, Result},
-    system::{Meter, Sink},
 };
 
 /// How far the text of a key may reach beyond the start of its first line's mark.
@@ -54,14 +53,21 @@ impl OwnKeys {
         }
     }
 
-    /// Hashes a file, and says whether it holds one of the keys.
-    pub(super) fn measure(&self, path: &Path, meter: &Meter) -> Result<(Measure, bool)> {
-        let (mut file, sink) = (fs_err::File::open(path)?, Sink::discard().metered(meter.clone()));
+    /// Reads a file through `buffer` and hands each piece on. Says whether it holds one of the keys.
+    pub(super) fn scan(
+        &self,
+        path: &Path,
+        buffer: &mut [u8],
+        mut on_bytes: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<bool> {
+        let mut file = fs_err::File::open(path)?;
         let mut search = Search::new(self, &mut file);
-        sink.fill(&mut search)?;
+        while let length @ 1.. = search.read(buffer)? {
+            on_bytes(&buffer[..length])?;
+        }
         let (has_key, start) = (search.has_found(), search.start);
         file.rewind()?;
-        Ok((sink.measure(), has_key || self.are_in_archive(&start, file)))
+        Ok(has_key || self.are_in_archive(&start, file))
     }
 
     /// What cannot be unpacked cannot give a key away, so errors count as no key.

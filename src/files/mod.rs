@@ -1,40 +1,48 @@
 //! A release of any folder of files, in a channel.
 
+mod builder;
 pub(crate) mod channels;
+pub(crate) mod checks;
+mod fit;
 mod folder;
 mod leak;
+mod pattern;
+mod release;
 mod reminder;
 mod reproduce;
+pub(crate) mod restore;
+mod sign;
 mod source;
+mod staging;
+mod walk;
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use async_trait::async_trait;
-use channels::{IfListed, MaintainerError};
+pub(crate) use builder::TagStaging;
+use channels::IfListed;
 pub(crate) use channels::{Maintainer, STABLE, default_channel};
-pub(crate) use folder::{Folder, Pattern};
+pub(crate) use folder::Folder;
 pub(crate) use leak::OwnKeys;
+pub(crate) use pattern::Pattern;
+use release::FilesRelease;
 pub(crate) use reminder::{Reminder, resume_command};
 pub(crate) use reproduce::reproduce;
-use serde_json::json;
-use source::SourceCommit;
+#[cfg(test)]
+pub(crate) use sign::sign;
+pub(crate) use source::Built;
+use staging::StagedTree;
+pub(crate) use staging::staged_trees;
+pub(crate) use walk::{LeftOut, Selection};
 
 use crate::{
-    documents::{
-        AssetName, Channel, Channels, ClaimRecord, Commit, Contents, FilesNames, Listing, Measure,
-        Place, Repository, Tag, Time, claim,
-        dsse::Envelope,
-        files_layout::{self, Builder, Payload},
-    },
+    documents::{Channel, ClaimRecord, Repository, Sha256, Tag, claim, files_layout::Builder},
     effects::OperationId,
-    error::{Code, Context, Diagnosis, Diagnostic, Gate, Result, same, same_or_absent},
-    services::{Checkout, Release},
+    error::{Code, Context, Diagnosis, Diagnostic, Gate, Result},
+    services::{Checkout, Hook, Hooks, Staging},
     transaction::{
-        Advanced, Checked, CheckedKey, Movement, Notary, Options, Outcome, Preview, Publishable,
-        Published, SignedRelease, Subject, Transaction, TransactionError, VerifiedRelease,
-        same_notes,
+        Advanced, Limits, Movement, Options, Outcome, Published, Subject, Transaction,
+        TransactionError, VerifiedRelease,
     },
-    verify::{Bundle, Keys},
 };
 
 /// GitHub takes 125,000 characters, and the draft's marker needs some.
@@ -77,8 +85,68 @@ pub(crate) async fn claimed_subject(
     Ok(earlier.map_or(shared, |(spelling, _)| subject(&spelling, tag)))
 }
 
+/// What decides how a folder is read and checked.
+#[derive(Clone)]
+pub(crate) struct FilesSettings {
+    pub(crate) own_keys: Arc<OwnKeys>,
+    pub(crate) limits: Limits,
+    /// Whether the release gets a `model.sig`.
+    pub(crate) is_model: bool,
+    pub(crate) checks: BTreeMap<String, Hook>,
+    pub(crate) hooks: Hooks,
+    /// Where temporary copies go.
+    pub(crate) work: PathBuf,
+}
+
+/// What a project brings to the releases of files of one repository.
+pub(crate) struct FilesProject<'a> {
+    pub(crate) maintainer: Maintainer<'a>,
+    pub(crate) settings: FilesSettings,
+    /// An error in a project that has no blob store.
+    pub(crate) staging: Result<Arc<dyn Staging>>,
+    pub(crate) builder: Builder,
+    /// The folder of `lexops.toml`. Files are said to come from the checkout that it lies in.
+    pub(crate) root: PathBuf,
+}
+
+impl FilesProject<'_> {
+    /// A publication with every default.
+    pub(crate) fn request(&self, tag: Tag, input: Input) -> FilesRequest {
+        FilesRequest {
+            input,
+            settings: self.settings.clone(),
+            repository: self.maintainer.repository.clone(),
+            tag,
+            channel: None,
+            prerelease: None,
+            notes: None,
+            checkout: Checkout::around(&self.root),
+            allow_dirty: false,
+            builder: self.builder.clone(),
+            reminder: None,
+        }
+    }
+}
+
+/// Where the files of a release come from.
+pub(crate) enum Input {
+    Folder(Arc<Folder>),
+    /// A builder has staged them under this pin.
+    Staged(Arc<dyn Staging>, Sha256),
+}
+
+impl Input {
+    pub(crate) fn pin(&self) -> Sha256 {
+        match self {
+            Self::Folder(folder) => folder.pin,
+            Self::Staged(_, pin) => *pin,
+        }
+    }
+}
+
 pub(crate) struct FilesRequest {
-    pub(crate) folder: Folder,
+    pub(crate) input: Input,
+    pub(crate) settings: FilesSettings,
     pub(crate) repository: Repository,
     pub(crate) tag: Tag,
     /// These three are nothing where the user has left them to their defaults.
@@ -88,8 +156,6 @@ pub(crate) struct FilesRequest {
     /// The checkout that the files are said to come from.
     pub(crate) checkout: Option<Checkout>,
     pub(crate) allow_dirty: bool,
-    /// The embedded host takes any commit, or none. GitHub takes only one that it holds.
-    pub(crate) host_is_embedded: bool,
     pub(crate) builder: Builder,
     pub(crate) reminder: Option<Reminder>,
 }
@@ -125,17 +191,6 @@ pub(crate) fn check_notes(notes: &str, own_keys: &OwnKeys) -> Result<()> {
     Ok(())
 }
 
-struct FilesRelease<'a> {
-    maintainer: &'a Maintainer<'a>,
-    request: &'a FilesRequest,
-    subject: Subject,
-    /// The commit of the tag at the host, if it has one.
-    tagged: Option<Commit>,
-    /// Whether an earlier run has signed the release, so that this run's checkout does not matter.
-    is_sealed: bool,
-    target: Commit,
-}
-
 pub(crate) async fn publish(
     maintainer: &Maintainer<'_>,
     request: &FilesRequest,
@@ -145,17 +200,7 @@ pub(crate) async fn publish(
     let tagged =
         transaction.destination.tag(&request.repository, &request.tag).await?.map(|it| it.commit);
     let subject = claimed_subject(transaction, &request.repository, &request.tag).await?;
-    let sealed = match transaction.live_seal(&subject).await {
-        // A public release needs no claim. For any other, the transaction reports the damage.
-        Err(error) if error.is_refusal() => None,
-        sealed => sealed?.map(|sealed| sealed.listing.target),
-    };
-    let target = match tagged.as_ref().or(sealed.as_ref()) {
-        Some(commit) => commit.clone(),
-        None => source::commit_to_tag(request).await?,
-    };
-    let is_sealed = sealed.is_some();
-    let release = FilesRelease { maintainer, request, subject, tagged, is_sealed, target };
+    let release = FilesRelease::new(maintainer, request, &subject, tagged).await?;
     if options.dry_run {
         let movement = async |verified: &VerifiedRelease| {
             let (changed, channel) = (maintainer.preview(verified).await?, request.channel());
@@ -167,9 +212,9 @@ pub(crate) async fn publish(
     }
     let publish = async {
         let verified = transaction.publish(&release, options).await?;
-        finish(maintainer, &release.subject, verified, IfListed::Leave).await
+        finish(maintainer, &subject, verified, IfListed::Leave).await
     };
-    let published = transaction.recording_stop(&release.subject, publish.await).await?;
+    let published = transaction.recording_stop(&subject, publish.await).await?;
     request.reminder.iter().for_each(Reminder::discard);
     Ok(Outcome::Published(published))
 }
@@ -205,164 +250,4 @@ async fn finish(
     let pointer = Some(changed.advanced(&verified.bundle.channel, &verified.tag));
     let withdrawn = changed.after.withdrawal(&verified.tag).map(|it| it.reason.clone());
     Ok(Published { verified, pointer, latest: changed.latest, withdrawn })
-}
-
-/// Makes the checksums, the provenance and the manifest of `files`, and signs them.
-pub(crate) async fn sign(
-    key: &CheckedKey<'_>,
-    place: &Place,
-    mut files: Payload,
-    origin: (Time, &Commit),
-    builder: &Builder,
-) -> Result<Contents> {
-    let (names, mut contents) = (FilesNames::new(), Contents::default());
-    let statement = place.provenance(&files, origin.1, builder).to_string().into_bytes();
-    let signature =
-        key.sign(names.provenance.as_str(), &Envelope::signed_bytes(&statement)).await?;
-    let provenance = format!("{}\n", json!(Envelope::new(statement, signature.to_der())));
-    for (name, bytes) in [
-        (names.checksums, files_layout::checksums(&files)),
-        (names.provenance, provenance.into_bytes()),
-    ] {
-        files.insert(name.clone(), contents.add_document(name, bytes));
-    }
-    key.sign_into(&mut contents, &names.signed, origin, place.sources(), files).await?;
-    Ok(contents)
-}
-
-impl FilesRelease<'_> {
-    /// Requires that the channels can take the release (G5), and gives them.
-    async fn check_channels(&self) -> Result<Channels> {
-        let (tag, channel) = (&self.subject.tag, self.request.channel());
-        let channels = self.maintainer.check(Some(tag)).await?;
-        // A channel that nobody has named must not pass from one product to another.
-        let is_chosen = self.request.channel.is_some() || self.maintainer.replace_pointer.is_some();
-        match channels
-            .other_product(&channel, tag)
-            .filter(|_| !is_chosen && !self.is_sealed)
-            .cloned()
-        {
-            Some(current) => {
-                Err(MaintainerError::OtherProduct { channel, current, tag: tag.clone() }.into())
-            }
-            None => Ok(channels),
-        }
-    }
-}
-
-#[async_trait]
-impl Publishable for FilesRelease<'_> {
-    fn subject(&self) -> &Subject {
-        &self.subject
-    }
-
-    fn target(&self) -> &Commit {
-        &self.target
-    }
-
-    // Refusing these now leaves no claim for anyone to abandon.
-    async fn check_inputs(&self) -> Result<Vec<Gate>> {
-        if !self.is_sealed {
-            SourceCommit::find(self.request, self.tagged.as_ref()).await?;
-            self.check_channels().await?;
-        }
-        Ok(vec![Gate::Staging])
-    }
-
-    async fn preview(&self) -> Result<Preview> {
-        if !self.is_sealed {
-            self.maintainer.signing.check(&self.maintainer.keys).await?;
-        }
-        let (tag, channel) = (&self.subject.tag, self.request.channel());
-        let channels = self.check_channels().await?;
-        let before = channels.current(&channel).cloned();
-        let after = if channels.would_move(&channel, tag, None) {
-            Some(tag.clone())
-        } else {
-            before.clone()
-        };
-        Ok(Preview::new([Gate::Key, Gate::Lineage], &self.target, &self.request.folder.files)
-            .moving(&channel, before, after))
-    }
-
-    async fn before_claiming(&self) -> Result<()> {
-        match self.is_sealed {
-            true => Ok(()),
-            false => {
-                self.maintainer.transaction.records.check_channels_writable().await.gate(Gate::Host)
-            }
-        }
-    }
-
-    async fn assemble(&self, _: &str) -> Result<Contents> {
-        self.request.reminder.iter().try_for_each(Reminder::save)?;
-        let SourceCommit { commit, dirty_checkout } =
-            SourceCommit::find(self.request, self.tagged.as_ref()).await?;
-        let Maintainer { transaction, signing, keys, .. } = self.maintainer;
-        let (key, time) = (signing.check(keys).await?, Time::floor(transaction.retry.clock.now()));
-        let (Subject { repository, tag, .. }, channel) =
-            (self.subject.clone(), self.request.channel());
-        let place = Place { repository, tag, channel, link: None, dirty_checkout };
-        sign(
-            &key,
-            &place,
-            self.request.folder.files.clone(),
-            (time, &commit),
-            &self.request.builder,
-        )
-        .await
-    }
-
-    async fn verify_contents(&self, contents: &Contents) -> Result<Checked> {
-        // It follows no pointer, since the channels themselves keep the order.
-        Ok(Checked { bundle: None, ..Checked::signed(self, contents).await? })
-    }
-
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
-        self.request.folder.path(name)
-    }
-}
-
-#[async_trait]
-impl SignedRelease for FilesRelease<'_> {
-    fn keys(&self) -> &Keys {
-        &self.maintainer.keys
-    }
-
-    async fn compare(&self, bundle: &Bundle) -> Result<()> {
-        let (found, files) = (bundle.files()?, &self.request.folder.files);
-        same("the repository", &self.request.repository, &bundle.repository)?;
-        same("the tag", &self.request.tag, &bundle.tag)?;
-        same("the channel", &self.request.channel(), &found.place.channel)?;
-        for name in files.keys().chain(found.files.keys()) {
-            let [ours, theirs] =
-                [files, &found.files].map(|files| files.get(name).map(|measure| &measure.sha256));
-            same_or_absent(format_args!("the digest of {name}"), ours, theirs)?;
-        }
-        Ok(())
-    }
-
-    // People may edit these two at the host, so they count only if this run was given them.
-    fn compare_listing(&self, public: &Release) -> Result<()> {
-        let FilesRequest { tag, notes, prerelease, .. } = self.request;
-        let notes = notes.as_ref().map_or(Ok(()), |notes| same_notes(notes, &public.notes));
-        let prerelease = prerelease.unwrap_or(public.prerelease);
-        notes.and(same("being a prerelease", &prerelease, &public.prerelease)).map_err(|differs| {
-            let hint = "lexops does not edit a public release; change that at its host, or leave the flag out";
-            crate::Error::from(differs).recast(Code::RELEASE_DIFFERS.hint(hint))
-        })
-        .about(format!("{tag} is already public"))
-    }
-
-    fn listing(&self, bundle: &Bundle) -> Result<Listing> {
-        Ok(Listing {
-            target: bundle.commit.clone(),
-            title: self.request.tag.to_string(),
-            notes: self.request.notes.clone().unwrap_or_default(),
-            prerelease: self.request.is_prerelease(),
-            // It becomes that only when it has been read back, and `stable` names it.
-            latest: false,
-            branch: None,
-        })
-    }
 }

@@ -87,14 +87,22 @@ pub(crate) fn resume_command(
     Reminder::find(root, repository, tag).map_or_else(general, |reminder| reminder.command())
 }
 
+/// What a seal says of its release. Nothing has checked its signature.
+pub(super) fn sealed_place(sealed: &Sealed) -> Option<Place> {
+    let manifest =
+        Manifest::parse(sealed.contents.document(&FilesNames::new().signed.manifest)?).ok()?;
+    Place::read(&manifest).ok()
+}
+
 /// The flags without which a run would ask for something other than what is sealed.
-fn sealed_flags(Sealed { listing, contents }: &Sealed) -> Option<String> {
-    let manifest = Manifest::parse(contents.document(&FilesNames::new().signed.manifest)?).ok()?;
-    let Place { tag, channel, .. } = Place::read(&manifest).ok()?;
+fn sealed_flags(sealed: &Sealed) -> Option<String> {
+    let (Place { tag, channel, model_signature, .. }, listing) =
+        (sealed_place(sealed)?, &sealed.listing);
     let flags = [
         (channel != default_channel(listing.prerelease), &*format!(" --channel {channel}")),
         (listing.prerelease && !tag.is_prerelease(), " --prerelease"),
         (!listing.prerelease && tag.is_prerelease(), " --no-prerelease"),
+        (model_signature.is_some(), " --model"),
         (!listing.notes.is_empty(), " --notes-file FILE"),
     ]
     .map(|(is_needed, flag)| if is_needed { flag.to_owned() } else { String::new() });

@@ -1,9 +1,12 @@
 //! The commit that a release of files is said to come from, and whether the checkout bears that out.
 
+use std::path::Path;
+
 use super::FilesRequest;
 use crate::{
     documents::{Commit, Tag},
     error::{Code, Diagnosis, Diagnostic, Result, listed},
+    services::Checkout,
 };
 
 /// How many changed files a refusal names.
@@ -20,6 +23,11 @@ enum SourceError {
          the signature would name a commit that did not make these files"
     )]
     Elsewhere { tag: Tag, place: &'static str, tagged: Commit, head: Commit },
+    #[error(
+        "the files were staged from the commit {built}, and the tag {tag} would be at {tagged}, so \
+         the signature would name a commit that did not make them"
+    )]
+    StagedElsewhere { tag: Tag, tagged: Commit, built: Commit },
     #[error(
         "tracked files differ from the commit {head}, so the signature would name a commit that \
          did not make this release: {files}"
@@ -38,8 +46,74 @@ impl Diagnostic for SourceError {
             Self::Elsewhere { tagged, .. } => Code::TAG_NOT_AT_HEAD.hint(format!(
                 "run `git checkout {tagged:.12}` and build again, or choose another tag; {OVERRULE}"
             )),
+            Self::StagedElsewhere { built, .. } => Code::TAG_NOT_AT_HEAD.hint(format!(
+                "publish from a checkout whose history has {built:.12}, or give that commit the tag; {OVERRULE}"
+            )),
             Self::Changed { .. } => Code::CHECKOUT_DIRTY
                 .hint(format!("commit the changes, or undo them and build again; {OVERRULE}")),
+        }
+    }
+}
+
+/// The checkout that files were made in.
+pub(crate) struct Built {
+    /// Its head.
+    pub(crate) commit: Commit,
+    /// It had changes or was not at the tag, and the user has allowed that.
+    pub(crate) is_dirty: bool,
+}
+
+impl Built {
+    /// For a builder, which asks the release host nothing. Nothing if `folder` lies in no checkout
+    /// that has a commit.
+    pub(crate) async fn around(
+        folder: &Path,
+        tag: &Tag,
+        allow_dirty: bool,
+    ) -> Result<Option<Self>> {
+        let Some(checkout) = Checkout::around(folder) else { return Ok(None) };
+        let tagged = checkout.tag(tag).await?;
+        Self::examine(
+            &checkout,
+            tag,
+            tagged.as_ref().map(|it| (it, "of this checkout")),
+            allow_dirty,
+        )
+        .await
+    }
+
+    /// `tagged` is the commit that the checkout should be at, and where the tag that says so is.
+    async fn examine(
+        checkout: &Checkout,
+        tag: &Tag,
+        tagged: Option<(&Commit, &'static str)>,
+        allow_dirty: bool,
+    ) -> Result<Option<Self>> {
+        let Some(head) = checkout.head().await? else { return Ok(None) };
+        let fault = match tagged.filter(|(tagged, _)| **tagged != head) {
+            Some((tagged, place)) => SourceError::Elsewhere {
+                tag: tag.clone(),
+                place,
+                tagged: tagged.clone(),
+                head: head.clone(),
+            },
+            None => {
+                let mut changed = checkout.changed_files().await?;
+                match changed.len() {
+                    0 => return Ok(Some(Self { commit: head, is_dirty: false })),
+                    1..=NAMED => {}
+                    count => changed[NAMED - 1] = format!("and {} more", count - NAMED + 1),
+                }
+                SourceError::Changed {
+                    head: head.clone(),
+                    files: listed(changed.iter().take(NAMED)),
+                }
+            }
+        };
+        if allow_dirty {
+            Ok(Some(Self { commit: head, is_dirty: true }))
+        } else {
+            Err(fault.into())
         }
     }
 }
@@ -52,47 +126,61 @@ pub(super) struct SourceCommit {
 }
 
 impl SourceCommit {
-    /// `tagged` is the commit of the tag at the host, which lexops never moves.
-    pub(super) async fn find(request: &FilesRequest, tagged: Option<&Commit>) -> Result<Self> {
+    /// `tagged` is the commit of the tag at the host, which lexops never moves. `staged` is what a
+    /// builder says of its checkout, which then counts in place of this machine's.
+    pub(super) async fn find(
+        request: &FilesRequest,
+        tagged: Option<&Commit>,
+        staged: Option<&Built>,
+    ) -> Result<Self> {
+        let FilesRequest { tag, allow_dirty, .. } = request;
         let commit = match tagged {
             Some(commit) => commit.clone(),
-            None => commit_to_tag(request).await?,
+            None => commit_to_tag(request, staged).await?,
         };
-        let clean = |commit| Ok(Self { commit, dirty_checkout: None });
-        // With no commit, the signature says nothing that could be false.
-        let Some(checkout) = request.checkout.as_ref().filter(|_| !commit.is_null()) else {
-            return clean(commit);
-        };
-        let Some(head) = checkout.head().await? else { return clean(commit) };
-
-        let fault = if head != commit {
-            let place = if tagged.is_some() { "of the release host" } else { "of this checkout" };
-            let (tag, tagged, head) = (request.tag.clone(), commit.clone(), head.clone());
-            SourceError::Elsewhere { tag, place, tagged, head }
-        } else {
-            let mut changed = checkout.changed_files().await?;
-            match changed.len() {
-                0 => return clean(commit),
-                1..=NAMED => {}
-                count => changed[NAMED - 1] = format!("and {} more", count - NAMED + 1),
+        let dirty_checkout = match (staged, &request.checkout) {
+            // With no commit, the signature says nothing that could be false.
+            _ if commit.is_null() => None,
+            (Some(Built { commit: built, is_dirty: false }), _) if *built == commit => None,
+            (Some(Built { commit: built, is_dirty }), _) if *is_dirty || *allow_dirty => {
+                Some(built.clone())
             }
-            SourceError::Changed { head: head.clone(), files: listed(changed.iter().take(NAMED)) }
+            (Some(Built { commit: built, .. }), _) => {
+                let (tag, built) = (tag.clone(), built.clone());
+                return Err(SourceError::StagedElsewhere { tag, tagged: commit, built }.into());
+            }
+            (None, Some(checkout)) => {
+                let place =
+                    if tagged.is_some() { "of the release host" } else { "of this checkout" };
+                let built =
+                    Built::examine(checkout, tag, Some((&commit, place)), *allow_dirty).await?;
+                built.filter(|it| it.is_dirty).map(|it| it.commit)
+            }
+            (None, None) => None,
         };
-        match request.allow_dirty {
-            true => Ok(Self { commit, dirty_checkout: Some(head) }),
-            false => Err(fault.into()),
-        }
+        Ok(Self { commit, dirty_checkout })
     }
 }
 
-/// For a tag that the host lacks: the commit of that tag in the checkout, or else its head.
-pub(super) async fn commit_to_tag(request: &FilesRequest) -> Result<Commit> {
+/// For a tag that the host lacks: the commit of that tag in the checkout, or else its head. A
+/// builder's commit goes before the head, provided that the head descends from it.
+pub(super) async fn commit_to_tag(
+    request: &FilesRequest,
+    staged: Option<&Built>,
+) -> Result<Commit> {
     let found = match &request.checkout {
-        Some(checkout) => checkout.tag(&request.tag).await?.or(checkout.head().await?),
+        Some(checkout) => match (checkout.tag(&request.tag).await?, staged) {
+            (Some(tagged), _) => Some(tagged),
+            (None, Some(built)) if checkout.has_reached(&built.commit).await? => {
+                Some(built.commit.clone())
+            }
+            (None, _) => checkout.head().await?,
+        },
         None => None,
     };
     match found {
-        found if request.host_is_embedded => Ok(found.unwrap_or_else(Commit::null)),
+        // GitHub takes only a commit that it holds. The embedded host takes any, or none.
+        found if !request.builder.is_on_github => Ok(found.unwrap_or_else(Commit::null)),
         Some(commit) if commit.is_sha256() => Err(SourceError::Sha256.into()),
         found => Ok(found.ok_or_else(|| SourceError::NoCommit(request.tag.clone()))?),
     }

@@ -23,7 +23,7 @@ use crate::{
         AssetName, Commit, Contents, Listing, Measure, Repository, Tag, lex::dataset_layout,
     },
     error::{Code, Context, Gate, Result, listed, same, same_or_absent},
-    services::{Asset, Git, Release},
+    services::{Asset, Body, Git, Release},
     system::{Reporter, Scratch, disk},
     transaction::{
         Checked, LockedRelease, Options, Preview, Publishable, Reader, Subject, Transaction,
@@ -349,7 +349,7 @@ impl Publishable for DatasetRelease<'_> {
         Ok(Checked { listing: self.listing.clone(), bundle: None })
     }
 
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
-        Ok(self.build().await?.folder.join(name.as_str()))
+    async fn body(&self, name: &AssetName, _: &Contents) -> Result<Body> {
+        Ok(Body::file(self.build().await?.folder.join(name.as_str())))
     }
 }

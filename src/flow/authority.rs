@@ -37,7 +37,7 @@ pub(super) fn missing(
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
 pub(crate) enum Identity {
-    /// Always this name.
+    /// Always this name. No other may approve.
     Literal { value: String },
     /// What this program prints.
     Command {

@@ -38,7 +38,9 @@ pub(crate) use compile::Compiled;
 pub(crate) use explain::Explanation;
 pub(crate) use kernel::{Decision, Suspension};
 pub(crate) use program::Program;
-pub(crate) use release::{BuildOutput, ReleaseOperators};
+pub(crate) use release::{
+    BuildOutput, FilesBuild, FilesOperators, IndexOperators, ReleaseOperators,
+};
 pub(crate) use run::{Run, Selection};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,6 +86,8 @@ pub(crate) enum FlowError {
     OtherRequest { expected: String, found: Sha256 },
     #[error("the identity provider of `{role}` differs: expected {expected}, found {found}")]
     OtherProvider { role: Id, expected: Sha256, found: Sha256 },
+    #[error("the role `{role}` is {expected:?}, so {found:?} cannot approve for it")]
+    OtherHuman { role: Id, expected: String, found: String },
     #[error("{0} has approved this already, with another expiry")]
     OtherExpiry(String),
     #[error("the work `{0}` is not requested now")]
@@ -120,6 +124,9 @@ impl Diagnostic for FlowError {
             Self::Unobserved(_) => Code::OBSERVATION_UNAVAILABLE.into(),
             Self::OtherRequest { .. } => Code::REQUEST_MISMATCH.hint(ASK_AGAIN),
             Self::OtherProvider { .. } => Code::HUMAN_IDENTITY_DRIFT.hint(ASK_AGAIN),
+            Self::OtherHuman { role, .. } => Code::HUMAN_MISMATCH.hint(format!(
+                "that person must approve; [flows.identity.{role}] in lexops.toml names them"
+            )),
             Self::OtherExpiry(_) => Code::REQUEST_MISMATCH
                 .hint("an approval never changes; `lexops flow revoke` ends it"),
             Self::NotRequested(_) => Code::WORK_NOT_REQUESTED.hint(ASK_AGAIN),
@@ -138,6 +145,12 @@ pub(crate) struct FlowSettings {
     hosts: Vec<projection::Agent>,
     /// By role: how whoever asks for an approval is to learn the approver's name.
     identity: BTreeMap<Id, Identity>,
+}
+
+impl FlowSettings {
+    pub(crate) fn has_role(&self, role: &str) -> bool {
+        self.identity.contains_key(role)
+    }
 }
 
 /// The flows of one worktree.

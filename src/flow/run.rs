@@ -346,6 +346,12 @@ impl Run<'_> {
             if expected != found {
                 return Err(FlowError::OtherProvider { role: role.clone(), expected, found }.into());
             }
+            if let Identity::Literal { value } = identity
+                && value.trim() != approval.human
+            {
+                let (expected, found) = (value.clone(), approval.human.clone());
+                return Err(FlowError::OtherHuman { role: role.clone(), expected, found }.into());
+            }
             let decision = self.decide(state).await?;
             if let Some(grant) = state
                 .grants

@@ -295,6 +295,15 @@ impl Validator<'_> {
     /// Whatever else its guard says, the precondition is one of the things that must all hold.
     fn trusted(&self, at: &str, transition: &Transition, binding: &Binding) -> Checked {
         let id = &transition.id;
+        // The two kinds of release give one facet different meanings. Their inputs tell them apart.
+        let mut others =
+            self.program.operators.iter().filter_map(|it| self.catalog.binding(&it.id));
+        if let Some(other) = others.find(|other| other.inputs != binding.inputs) {
+            return fault(
+                at,
+                format!("`{id}` and `{}` are for different kinds of release", other.operator.id),
+            );
+        }
         match &transition.guard {
             Predicate::All(parts)
                 if parts.contains(&binding.precondition)

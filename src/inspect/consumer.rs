@@ -5,7 +5,6 @@ use jiff::Timestamp;
 
 use super::{
     Download, OutFolder, Saved,
-    download::contents_in,
     fetch::{FloorChange, save},
 };
 use crate::{
@@ -121,8 +120,9 @@ impl Consumer<'_> {
         else {
             return Err(self.missing());
         };
-        let download = Download::from_host(self.host, &self.keys, repository, tag).await?;
-        let (manifest_sha256, saved) = (download.manifest_sha256, save(&download, to, None).await?);
+        let mut download = Download::from_host(self.host, &self.keys, repository, tag).await?;
+        let (manifest_sha256, saved) =
+            (download.manifest_sha256, save(&mut download, to, None).await?);
         Ok(Fetched {
             repository: repository.clone(),
             tag: tag.clone(),
@@ -182,19 +182,21 @@ impl Consumer<'_> {
         let (repository, keys) =
             (&signed.channels.repository, &self.keys.with_roots(signed.chain.keys.roots().clone()));
         let manifest = signed.channels.releases.get(tag).map(|listed| listed.manifest);
-        if let Some(contents) = manifest.and_then(|it| contents_in(to.folder, keys, it).ok())
-            && to.is_filled()
-            && (self.is_mirror() || to.evidence()?.require_attestation_of(&contents).is_ok())
+        if let Some(manifest) = manifest.filter(|_| to.is_filled())
+            && let Ok(mut held) =
+                Download::from_folder(to.folder, self.host.retry, keys, manifest).await
+            && (self.is_mirror() || to.evidence()?.require_attestation_of(&held.contents).is_ok())
+            && let Ok(release) = held.unpacked(to.keeps_assets).await
         {
-            let plan = to.plan(&contents).await?;
-            if plan.missing.is_empty() && plan.obsolete.is_empty() {
+            let plan = to.plan(&release).await?;
+            if plan.is_done() {
                 if let Some(floor) = floor {
                     floor.save(to.folder).await?;
                 }
-                return Ok((manifest.map(|it| it.sha256), plan.into(), contents));
+                return Ok((Some(manifest.sha256), plan.into(), held.contents));
             }
         }
-        let download = match (&self.origin, manifest) {
+        let mut download = match (&self.origin, manifest) {
             (Some(Origin::Mirror(mirror)), Some(manifest)) => {
                 Download::from_mirror(mirror, keys, tag, manifest).await?
             }
@@ -211,7 +213,7 @@ impl Consumer<'_> {
             let field = format!("the digest that the channels list for the manifest of {tag}");
             same_or_absent(field, Some(&listed.sha256), download.manifest_sha256.as_ref())?;
         }
-        let saved = save(&download, to, floor).await?;
+        let saved = save(&mut download, to, floor).await?;
         Ok((download.manifest_sha256, saved, download.contents))
     }
 

@@ -1,29 +1,51 @@
 //! A release whose documents are verified, and the place that its other assets come from.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
 
 use crate::{
     documents::{
-        AssetName, Contents, Document, FilesNames, Manifest, Measure, Repository, Sha256, Tag,
+        AssetName, Contents, Document, FilesNames, Manifest, Measure, Repository, Sha256, Tag, Tree,
     },
     error::{Context, Gate, Result, same},
+    files::restore::Supplier,
     fleet::evidence,
     services::{Mirror, Retry},
     system::{Sink, disk},
-    transaction::{LockedRelease, ReadBack, Reader, unsigned},
-    verify::{Bundle, Keys, Layout, artifacts, bundle::DOCUMENT_LIMIT},
+    transaction::{AttestedRelease, LockedRelease, ReadBack, Reader, unsigned},
+    verify::{Bundle, Keys, Layout, artifacts, bundle::DOCUMENT_LIMIT, files_bundle::FilesBundle},
 };
 
 pub(crate) struct Download<'a> {
     pub(crate) contents: Contents,
     /// The id of its manifest. Nothing for a release that is only attested.
     pub(crate) manifest_sha256: Option<Sha256>,
+    /// Nothing for another kind of release, whose assets are its files.
+    files: Option<FilesBundle>,
     supply: Supply<'a>,
 }
 
 enum Supply<'a> {
     Host(Reader<'a>, Box<LockedRelease>),
     Mirror(&'a Mirror, Tag),
+    /// One that has been fetched into. It has the documents, and nothing else is asked of it.
+    Folder(&'a Retry, PathBuf),
+}
+
+/// All that a folder holds once a release has been fetched into it.
+pub(super) struct Unpacked {
+    /// With the documents that lexops has added.
+    pub(super) tree: Tree,
+    pub(super) has_tree_document: bool,
+    added: Vec<AssetName>,
+}
+
+impl Unpacked {
+    /// Whether this is one of the documents that describe the other files.
+    pub(super) fn is_added(&self, path: &str) -> bool {
+        self.added.iter().any(|name| name.as_str() == path)
+    }
 }
 
 impl<'a> Download<'a> {
@@ -32,11 +54,13 @@ impl<'a> Download<'a> {
         locked: LockedRelease,
         manifest_sha256: Option<Sha256>,
     ) -> Self {
-        Self {
-            contents: locked.contents.clone(),
-            manifest_sha256,
-            supply: Supply::Host(reader, locked.into()),
-        }
+        let contents = locked.contents.clone();
+        Self { contents, manifest_sha256, files: None, supply: Supply::Host(reader, locked.into()) }
+    }
+
+    pub(crate) fn attested(reader: Reader<'a>, release: &AttestedRelease) -> Self {
+        let (files, id) = (release.bundle.files().ok().cloned(), release.bundle.manifest_sha256);
+        Self { files, ..Self::locked(reader, (**release).clone(), Some(id)) }
     }
 
     /// Checks all of a signed release at its host but the bytes of its large assets (G11).
@@ -59,7 +83,7 @@ impl<'a> Download<'a> {
                 let attested = read_back.attest_if_signed(repository, release, listed).await;
                 let attested =
                     attested.and_then(|it| it.ok_or(unsigned(tag))).gate(Gate::Public)?;
-                Ok(Self::locked(reader, (*attested).clone(), Some(attested.bundle.manifest_sha256)))
+                Ok(Self::attested(reader, &attested))
             }
         }
     }
@@ -71,17 +95,52 @@ impl<'a> Download<'a> {
         tag: &Tag,
         manifest: Measure,
     ) -> Result<Self> {
-        let mut documents = Contents::default();
-        for name in FilesNames::new().all() {
+        Self::listed(Supply::Mirror(mirror, tag.clone()), keys, manifest).await
+    }
+
+    /// The same, for a folder that may hold that release already.
+    pub(super) async fn from_folder(
+        folder: &Path,
+        retry: &'a Retry,
+        keys: &Keys,
+        manifest: Measure,
+    ) -> Result<Self> {
+        Self::listed(Supply::Folder(retry, folder.to_owned()), keys, manifest).await
+    }
+
+    async fn listed(supply: Supply<'a>, keys: &Keys, manifest: Measure) -> Result<Self> {
+        let mut contents = Contents::default();
+        for name in FilesNames::documents() {
             let sink = Sink::memory(DOCUMENT_LIMIT);
-            mirror.asset(tag, &name, &sink).await.about(&name)?;
-            documents.add_document(name, sink.into_bytes());
+            supply.read(&name, &sink).await?;
+            contents.add_document(name, sink.into_bytes());
         }
-        let contents = complete(documents, keys, manifest).gate(Gate::Bundle)?;
-        Ok(Self {
-            contents,
-            manifest_sha256: Some(manifest.sha256),
-            supply: Supply::Mirror(mirror, tag.clone()),
+        let files = complete(&mut contents, keys, manifest).gate(Gate::Bundle)?;
+        Ok(Self { contents, manifest_sha256: Some(manifest.sha256), files: Some(files), supply })
+    }
+
+    /// Opens the release's tree, unless the assets are to stay as they are.
+    pub(super) async fn unpacked(&mut self, keeps_assets: bool) -> Result<Unpacked> {
+        let Some(files) = self.files.as_ref().filter(|_| !keeps_assets) else {
+            let added = self.contents.documents.keys().cloned().collect();
+            return Ok(Unpacked {
+                tree: Tree::flat(&self.contents.assets),
+                has_tree_document: false,
+                added,
+            });
+        };
+        let (name, has_tree_document) = (FilesNames::new().tree, files.has_tree_document());
+        if has_tree_document {
+            let sink = Sink::memory(Tree::LIMIT.min(self.contents.assets[&name].size));
+            self.supply.read(&name, &sink).await?;
+            self.contents.assets[&name].require(&sink.measure()).about(&name)?;
+            self.contents.add_document(name.clone(), sink.into_bytes());
+        }
+        let tree = files.tree(self.contents.document(&name)).gate(Gate::Bundle)?;
+        Ok(Unpacked {
+            tree: tree.with_other(&self.contents.assets),
+            has_tree_document,
+            added: files.added(),
         })
     }
 
@@ -89,6 +148,7 @@ impl<'a> Download<'a> {
         match &self.supply {
             Supply::Host(reader, _) => reader.retry,
             Supply::Mirror(mirror, _) => &mirror.retry,
+            Supply::Folder(retry, _) => retry,
         }
     }
 
@@ -96,39 +156,42 @@ impl<'a> Download<'a> {
     pub(super) fn proof(&self) -> Option<&LockedRelease> {
         match &self.supply {
             Supply::Host(_, locked) => Some(locked),
-            Supply::Mirror(..) => None,
+            Supply::Mirror(..) | Supply::Folder(..) => None,
         }
     }
+}
 
-    /// Appends the rest of an asset to `sink`, and requires its digest.
-    pub(super) async fn receive(&self, name: &AssetName, sink: &Sink) -> Result<()> {
-        match &self.supply {
-            Supply::Host(reader, locked) => reader.receive(locked, name, sink).await,
-            Supply::Mirror(mirror, tag) => {
-                mirror.asset(tag, name, sink).await.about(name)?;
-                self.contents.assets[name].require(&sink.measure()).about(name)
+#[async_trait]
+impl Supplier for Download<'_> {
+    async fn supply(&self, name: &AssetName, sink: &Sink) -> Result<()> {
+        match self.contents.document(name) {
+            Some(bytes) => Ok(sink.write(&bytes[sink.len() as usize..])?),
+            None => self.supply.read(name, sink).await,
+        }
+    }
+}
+
+impl Supply<'_> {
+    async fn read(&self, name: &AssetName, sink: &Sink) -> Result<()> {
+        match self {
+            Self::Host(reader, locked) => reader.receive(locked, name, sink).await,
+            Self::Mirror(mirror, tag) => mirror.asset(tag, name, sink).await.about(name),
+            Self::Folder(_, folder) => {
+                let (file, sink) =
+                    (fs_err::File::open(artifacts::locate(folder, &name.into())?)?, sink.clone());
+                Ok(disk::blocking(move || sink.fill(file)).await?)
             }
         }
     }
 }
 
-/// The contents of the release with this `manifest`, if a folder has its documents.
-pub(super) fn contents_in(folder: &Path, keys: &Keys, manifest: Measure) -> Result<Contents> {
-    let mut documents = Contents::default();
-    for name in FilesNames::new().all() {
-        let bytes = disk::read(&artifacts::locate(folder, &(&name).into())?, DOCUMENT_LIMIT)?;
-        documents.add_document(name, bytes);
-    }
-    complete(documents, keys, manifest)
-}
-
 /// Adds the assets that the manifest lists to a release's `documents`, and checks them all (G9).
-fn complete(mut documents: Contents, keys: &Keys, manifest: Measure) -> Result<Contents> {
+fn complete(documents: &mut Contents, keys: &Keys, manifest: Measure) -> Result<FilesBundle> {
     let name = FilesNames::new().signed.manifest;
     same("the digest that the channels list", &manifest.sha256, &documents.assets[&name].sha256)
         .about(&name)?;
     for file in Manifest::parse(documents.document(&name).unwrap_or_default())?.files {
         documents.assets.entry(file.path.as_str().parse()?).or_insert(file.measure());
     }
-    Bundle::check(&documents, keys).map(|_| documents)
+    Bundle::check(documents, keys)?.files().cloned()
 }

@@ -1,33 +1,40 @@
 //! The folder that a release is fetched into, and what of the user's it may not lose.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use super::{InspectError, Saved};
+use super::{InspectError, Saved, download::Unpacked};
 use crate::{
-    documents::{AssetName, Contents, Measure, Sha256, files_layout::Payload},
-    error::{Result, listed},
+    documents::{
+        FilesNames, Sha256, TreeFile,
+        files_layout::{EVIDENCE, WAITING},
+        portable::parents,
+    },
+    error::{Error, Result, some_of},
     files::Pattern,
     system::{Meter, disk},
     verify::{
         VerifyError,
-        evidence::{EVIDENCE, Evidence, FetchedFiles},
+        evidence::{Evidence, FetchedFiles, record},
+        tree::{self, Entry},
     },
 };
-
-/// Where downloads wait, inside the folder so that the last step is a rename.
-pub(super) const WAITING: &str = ".lexops-fetch";
 
 #[derive(Clone, Copy)]
 pub(crate) struct OutFolder<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) on_difference: OnDifference,
-    /// The assets to get beside the signed documents. With no pattern, all.
+    /// The files to get beside the signed documents. With no pattern, all.
     pub(crate) only: &'a [Pattern],
     /// Whether a folder that a fetch has filled may have gained other files since.
     pub(crate) is_shared: bool,
+    /// Whether it is to hold the assets as the host has them, as a mirror does, and not the tree.
+    pub(crate) keeps_assets: bool,
 }
 
-/// What becomes of a file that has an asset's name and other bytes.
+/// What becomes of a file that has a path of the release and other bytes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OnDifference {
     /// It is replaced if an earlier fetch put exactly that file there, and otherwise refused.
@@ -39,36 +46,53 @@ pub(crate) enum OnDifference {
 
 /// What it takes to make a folder hold a release.
 #[derive(Default)]
-pub(super) struct Plan {
-    /// The assets that it is to hold.
-    wanted: Payload,
-    pub(super) missing: Vec<AssetName>,
+pub(super) struct Plan<'a> {
+    /// The files that it is to hold.
+    wanted: BTreeMap<&'a str, &'a TreeFile>,
+    empty_folders: Vec<&'a str>,
+    pub(super) missing: BTreeMap<&'a str, &'a TreeFile>,
+    /// Each comes before those that lie in it.
+    pub(super) missing_folders: BTreeSet<&'a str>,
+    /// Files whose bytes are right, and whose executable bit is not.
+    pub(super) wrong_bit: Vec<&'a TreeFile>,
     /// Files that an earlier fetch put there, and that are still as it left them.
     pub(super) obsolete: Vec<String>,
+    /// Folders that an earlier fetch made, each before those that lie in it. They go if they are empty.
+    pub(super) obsolete_folders: Vec<String>,
     foreign: Vec<String>,
     pub(super) fetched: FetchedFiles,
 }
 
-impl Plan {
-    pub(super) fn wanted_files(&self) -> FetchedFiles {
-        self.wanted.iter().map(|(name, it)| (name.to_string(), [it.sha256].into())).collect()
+impl Plan<'_> {
+    pub(super) fn is_done(&self) -> bool {
+        self.missing.is_empty()
+            && self.missing_folders.is_empty()
+            && self.wrong_bit.is_empty()
+            && self.obsolete.is_empty()
+            && self.obsolete_folders.is_empty()
+    }
+
+    /// Adds what the folder is to hold to a list of fetched files.
+    pub(super) fn recorded_in(&self, mut files: FetchedFiles) -> FetchedFiles {
+        self.wanted
+            .iter()
+            .for_each(|(path, it)| record(&mut files, path.to_string(), Some(it.sha256)));
+        self.empty_folders.iter().for_each(|path| record(&mut files, format!("{path}/"), None));
+        files
     }
 }
 
-impl From<Plan> for Saved {
+impl From<Plan<'_>> for Saved {
     fn from(Plan { wanted, missing, obsolete, foreign, .. }: Plan) -> Self {
-        Self {
-            assets: wanted.into_keys().collect(),
-            downloaded: missing,
-            removed: obsolete,
-            left_alone: foreign,
-        }
+        let [assets, downloaded] =
+            [wanted, missing].map(|it| it.into_keys().map(str::to_owned).collect());
+        Self { assets, downloaded, removed: obsolete, left_alone: foreign }
     }
 }
 
 impl<'a> OutFolder<'a> {
     pub(crate) fn new(folder: &'a Path, on_difference: OnDifference) -> Self {
-        Self { folder, on_difference, only: &[], is_shared: false }
+        Self { folder, on_difference, only: &[], is_shared: false, keeps_assets: false }
     }
 
     /// Refuses a folder whose hidden parts are links, since those would be written through.
@@ -80,54 +104,130 @@ impl<'a> OutFolder<'a> {
     }
 
     /// Compares the folder with a release. It refuses one in which getting that would do harm.
-    pub(super) async fn plan(&self, release: &Contents) -> Result<Plan> {
-        let mut plan = Plan {
-            wanted: self.wanted(release)?,
-            fetched: self.evidence()?.fetched()?,
-            ..Plan::default()
-        };
-        let (mut present, mut changed) = (BTreeSet::new(), Vec::new());
-        for (name, is_folder) in self.entries()? {
-            let asset = name.parse().ok().and_then(|name| release.assets.get_key_value(&name));
-            let earlier =
-                plan.fetched.get(&name).filter(|_| self.on_difference != OnDifference::Report);
-            let found = digest(&self.folder.join(&name), asset.map(|it| it.1), earlier).await?;
+    pub(super) async fn plan<'r>(&self, release: &'r Unpacked) -> Result<Plan<'r>> {
+        let files =
+            BTreeMap::from_iter(release.tree.files().into_iter().map(|it| (it.path.as_str(), it)));
+        let (mut plan, fetched) = (self.select(release, &files)?, self.evidence()?.fetched()?);
+        let none = FetchedFiles::new();
+        let earlier = if self.on_difference == OnDifference::Report { &none } else { &fetched };
+        let (folders, earlier_folders) = (
+            release.tree.folders(),
+            BTreeSet::from_iter(earlier.keys().flat_map(|it| parents(it))),
+        );
+        let entries = self.entries(&(&folders | &earlier_folders), &plan.missing_folders)?;
+        let digests = self.digests(&entries, &files, earlier).await?;
+        // A release that lists no executable bit says nothing against one that the user has set.
+        let clears_bits = release.has_tree_document || earlier.contains_key(FilesNames::TREE);
+
+        let mut changed = Vec::new();
+        for (entry, found) in entries.into_iter().zip(digests) {
+            let (path, file) = (&*entry.path, files.get_key_value(&*entry.path));
+            if entry.kind.is_dir() && (folders.contains(path) || earlier_folders.contains(path)) {
+                plan.missing_folders.remove(path);
+                plan.obsolete_folders.extend((!folders.contains(path)).then_some(entry.path));
+                continue;
+            }
             let is_ours =
-                found.zip(earlier).is_some_and(|(found, earlier)| earlier.contains(&found));
-            match asset.filter(|_| !is_folder) {
+                found.zip(earlier.get(path)).is_some_and(|(found, it)| it.contains(&found.sha256));
+            let is_in_the_way = plan.missing_folders.contains(path)
+                || parents(path).any(|folder| plan.wanted.contains_key(folder));
+            match (file.filter(|_| !entry.kind.is_dir()), found) {
                 // One that --only leaves out stays for as long as it is right.
-                Some((asset, expected)) if found == Some(expected.sha256) => {
-                    plan.wanted.insert(asset.clone(), *expected);
-                    present.insert(asset);
+                (Some((path, file)), Some(found)) if found.sha256 == file.sha256 => {
+                    plan.wanted.insert(path, file);
+                    plan.missing.remove(path);
+                    let is_wrong = found.executable.is_some_and(|it| it != file.executable);
+                    plan.wrong_bit
+                        .extend((is_wrong && (file.executable || clears_bits)).then_some(file));
                 }
-                Some((asset, _)) if plan.wanted.contains_key(asset) => {
-                    changed.extend((!is_ours).then_some(name))
+                (Some(_), _) if plan.wanted.contains_key(path) => {
+                    changed.extend((!is_ours).then_some(entry.path))
                 }
-                _ if is_ours => plan.obsolete.push(name),
-                _ if self.is_shared && !plan.fetched.is_empty() && asset.is_none() => {
-                    plan.foreign.push(name)
-                }
-                _ => {
-                    return Err(
-                        InspectError::FolderInUse { folder: self.name(), entry: name }.into()
-                    );
-                }
+                _ if is_ours => plan.obsolete.push(entry.path),
+                _ if file.is_some() || is_in_the_way => return Err(self.in_use(entry)),
+                _ if entry.is_hidden() => {}
+                _ if self.is_shared && !earlier.is_empty() => plan.foreign.push(entry.path),
+                _ => return Err(self.in_use(entry)),
             }
         }
-        plan.missing = plan.wanted.keys().filter(|name| !present.contains(name)).cloned().collect();
+        self.refuse_changes(&plan, changed).map(|()| Plan { fetched, ..plan })
+    }
+
+    /// The plan for an empty folder.
+    fn select<'r>(
+        &self,
+        release: &'r Unpacked,
+        files: &BTreeMap<&'r str, &'r TreeFile>,
+    ) -> Result<Plan<'r>> {
+        let empty = || release.tree.empty_folders.iter().map(|it| it.as_str());
+        let paths = || files.keys().copied().chain(empty());
+        if let Some(idle) = self.only.iter().find(|it| !paths().any(|path| it.covers(path))) {
+            let pattern = idle.as_str().to_owned();
+            return Err(InspectError::NoMatch { pattern, files: some_of(paths()) }.into());
+        }
+        let mut wanted = files.clone();
+        wanted.retain(|path, _| release.is_added(path) || Pattern::selects(self.only, path));
+        let empty_folders =
+            Vec::from_iter(empty().filter(|path| Pattern::selects(self.only, path)));
+        let above = wanted.keys().chain(&empty_folders).flat_map(|path| parents(path));
+        let missing_folders = above.chain(empty_folders.iter().copied()).collect();
+        Ok(Plan {
+            missing: wanted.clone(),
+            wanted,
+            empty_folders,
+            missing_folders,
+            ..Plan::default()
+        })
+    }
+
+    /// What lies at the top and in the `known` folders. None of the `needed` ones may be a link.
+    fn entries(&self, known: &BTreeSet<&str>, needed: &BTreeSet<&str>) -> Result<Vec<Entry>> {
+        // The disk is asked, since it may find a link under another spelling than the one it lists.
+        if let Some(link) = needed.iter().find(|path| self.folder.join(path).is_symlink()) {
+            return Err(
+                VerifyError::NotAFolder(self.folder.join(link).display().to_string()).into()
+            );
+        }
+        if self.folder.try_exists()? { tree::entries(self.folder, known) } else { Ok(Vec::new()) }
+    }
+
+    /// Hashes each regular file that could be the release's, or one that an earlier fetch left.
+    async fn digests(
+        &self,
+        entries: &[Entry],
+        files: &BTreeMap<&str, &TreeFile>,
+        earlier: &FetchedFiles,
+    ) -> Result<Vec<Option<Found>>> {
+        let job = |entry: &Entry| {
+            let (file, earlier) = (files.get(&*entry.path), earlier.get(&entry.path));
+            let may_be_earlier =
+                earlier.into_iter().flatten().any(|it| Some(*it) != file.map(|it| it.sha256));
+            let size = file.filter(|_| !may_be_earlier).map(|file| file.size);
+            (entry.kind.is_file() && (file.is_some() || may_be_earlier))
+                .then(|| (self.folder.join(&entry.path), size))
+        };
+        let jobs = Vec::from_iter(entries.iter().map(job));
+        disk::blocking(move || {
+            disk::parallel(&jobs, |job| job.as_ref().map_or(Ok(None), Found::at))
+        })
+        .await
+    }
+
+    fn refuse_changes(&self, plan: &Plan, changed: Vec<String>) -> Result<()> {
+        let folder = self.folder.display().to_string();
         match self.on_difference {
             OnDifference::Update if !changed.is_empty() => {
-                Err(InspectError::WouldReplace { folder: self.name(), files: listed(changed) }
-                    .into())
+                Err(InspectError::WouldReplace { folder, files: some_of(changed) }.into())
             }
             // Once a fetch has filled the folder, a file that is gone is a difference too.
-            OnDifference::Report
-                if !changed.is_empty() || (self.is_filled() && !plan.missing.is_empty()) =>
-            {
-                let files = if self.is_filled() { listed(&plan.missing) } else { listed(changed) };
-                Err(InspectError::NotAsPublished { folder: self.name(), files }.into())
+            OnDifference::Report if self.is_filled() && !plan.missing.is_empty() => {
+                Err(InspectError::NotAsPublished { folder, files: some_of(plan.missing.keys()) }
+                    .into())
             }
-            _ => Ok(plan),
+            OnDifference::Report if !changed.is_empty() => {
+                Err(InspectError::NotAsPublished { folder, files: some_of(changed) }.into())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -136,66 +236,27 @@ impl<'a> OutFolder<'a> {
         self.folder.join(EVIDENCE).exists() && !self.folder.join(WAITING).exists()
     }
 
-    fn wanted(&self, release: &Contents) -> Result<Payload> {
-        let names = || release.assets.keys();
-        if let Some(idle) =
-            self.only.iter().find(|it| !names().any(|name| it.covers(name.as_str().as_ref())))
-        {
-            return Err(InspectError::NoMatch {
-                pattern: idle.as_str().to_owned(),
-                assets: listed(names()),
-            }
-            .into());
-        }
-        let mut wanted = release.assets.clone();
-        wanted.retain(|name, _| {
-            release.document(name).is_some() || Pattern::selects(self.only, name)
-        });
-        Ok(wanted)
-    }
-
-    /// The names in the folder that are not hidden, in order, each with whether it is a folder.
-    fn entries(&self) -> Result<Vec<(String, bool)>> {
-        let mut entries = Vec::new();
-        for entry in self
-            .folder
-            .try_exists()?
-            .then(|| fs_err::read_dir(self.folder))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            let entry = entry?;
-            entries.push((
-                entry.file_name().to_string_lossy().into_owned(),
-                entry.file_type()?.is_dir(),
-            ));
-        }
-        entries.retain(|(name, _)| !name.starts_with('.'));
-        entries.sort();
-        Ok(entries)
-    }
-
-    fn name(&self) -> String {
-        self.folder.display().to_string()
+    fn in_use(&self, entry: Entry) -> Error {
+        InspectError::FolderInUse { folder: self.folder.display().to_string(), entry: entry.path }
+            .into()
     }
 }
 
-/// Nothing for a link or a folder, or where it is plain that no digest could match.
-async fn digest(
-    path: &Path,
-    expected: Option<&Measure>,
-    earlier: Option<&BTreeSet<Sha256>>,
-) -> Result<Option<Sha256>> {
-    let may_be_earlier =
-        earlier.into_iter().flatten().any(|it| Some(*it) != expected.map(|it| it.sha256));
-    if expected.is_none() && !may_be_earlier {
-        return Ok(None);
+/// A file as it lies in the folder.
+#[derive(Clone, Copy)]
+struct Found {
+    sha256: Sha256,
+    executable: Option<bool>,
+}
+
+impl Found {
+    /// Nothing if the file lacks the one `size` that it would need to match anything.
+    fn at((path, size): &(PathBuf, Option<u64>)) -> Result<Option<Self>> {
+        let metadata = fs_err::symlink_metadata(path)?;
+        if size.is_some_and(|size| size != metadata.len()) {
+            return Ok(None);
+        }
+        let sha256 = disk::measure(path, &Meter::default())?.sha256;
+        Ok(Some(Self { sha256, executable: disk::is_executable(&metadata) }))
     }
-    let found = fs_err::symlink_metadata(path)?;
-    if !found.is_file() || (expected.is_some_and(|it| it.size != found.len()) && !may_be_earlier) {
-        return Ok(None);
-    }
-    let path = path.to_owned();
-    Ok(Some(disk::blocking(move || disk::measure(&path, &Meter::default())).await?.sha256))
 }

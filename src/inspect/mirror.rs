@@ -8,16 +8,13 @@ use serde::Serialize;
 
 use super::{Consumer, InspectError, OnDifference, OutFolder, consumer::Reading};
 use crate::{
-    documents::{FilesNames, Measure, Repository, Tag, Time},
+    documents::{FilesNames, Measure, Repository, Tag, Time, files_layout::EVIDENCE},
     error::{Code, Context, Result},
     services::Mirror,
     system::{Lock, disk},
-    verify::{
-        channels::{
-            ChannelError, SignedChannels,
-            format::{self, TIMESTAMP, numbered},
-        },
-        evidence::EVIDENCE,
+    verify::channels::{
+        ChannelError, SignedChannels,
+        format::{self, TIMESTAMP, numbered},
     },
 };
 
@@ -103,12 +100,10 @@ impl Consumer<'_> {
         mirrored: &mut Mirrored,
     ) -> Result<Option<Vec<u8>>> {
         let folder = folder.join(Mirror::RELEASES).join(tag.as_str());
+        let to = OutFolder { keeps_assets: true, ..OutFolder::new(&folder, OnDifference::Replace) };
         let reason = match signed.channels.withdrawal(tag) {
             Some(_) => "it is withdrawn".to_owned(),
-            None => match self
-                .update(signed, tag, OutFolder::new(&folder, OnDifference::Replace), None)
-                .await
-            {
+            None => match self.update(signed, tag, to, None).await {
                 Ok((_, saved, contents)) => {
                     mirrored.releases.push(tag.clone());
                     mirrored.copied.extend((!saved.downloaded.is_empty()).then(|| tag.clone()));

@@ -37,8 +37,8 @@ enum InspectError {
     FolderBusy(String),
     #[error("--since names {0}, which is not among these releases")]
     NoStart(Tag),
-    #[error("--only {pattern} matches none of the release's assets, which are: {assets}")]
-    NoMatch { pattern: String, assets: String },
+    #[error("--only {pattern} matches none of the release's files, which are: {files}")]
+    NoMatch { pattern: String, files: String },
     #[error("{0} holds something other than a mirror of this project")]
     NotOurMirror(String),
 }

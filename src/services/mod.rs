@@ -6,7 +6,7 @@
 pub(crate) mod actions;
 pub(crate) mod apps;
 pub(crate) mod azure;
-
+mod body;
 pub(crate) mod database;
 pub(crate) mod git;
 pub(crate) mod github;
@@ -26,6 +26,7 @@ pub(crate) mod store_home;
 
 use std::time::Duration;
 
+pub(crate) use body::Body;
 pub(crate) use git::{Branch, Checkout, Git, Need, WorkingCopy};
 pub(crate) use github::GitHub;
 pub(crate) use hooks::{Hook, Hooks};

@@ -1,13 +1,11 @@
 //! Puts the retry policy above a back end. What is safe to repeat blindly is repeated here, and
 //! every other write goes through once.
 
-use std::path::Path;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    Conditional, Retry,
+    Body, Conditional, Retry,
     releases::{Asset, Immutability, Publication, Release, ReleaseHost, Shown, TagRef, Upload},
     signer::{KeyInfo, Signer},
     store::{Batch, Labels, Record, Records, Sent, StagedFile, Staging, Version},
@@ -78,7 +76,7 @@ pass_on!(Staging {
         fn download(file: &StagedFile) -> Conditional<()>;
     }
     once {
-        fn send(name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Sent;
+        fn send(name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Sent;
         fn commit(name: &str, seen: Option<&Version>, sent: &Sent, labels: &Labels) -> Conditional<()>;
         fn relabel(name: &str, seen: &Version, labels: &Labels) -> Conditional<()>;
         fn delete(name: &str, seen: &Version) -> Conditional<()>;

@@ -1,8 +1,6 @@
 //! A release of files as lexops published it before signed channels: its manifest says where it
 //! stands, and a pointer names it.
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
 
 use super::{
@@ -11,10 +9,12 @@ use super::{
 };
 use crate::{
     documents::{
-        AssetName, Commit, Contents, Listing, Measure, Place, Pointer, Time, files_layout::Link,
+        AssetName, Commit, Contents, FilesNames, Listing, Place, Pointer, Time, Tree, checksums,
+        files_layout::Link,
     },
     error::{Gate, Result},
     files::{self, Maintainer, default_channel},
+    services::Body,
     transaction::{Checked, Options, Preview, Publishable, SignedRelease, Subject},
     verify::{Bundle, Keys},
 };
@@ -68,21 +68,31 @@ impl Publishable for Earlier<'_> {
             previous_pointer: None,
             behind: None,
         });
-        let place = Place { repository, tag, channel, link, dirty_checkout: None };
+        let place = Place {
+            repository,
+            tag,
+            channel,
+            link,
+            dirty_checkout: None,
+            pin: None,
+            model_signature: None,
+        };
         let (key, origin) = (
             self.maintainer.signing.check(&KEYS).await?,
             (Time::floor(Default::default()), &self.commit),
         );
-        files::sign(&key, &place, self.fixture.pins(BUILD).into(), origin, &Default::default())
-            .await
+        let tree = Tree::flat(&self.fixture.pins(BUILD).into());
+        let mut contents = files::sign(&key, &place, &tree, origin, &Default::default()).await?;
+        contents.add_document(FilesNames::new().checksums, checksums::write(&tree));
+        Ok(contents)
     }
 
     async fn verify_contents(&self, contents: &Contents) -> Result<Checked> {
         Checked::signed(self, contents).await
     }
 
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
-        Ok(self.fixture.folder(BUILD).join(name.as_str()))
+    async fn body(&self, name: &AssetName, _: &Contents) -> Result<Body> {
+        Ok(Body::file(self.fixture.folder(BUILD).join(name.as_str())))
     }
 }
 

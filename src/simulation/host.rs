@@ -15,9 +15,9 @@ use crate::{
     error::Result,
     services::{
         Asset, Conditional, Release, ReleaseHost, ServiceError, TagRef,
-        releases::{Body, Immutability, Publication, Shown, SourceChanged, Upload},
+        releases::{Immutability, Publication, Shown, SourceChanged, Upload},
     },
-    system::{Meter, Sink},
+    system::{Meter, Sink, disk},
     verify::{Attested, Authority},
 };
 
@@ -215,10 +215,8 @@ impl ReleaseHost for Link {
         upload: &Upload,
         _: &Meter,
     ) -> Result<Conditional<Asset>> {
-        let bytes = match &upload.body {
-            Body::Memory(bytes) => bytes.clone(),
-            Body::File(path) => fs_err::read(path)?.into(),
-        };
+        let bytes =
+            Bytes::from(disk::read_from(upload.body.open()?, &upload.name, u32::MAX.into())?);
         if Measure::of(&bytes) != upload.measure {
             return Err(SourceChanged(upload.name.clone()).into());
         }

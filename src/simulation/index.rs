@@ -1,6 +1,6 @@
 //! An index release with real documents, whose gates need neither git nor hooks.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -25,11 +25,11 @@ use crate::{
         },
         ticket::Order,
     },
-    services::{Conditional, Staging},
+    services::{Body, Conditional, Staging},
     system::Sink,
     transaction::{
         Checked, CurrentPointer, Lineage, Preview, Publishable, ReadBack, Relation, SignedRelease,
-        Signing, Subject, Transaction, authentic, named_release,
+        Signing, Subject, Transaction, authentic, named_release, staging::StagerError,
     },
     verify::{Bundle, Keys, lex::index::ReportSubject},
 };
@@ -84,7 +84,7 @@ impl Index<'_> {
             let blob = blobs.head(&name).await?.ok_or(StagingError::Empty(id.clone()))?;
             let sink = Sink::discard();
             if blobs.download(&blob, &sink).await? == Conditional::Stale {
-                return Err(StagingError::Changed(name).into());
+                return Err(StagerError::Changed(name).into());
             }
             pin.require(&sink.measure())?;
             Result::<_>::Ok(StagedBlob {
@@ -156,10 +156,11 @@ impl Publishable for Index<'_> {
     }
 
     // A real takeover downloads whatever was sealed, so this does not look at the run's pins.
-    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf> {
+    async fn body(&self, name: &AssetName, sealed: &Contents) -> Result<Body> {
+        let sealed = &sealed.assets[name];
         let build = self.fixture.build_with(sealed).unwrap();
         self.staged(build).await?;
-        Ok(self.fixture.folder(build).join(name.as_str()))
+        Ok(Body::file(self.fixture.folder(build).join(name.as_str())))
     }
 }
 

@@ -13,9 +13,12 @@ use crate::{
     destinations::Forge,
     effects::{Effects, Ledger},
     error::Result,
-    files::{self, FilesRequest, Folder, Maintainer, channels::Renewal, default_channel},
+    files::{
+        self, FilesRequest, FilesSettings, Folder, Input, Maintainer, OwnKeys, channels::Renewal,
+        default_channel,
+    },
     fleet::index::delete_staged,
-    services::{Retry, RetrySettings, retrying::Retrying},
+    services::{Hooks, Retry, RetrySettings, retrying::Retrying},
     system::{Clock, Shutdown, Silent},
     transaction::{MayReplace, Options, Signing, Subject, Transaction, TransactionSettings},
 };
@@ -127,7 +130,17 @@ impl Process<'_> {
             Job::Publish(build) => {
                 let files = self.fixture.pins(build).into();
                 let request = FilesRequest {
-                    folder: Folder::measured(&self.fixture.folder(build), files),
+                    input: Input::Folder(
+                        Folder::measured(&self.fixture.folder(build), &files).into(),
+                    ),
+                    settings: FilesSettings {
+                        own_keys: OwnKeys(Default::default()).into(),
+                        limits: transaction.destination.limits(),
+                        is_model: false,
+                        checks: Default::default(),
+                        hooks: Hooks { root: Default::default(), reporter: retry.reporter.clone() },
+                        work: Default::default(),
+                    },
                     repository: repository.clone(),
                     tag: tag.clone(),
                     channel: None,
@@ -135,7 +148,6 @@ impl Process<'_> {
                     notes: None,
                     checkout: None,
                     allow_dirty: false,
-                    host_is_embedded: true,
                     builder: Default::default(),
                     reminder: None,
                 };

@@ -1,7 +1,5 @@
 //! Records and staging in memory. They never lag, and their versions do not look like Azure's.
 
-use std::path::Path;
-
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -10,7 +8,7 @@ use crate::{
     documents::{Measure, claim},
     error::Result,
     services::{
-        Conditional, Labels, Records, Retry, ServiceError, StagedFile, Staging, Version,
+        Body, Conditional, Labels, Records, Retry, ServiceError, StagedFile, Staging, Version,
         store::{Record, Sent},
     },
     system::{Meter, Sink, disk},
@@ -123,8 +121,8 @@ impl Staging for Link {
         }
     }
 
-    async fn send(&self, name: &str, file: &Path, _: &Retry, _: &Meter) -> Result<Sent> {
-        let bytes = Bytes::from(fs_err::read(file)?);
+    async fn send(&self, name: &str, body: &Body, _: &Retry, _: &Meter) -> Result<Sent> {
+        let bytes = Bytes::from(disk::read_from(body.open()?, name, u32::MAX.into())?);
         let measure = Measure::of(&bytes);
         self.ask(Verb::ChangeBlob, name, move |it| it.parts.insert(measure.sha256, bytes)).await?;
         Ok(Sent { measure, parts: vec![measure.sha256] })

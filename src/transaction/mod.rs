@@ -28,6 +28,7 @@ mod read_back;
 pub(crate) mod reproduce;
 mod seal;
 mod signing;
+pub(crate) mod staging;
 mod subject;
 
 use std::{sync::Arc, time::Duration};

@@ -9,7 +9,7 @@ use super::{
     seal::adopt,
 };
 use crate::{
-    documents::{AssetName, Channel, Commit, Measure, Sha256, Tag},
+    documents::{AssetName, Channel, Commit, ManifestPath, Measure, Sha256, Tag, Tree, TreeFile},
     error::{Context, Gate, Result},
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Preview {
 
 #[derive(Serialize)]
 pub(crate) struct File {
-    pub(crate) name: AssetName,
+    pub(crate) name: ManifestPath,
     pub(crate) size: u64,
     pub(crate) sha256: Sha256,
 }
@@ -47,12 +47,18 @@ impl Preview {
         files: &BTreeMap<AssetName, Measure>,
     ) -> Self {
         let file = |(name, &Measure { size, sha256 }): (&AssetName, _)| File {
-            name: name.clone(),
+            name: name.into(),
             size,
             sha256,
         };
         let files = files.iter().map(file).collect();
         Self { passed: passed.into(), commit: commit.clone(), files, movement: None }
+    }
+
+    /// Shows the files of a tree, in place of assets.
+    pub(crate) fn of_tree(self, tree: &Tree) -> Self {
+        let file = |it: &TreeFile| File { name: it.path.clone(), size: it.size, sha256: it.sha256 };
+        Self { files: tree.files().into_iter().map(file).collect(), ..self }
     }
 
     pub(crate) fn moving(self, channel: &Channel, before: Option<Tag>, after: Option<Tag>) -> Self {
@@ -92,7 +98,8 @@ impl Transaction<'_> {
         };
         let verified = self.verify_ours(kind, release).await?;
         let (bundle, mut files) = (&verified.bundle, verified.contents.assets.clone());
-        files.retain(|name, _| verified.contents.document(name).is_none());
+        let added = bundle.files().map(|it| it.added()).unwrap_or_default();
+        files.retain(|name, _| verified.contents.document(name).is_none() && !added.contains(name));
         let mut preview = Preview::new([Gate::Public], &bundle.commit, &files);
         preview.movement = Some(movement(&verified).await?);
         Ok(Outcome::AlreadyPublic(Published::new(verified, None), preview))

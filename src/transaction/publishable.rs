@@ -1,14 +1,12 @@
 //! What the transaction asks of a kind of release.
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
 
 use super::{Preview, Subject};
 use crate::{
-    documents::{AssetName, Commit, Contents, Listing, Measure},
+    documents::{AssetName, Commit, Contents, Listing},
     error::{Context, Gate, Result},
-    services::Release,
+    services::{Body, Release},
     verify::{Bundle, Keys},
 };
 
@@ -37,8 +35,9 @@ pub(crate) trait Publishable: Sync {
     /// Checks that contents are signed and complete (G9), and are what this run was asked to publish.
     async fn verify_contents(&self, contents: &Contents) -> Result<Checked>;
 
-    /// Gives a file with these bytes. A run that took over may have to download it first.
-    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf>;
+    /// Gives the bytes of a sealed asset that is no document. A run that took over may have to
+    /// download them first.
+    async fn body(&self, name: &AssetName, sealed: &Contents) -> Result<Body>;
 
     /// The draft that someone has staged, for a kind that makes none of its own.
     fn staged_draft(&self) -> Option<u64> {

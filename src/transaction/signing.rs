@@ -66,9 +66,12 @@ impl CheckedKey<'_> {
         &self.public_key
     }
 
-    /// Each signature is verified here before it goes anywhere.
     pub(crate) async fn sign(&self, name: &str, bytes: &[u8]) -> Result<Signature> {
-        let digest = Sha256::of(bytes);
+        self.sign_digest(name, Sha256::of(bytes)).await
+    }
+
+    /// Each signature is verified here before it goes anywhere.
+    pub(crate) async fn sign_digest(&self, name: &str, digest: Sha256) -> Result<Signature> {
         let signature = self.signing.signer.sign(&digest).await?;
         if self.public_key.verifies(&digest, &signature) {
             return Ok(signature);
@@ -101,11 +104,21 @@ pub(crate) trait Notary: Sync {
         files: BTreeMap<AssetName, Measure>,
     ) -> Result<Sha256> {
         let listed = files.iter().map(|(name, measure)| (name.into(), *measure));
-        let bytes =
-            Manifest::new(self.key_id(), created_at, code_commit.as_str(), sources, listed)?
-                .to_bytes();
-        let signature = self.signature(names, &bytes).await?;
+        let manifest =
+            Manifest::new(self.key_id(), created_at, code_commit.as_str(), sources, listed)?;
         contents.assets.extend(files);
+        self.add_signed(contents, names, &manifest).await
+    }
+
+    /// Adds a manifest and its signature to `contents`. Gives the manifest's id.
+    async fn add_signed(
+        &self,
+        contents: &mut Contents,
+        names: &SignedNames,
+        manifest: &Manifest,
+    ) -> Result<Sha256> {
+        let bytes = manifest.to_bytes();
+        let signature = self.signature(names, &bytes).await?;
         contents.add_document(names.signature.clone(), signature);
         Ok(contents.add_document(names.manifest.clone(), bytes).sha256)
     }

@@ -16,7 +16,7 @@ use crate::{
     error::{Mismatch, Result},
 };
 
-/// The largest signed document of any release.
+/// The largest signed document of any release, apart from a tree.
 pub(crate) const DOCUMENT_LIMIT: u64 = Manifest::LIMIT;
 
 /// How a signed release is laid out. The names of its assets tell, so a reader needs no configuration.
@@ -51,7 +51,7 @@ impl Layout {
         assets: impl Iterator<Item = &'a AssetName>,
     ) -> Vec<AssetName> {
         match self {
-            Self::Files => FilesNames::new().all().into(),
+            Self::Files => FilesNames::documents().into(),
             Self::Index(publisher) => {
                 let names = IndexNames::of(publisher);
                 let listed = names.listed_documents().into_iter();

@@ -2,10 +2,7 @@
 //!
 //! It comes with the download, so nothing in it is believed unless trusted keys lead to it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
-};
+use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,12 +12,11 @@ use super::{
     channels::Metadata,
 };
 use crate::{
-    documents::{Contents, Document, Sha256, constant, json},
+    documents::{Contents, Document, Sha256, constant, files_layout::EVIDENCE, json},
     error::{Context, Result},
     system::disk,
 };
 
-pub(crate) const EVIDENCE: &str = ".evidence";
 pub(super) const ATTESTATION: &str = ".evidence/attestation.json";
 /// No signature covers all of a Sigstore bundle, so only this shows damage to the rest.
 const ATTESTATION_DIGEST: &str = ".evidence/attestation.sha256";
@@ -29,8 +25,18 @@ pub(crate) const FLOOR: &str = ".evidence/channels.json";
 const FETCHED: &str = ".evidence/fetched.json";
 
 /// The files that fetches have put in a folder, and that a later one may therefore replace or
-/// remove. While an update is unfinished, a name may have either of several digests.
-pub(crate) type FetchedFiles = BTreeMap<String, BTreeSet<Sha256>>;
+/// remove. While an update is unfinished, a path may have any of several digests. An empty folder
+/// has none, and its path ends in a slash.
+pub(crate) type FetchedFiles = BTreeMap<String, Vec<Sha256>>;
+
+/// Adds that a fetch may have put these bytes at this path.
+pub(crate) fn record(files: &mut FetchedFiles, path: String, sha256: Option<Sha256>) {
+    let digests = files.entry(path).or_default();
+    if let Some(sha256) = sha256.filter(|it| !digests.contains(it)) {
+        digests.reserve_exact(1);
+        digests.push(sha256);
+    }
+}
 
 constant!(FetchedSchema = "lexops-fetched/1");
 
@@ -44,6 +50,12 @@ struct Fetched {
 impl Document for Fetched {
     const NAME: &str = "list of fetched files";
     const SCHEMAS: &[&str] = &["lexops-fetched/1"];
+    // It has the paths of two trees during an update, and of more if updates were cut short.
+    const LIMIT: u64 = 256 << 20;
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        json::parse_large(bytes)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -95,11 +107,17 @@ impl Evidence<'_> {
         disk::write(&self.0.join(ATTESTATION_DIGEST), digest_line(attestation).as_bytes())
     }
 
-    /// Ends an update. What the folder holds is then said by its attestation, or if that is absent or
-    /// another release's, by the list of `fetched` files.
+    /// Ends an update. The list of `fetched` files stays, unless the attestation names them all.
     pub(crate) fn settle(self, contents: &Contents, fetched: FetchedFiles) -> Result<()> {
         if self.require_attestation_of(contents).is_ok() {
-            return self.remove(FETCHED);
+            let attested = self.claimed()?.assets;
+            return match fetched
+                .iter()
+                .all(|(path, it)| attested.get(path).is_some_and(|own| it == &[*own]))
+            {
+                true => self.remove(FETCHED),
+                false => self.write_fetched(fetched),
+            };
         }
         [ATTESTATION, ATTESTATION_DIGEST, ROOT_PROOF]
             .iter()
@@ -133,7 +151,7 @@ impl Evidence<'_> {
     pub(crate) fn fetched(self) -> Result<FetchedFiles> {
         let mut files = self.document::<Fetched>(FETCHED)?.map(|it| it.files).unwrap_or_default();
         for (name, sha256) in self.claimed().map(|it| it.assets).unwrap_or_default() {
-            files.entry(name).or_default().insert(sha256);
+            record(&mut files, name, Some(sha256));
         }
         Ok(files)
     }
@@ -146,7 +164,7 @@ impl Evidence<'_> {
     pub(crate) fn write_fetched(self, files: FetchedFiles) -> Result<()> {
         disk::write(
             &self.0.join(FETCHED),
-            &json::pretty(&Fetched { schema: FetchedSchema::Only, files }),
+            &json::compact(&Fetched { schema: FetchedSchema::Only, files }),
         )
     }
 

@@ -3,7 +3,7 @@
 
 use super::Report;
 use crate::{
-    documents::{AssetName, Repository, Tag},
+    documents::{Repository, Tag},
     error::{Code, Diagnosis, Diagnostic, Result, same},
 };
 
@@ -13,11 +13,11 @@ pub(crate) struct Expected {
     pub(crate) repository: Option<Repository>,
     /// Whether GitHub's attestation must be there, and be proved.
     pub(crate) attestation: bool,
-    /// Says which assets must be there, if not all of them.
+    /// Says which files must be there, if not all of them.
     pub(crate) only: Option<Selection>,
 }
 
-type Selection = Box<dyn Fn(&AssetName) -> bool + Send>;
+type Selection = Box<dyn Fn(&str) -> bool + Send>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("GitHub's attestation is required, and {0}")]
@@ -30,6 +30,10 @@ impl Diagnostic for Unattested {
 }
 
 impl Expected {
+    pub(super) fn needs(&self, path: &str) -> bool {
+        self.only.as_ref().is_none_or(|selects| selects(path))
+    }
+
     pub(super) fn require(&self, report: &Report) -> Result<()> {
         if let Some(tag) = &self.tag {
             same("the signed tag", tag, &report.tag)?;

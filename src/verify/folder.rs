@@ -9,16 +9,19 @@ use super::{
     attestation::AttestationRoot,
     bundle::DOCUMENT_LIMIT,
     channels::SignedChannels,
-    evidence::{ATTESTATION, EVIDENCE, Evidence, FLOOR},
+    evidence::{ATTESTATION, Evidence, FLOOR},
+    files_bundle::FilesBundle,
     lex,
+    tree::{self, Findings},
 };
 use crate::{
     documents::{
-        AssetName, Commit, Contents, Document, Manifest, ManifestPath, Measure, Repository, Sha256,
-        Tag,
+        AssetName, Commit, Contents, Document, FilesNames, Manifest, ManifestFile, ManifestPath,
+        Measure, Place, Repository, Sha256, Tag, Tree,
+        files_layout::EVIDENCE,
         lex::{Series, evaluation::ReviewRoots},
     },
-    error::{Code, Context, Error, Gate, Result, listed, same},
+    error::{Code, Context, Error, Gate, Mismatch, Result, same, some_of},
     system::{Reporter, disk},
 };
 
@@ -65,7 +68,7 @@ pub(crate) fn verify(
     root: &AttestationRoot,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    let Read { layout, contents, hidden, absent } = read(folder, expected).gate(Gate::Bundle)?;
+    let Read { layout, contents, findings } = read(folder, expected).gate(Gate::Bundle)?;
     let evidence = Evidence(folder);
     let attestation = evidence.attestation(root)?;
     // The channels' roots may lead to a later key, or revoke one.
@@ -75,35 +78,47 @@ pub(crate) fn verify(
     let attestation = attestation.as_ref();
     // The attestation goes first, because it can say which of a manifest and its signature changed.
     attestation.map_or(Ok(()), |(attested, _)| require_names_and_documents(attested, &contents))?;
-    let mut report = match layout {
+    let (mut report, bundle) = match layout {
         Layout::Evidence(series) => {
-            of_evidence(&series, &contents, (keys, reviewers), attestation)?
+            (of_evidence(&series, &contents, (keys, reviewers), attestation)?, None)
         }
-        Layout::Files | Layout::Index(_) => of_bundle(&contents, keys, attestation)?,
+        Layout::Files | Layout::Index(_) => {
+            let bundle = Bundle::check(&contents, keys).gate(Gate::Bundle)?;
+            (of_bundle(&bundle, keys, attestation)?, Some(bundle))
+        }
     };
     if let Some((attested, _)) = attestation {
         attested.require_assets(digests(&contents))?;
         evidence.require_whole_attestation()?;
     }
     expected.require(&report)?;
-    hash_payload(folder, &contents, &absent, reporter).gate(Gate::Bundle)?;
-    if !absent.is_empty() {
-        report.checks.retain(|check| check.name != "assets");
-        let count = contents.assets.len() - absent.len();
-        report.check(
-            "assets",
-            true,
-            format!("the {count} files that are here are the signed ones"),
-        );
-        report.check("other_assets", false, format!("what --only leaves out: {}", listed(absent)));
-    }
+    let findings = match findings {
+        Some(findings) => {
+            hash_payload(folder, &contents, &findings.absent, reporter).map(|()| findings)
+        }
+        None => {
+            let files = bundle.as_ref().ok_or(VerifyError::NotARelease)?.files()?;
+            check_tree(folder, files, &contents, expected, reporter)
+        }
+    };
+    report.found(findings.gate(Gate::Bundle)?, evidence.has_fetched()?)?;
     let own = channels.filter(|it| Some(&it.channels.repository) == report.repository.as_ref());
     report.withdrawn = own.and_then(|it| Some(it.channels.withdrawal(&report.tag)?.reason.clone()));
-    for name in hidden {
-        let detail = format!("{name} is hidden, so it is no asset and was not read");
-        report.check("hidden_file", false, detail);
-    }
     Ok(report)
+}
+
+fn check_tree(
+    folder: &Path,
+    files: &FilesBundle,
+    contents: &Contents,
+    expected: &Expected,
+    reporter: &dyn Reporter,
+) -> Result<Findings> {
+    let document = artifacts::locate(folder, &(&FilesNames::new().tree).into())?;
+    let tree = files.tree(Some(&disk::read(&document, Tree::LIMIT)?))?.with_other(&contents.assets);
+    let added = files.added();
+    let needs = |path: &str| expected.needs(path) || added.iter().any(|it| it.as_str() == path);
+    tree::check(folder, &tree, &needs, reporter)
 }
 
 fn open_floor(evidence: Evidence, keys: &Keys) -> Result<Option<SignedChannels>> {
@@ -113,8 +128,7 @@ fn open_floor(evidence: Evidence, keys: &Keys) -> Result<Option<SignedChannels>>
 
 type Attestation<'a> = Option<&'a (Attested, Authority)>;
 
-fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Result<Report> {
-    let bundle = Bundle::check(contents, keys).gate(Gate::Bundle)?;
+fn of_bundle(bundle: &Bundle, keys: &Keys, attestation: Attestation) -> Result<Report> {
     let mut report = Report {
         repository: Some(bundle.repository.clone()),
         tag: bundle.tag.clone(),
@@ -125,7 +139,7 @@ fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Resu
         withdrawn: None,
         checks: Vec::new(),
     };
-    report.signed(contents, keys)?;
+    report.signed(keys)?;
     match &bundle.detail {
         Detail::Index(index) => {
             let ticket = index.receipt.queue_ticket_id;
@@ -148,7 +162,7 @@ fn of_bundle(contents: &Contents, keys: &Keys, attestation: Attestation) -> Resu
         }
     }
     if let Some((attested, _)) = attestation {
-        check_subject(attested, &bundle).about(ATTESTATION)?;
+        check_subject(attested, bundle).about(ATTESTATION)?;
     }
     report.attested(attestation);
     if let Some((Attested { tag_object, .. }, Authority::GitHub(_))) = attestation
@@ -184,7 +198,7 @@ fn of_evidence(
         withdrawn: None,
         checks: Vec::new(),
     };
-    report.signed(contents, keys)?;
+    report.signed(keys)?;
     let revision = &target.revision_name;
     let detail = format!("the report, the admission and the browser's samples are of {revision}");
     report.check("documents", true, detail);
@@ -211,13 +225,51 @@ impl Report {
         self.checks.push(Check { name, proved, detail: detail.to_string() });
     }
 
-    fn signed(&mut self, contents: &Contents, keys: &Keys) -> Result<()> {
+    fn signed(&mut self, keys: &Keys) -> Result<()> {
         let fingerprint = keys.public_key(&self.key_id)?.fingerprint();
         let detail = format!("signed by the trusted key `{}` ({fingerprint:.16})", self.key_id);
         self.check("signature", true, detail);
-        let count = contents.assets.len();
-        let detail = format!("all {count} files are the signed ones, and none is missing");
-        self.check("assets", true, detail);
+        Ok(())
+    }
+
+    /// `was_fetched` says that a fetch has filled the folder, and so has set the executable bits.
+    fn found(&mut self, findings: Findings, was_fetched: bool) -> Result<()> {
+        let Findings { checked, hidden, absent, not_executable } = findings;
+        let detail = match absent.is_empty() {
+            true => format!("all {checked} files are the signed ones, and none is missing"),
+            false => format!("the {checked} files that are here are the signed ones"),
+        };
+        self.checks.insert(1, Check { name: "assets", proved: true, detail });
+        if !absent.is_empty() {
+            self.check(
+                "other_assets",
+                false,
+                format!("what --only leaves out: {}", some_of(absent)),
+            );
+        }
+        match not_executable.first() {
+            Some(path) if was_fetched => {
+                return Err(Mismatch::new("being executable", true, false))
+                    .about(path)
+                    .or_hint("`lexops fetch` sets that bit again");
+            }
+            Some(_) => {
+                let names = some_of(not_executable);
+                self.check(
+                    "executable",
+                    false,
+                    format!("the executable bit, which a plain download loses: {names}"),
+                );
+            }
+            None => {}
+        }
+        for name in hidden {
+            self.check(
+                "hidden_file",
+                false,
+                format!("{name} is hidden, so it is no asset and was not read"),
+            );
+        }
         Ok(())
     }
 
@@ -248,30 +300,20 @@ impl Report {
 struct Read {
     layout: Layout,
     contents: Contents,
-    /// Files such as `.DS_Store`, which no release can hold.
-    hidden: Vec<String>,
-    /// The assets that the folder lacks, and need not have.
-    absent: Vec<AssetName>,
+    /// Nothing if the release has a tree of its own, which is compared once its signature is known.
+    findings: Option<Findings>,
 }
 
 /// Only the documents are read. Each other file is given its true size and the digest that a
 /// manifest claims for it, so that all which is cheap to check comes before [`hash_payload`].
 fn read(folder: &Path, expected: &Expected) -> Result<Read> {
-    let mut entries = Vec::new();
-    for entry in fs_err::read_dir(folder)? {
-        entries.push(entry?.file_name().to_string_lossy().into_owned());
-    }
-    entries.sort();
-    entries.retain(|name| name != EVIDENCE);
-    let (hidden, visible): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|name| name.starts_with('.'));
-    let names: Vec<AssetName> = visible.iter().filter_map(|name| name.parse().ok()).collect();
+    let mut entries = tree::entries(folder, &Default::default())?;
+    entries.retain(|entry| entry.path != EVIDENCE);
+    let (hidden, visible): (Vec<_>, Vec<_>) = entries.into_iter().partition(tree::Entry::is_hidden);
+    let names: Vec<AssetName> = visible.iter().filter_map(|it| it.path.parse().ok()).collect();
     let layout = Layout::detect(names.iter().map(AssetName::as_str));
     let layout = layout.ok_or(VerifyError::NotARelease).about(folder.display())?;
     let documents = layout.documents(names.iter());
-    if let Some(foreign) = visible.into_iter().find(|name| name.parse::<AssetName>().is_err()) {
-        return Err(VerifyError::Unlisted(foreign).into());
-    }
 
     let mut contents = Contents::default();
     let (documents, others): (Vec<_>, Vec<_>) =
@@ -281,37 +323,69 @@ fn read(folder: &Path, expected: &Expected) -> Result<Read> {
         let bytes = disk::read_from(file, &name, DOCUMENT_LIMIT)?;
         contents.add_document(name, bytes);
     }
-    let manifests = contents.documents.values().filter_map(|bytes| Manifest::parse(&bytes.0).ok());
-    let files = manifests.flat_map(|manifest| manifest.files);
-    let claims = BTreeMap::from_iter(files.map(|file| (file.path.clone(), file.measure())));
+    let Claims { assets: claims, added, has_tree } = Claims::of(&layout, &contents);
+    if has_tree {
+        contents.assets = claims.into_iter().chain(contents.assets).collect();
+        return Ok(Read { layout, contents, findings: None });
+    }
+    if let Some(foreign) = visible.iter().find(|it| it.path.parse::<AssetName>().is_err()) {
+        return Err(VerifyError::Unlisted(foreign.path.clone()).into());
+    }
     for name in others {
-        let path = ManifestPath::from(&name);
-        let size = fs_err::metadata(artifacts::locate(folder, &path)?)?.len();
+        let file = artifacts::locate(folder, &(&name).into());
+        let size =
+            fs_err::metadata(file.or_hint("if it is your own, move it out of the folder")?)?.len();
         // G9 refuses a file that no manifest lists, whatever its digest.
-        let sha256 = claims.get(&path).map_or_else(|| Sha256::of(b""), |it| it.sha256);
+        let sha256 = claims.get(&name).map_or_else(|| Sha256::of(b""), |it| it.sha256);
         contents.assets.insert(name, Measure { size, sha256 });
     }
-    let mut absent = Vec::new();
-    for (path, measure) in claims {
-        let name = path.as_str().parse().ok().filter(|name| !contents.assets.contains_key(name));
-        if let Some(name) =
-            name.filter(|name| expected.only.as_ref().is_some_and(|needs| !needs(name)))
+    let hidden = hidden.into_iter().map(|entry| entry.path).collect();
+    let mut findings = Findings { checked: contents.assets.len(), hidden, ..Findings::default() };
+    for (name, measure) in claims {
+        if !(contents.assets.contains_key(&name)
+            || added.contains(&name)
+            || expected.needs(name.as_str()))
         {
-            contents.assets.insert(name.clone(), measure);
-            absent.push(name);
+            findings.absent.push(name.to_string());
+            contents.assets.insert(name, measure);
         }
     }
-    Ok(Read { layout, contents, hidden, absent })
+    Ok(Read { layout, contents, findings: Some(findings) })
+}
+
+/// What a folder's manifests say, before anything shows that they are genuine.
+#[derive(Default)]
+struct Claims {
+    assets: BTreeMap<AssetName, Measure>,
+    /// Those that must be there whatever `--only` says.
+    added: Vec<AssetName>,
+    has_tree: bool,
+}
+
+impl Claims {
+    fn of(layout: &Layout, contents: &Contents) -> Self {
+        let mut claims = Self::default();
+        for manifest in contents.documents.values().filter_map(|it| Manifest::parse(&it.0).ok()) {
+            let asset = |it: &ManifestFile| Some((it.path.as_str().parse().ok()?, it.measure()));
+            claims.assets.extend(manifest.files.iter().filter_map(asset));
+            if let (Layout::Files, Ok(place)) = (layout, Place::read(&manifest)) {
+                claims.has_tree = place.has_tree_document(&claims.assets);
+                claims.added = place.added(&claims.assets);
+            }
+        }
+        claims
+    }
 }
 
 /// Requires that the files which [`read`] took on trust have the digests that were signed.
 fn hash_payload(
     folder: &Path,
     contents: &Contents,
-    absent: &[AssetName],
+    absent: &[String],
     reporter: &dyn Reporter,
 ) -> Result<()> {
-    let is_due = |name: &AssetName| contents.document(name).is_none() && !absent.contains(name);
+    let is_due =
+        |name: &AssetName| contents.document(name).is_none() && !absent.contains(&name.to_string());
     let payload = || contents.assets.iter().filter(|(name, _)| is_due(name));
     let paths = Vec::from_iter(payload().map(|(name, _)| ManifestPath::from(name)));
     let mut found = payload().zip(artifacts::measure(folder, &paths, reporter)?);

@@ -20,6 +20,7 @@ pub(crate) mod folder;
 mod keys;
 pub(crate) mod lex;
 pub(crate) mod reader;
+pub(crate) mod tree;
 
 use std::path::Path;
 
@@ -36,7 +37,7 @@ use crate::{
     system::Silent,
 };
 
-/// Verifies a folder that holds every asset of one release, and nothing else.
+/// Verifies a folder that holds every file of one release, and nothing else.
 pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
     release_under(folder, keys, &AttestationRoot::built_in())
 }
@@ -71,6 +72,8 @@ pub(crate) enum VerifyError {
     Unlisted(String),
     #[error("{0} is not a regular file")]
     NotAFile(String),
+    #[error("{0} is a link or a file, where the release has a folder")]
+    NotAFolder(String),
     #[error("{0} leads out of the folder through a link")]
     Escapes(String),
     #[error(
@@ -99,6 +102,7 @@ impl Diagnostic for VerifyError {
             Self::BadSignature { .. } => Code::SIGNATURE_INVALID.into(),
             Self::Missing(_) => Code::FILE_MISSING.into(),
             Self::Unlisted(_) => Code::FILE_UNLISTED.into(),
+            Self::NotAFolder(_) => Code::PATH_UNSAFE.hint("move it away, and run `lexops fetch` again"),
             Self::NotAFile(_) | Self::Escapes(_) => Code::PATH_UNSAFE.into(),
             Self::NotARelease => Code::NOT_A_RELEASE.hint(
 "`lexops attestation verify` checks a release that is only attested, such as a dataset",

@@ -33,4 +33,5 @@ mod stored;
 mod support;
 mod switching_over;
 mod tickets;
+mod trees;
 mod workflows;

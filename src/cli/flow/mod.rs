@@ -5,14 +5,16 @@ mod report;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use futures::FutureExt;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::json;
 
-use super::{Output, Session};
+use super::{Output, Session, folder_args::check_names};
 use crate::{
+    config::Project,
     documents::Sha256,
     error::Result,
-    flow::{Approval, Id, Selection, Verb},
+    flow::{Approval, FilesOperators, Flows, Id, ReleaseOperators, Selection, Verb},
     operate::setup,
 };
 
@@ -104,7 +106,7 @@ pub(super) struct Authorize {
     /// The identity provider that they were shown
     #[arg(long, value_name = "SHA256")]
     human_identity_provider_fingerprint: Sha256,
-    /// Who approves. The name is recorded, and not authenticated
+    /// Who approves. The name is recorded, and not authenticated; a literal role takes only its own
     #[arg(long, value_name = "ACTOR", value_parser = actor)]
     human: String,
     /// How long the approval lasts, such as 90m or 2d [default: until it is spent or revoked]
@@ -218,17 +220,42 @@ impl WorkCommand {
     }
 }
 
+fn operators<'a>(project: &'a Project, flows: &'a Flows) -> ReleaseOperators<'a> {
+    let open = move |tag, channel| {
+        async move {
+            check_names(project, &tag, &channel)?;
+            project.files(None, None).await
+        }
+        .boxed_local()
+    };
+    let files =
+        FilesOperators { open: Box::new(open), host: &*project.forge.host, root: &flows.root };
+    ReleaseOperators { index: project.index_operators(flows), files }
+}
+
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let (project, clock) = (session.project()?, &session.runtime.clock);
         let flows = project.flows()?;
-        let handlers = project.release_operators(&flows);
+        let handlers = operators(project, &flows);
         let open = |selection: Selection| flows.open(selection, &handlers, clock.clone());
         Ok(match self {
             Self::Init { types_only } => {
-                let created = setup::flows::init(&flows.root, !types_only)?;
+                let stock = match project.optional_fleet()? {
+                    _ if types_only => &[][..],
+                    Some(_) => setup::flows::OF_INDEX,
+                    None => setup::flows::OF_FILES,
+                };
+                let (created, role) = (setup::flows::init(&flows.root, stock)?, setup::flows::ROLE);
+                let is_added =
+                    created.iter().any(|it| it.ends_with(".flow.ts")) && project.add_role(role)?;
                 Output::new(json!({ "created": created }))
                     .lines(created.iter().map(|file| format!("Created {file}")))
+                    .lines(is_added.then(|| {
+                        format!(
+                            "Added [flows.identity.{role}] to lexops.toml, which says who approves"
+                        )
+                    }))
                     .line("Next: lexops flow compile")
             }
             Self::Compile(Sources { source }) => {

@@ -15,10 +15,7 @@ use crate::{
     documents::{AssetName, Claim, Measure, Repository},
     effects::{Effect, Made},
     error::Result,
-    services::{
-        Asset, Conditional, ServiceError,
-        releases::{Body, Upload},
-    },
+    services::{Asset, Body, Conditional, ServiceError, releases::Upload},
     system::Sink,
 };
 
@@ -48,7 +45,7 @@ impl Draft<'_> {
     async fn upload(&self, name: &AssetName, measure: Measure, was_absent: bool) -> Result<()> {
         let body = match self.attempt.sealed.contents.document(name) {
             Some(bytes) => Body::Memory(Bytes::copy_from_slice(bytes)),
-            None => Body::File(self.attempt.kind.local_copy(name, &measure).await?),
+            None => self.attempt.kind.body(name, &self.attempt.sealed.contents).await?,
         };
         let (host, repository) =
             (self.drafts.host.location(), self.drafts.subject.repository.clone());

@@ -1,18 +1,19 @@
 //! The gates of an evaluation, and the three files that its publication adds.
 
-use std::{path::PathBuf, sync::OnceLock, time::Duration};
+use std::{sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{EvaluationRequest, Evaluations, Phase, draft::StagedFiles};
 use crate::{
-    documents::{AssetName, Commit, Contents, Document, Listing, Manifest, Measure, Sha256, Time},
+    documents::{AssetName, Commit, Contents, Document, Listing, Manifest, Sha256, Time},
     error::{Context, Gate, Mismatch, Result, same},
     fleet::{
         FleetError,
         deploy::{Control, DeployError, Deployer, Running, Workbench},
     },
+    services::Body,
     system::disk,
     transaction::{Checked, Notary, Preview, Publishable, Subject},
     verify::{
@@ -213,7 +214,7 @@ impl Publishable for EvaluationRelease<'_> {
     }
 
     // Only the operator has the staged files, should one leave the draft.
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
+    async fn body(&self, name: &AssetName, _: &Contents) -> Result<Body> {
         Err(VerifyError::Missing(name.to_string())).about(format!("the draft {}", self.draft))
     }
 

@@ -8,11 +8,12 @@ use serde::Serialize;
 use super::{Evaluations, draft::StagedFiles};
 use crate::{
     documents::{
-        AssetName, Commit, Contents, Document, Listing, Manifest, Measure, Repository,
-        RevisionName, Tag, lex::evaluation_layout::Staged,
+        AssetName, Commit, Contents, Document, Listing, Manifest, Repository, RevisionName, Tag,
+        lex::evaluation_layout::Staged,
     },
     error::{Context, Gate, Result},
     fleet::FleetError,
+    services::Body,
     system::disk,
     transaction::{Checked, Preview, Publishable, Subject},
     verify::VerifyError,
@@ -103,7 +104,7 @@ impl Publishable for Draft {
     }
 
     // Every file is a document, and so is in memory.
-    async fn local_copy(&self, name: &AssetName, _: &Measure) -> Result<PathBuf> {
+    async fn body(&self, name: &AssetName, _: &Contents) -> Result<Body> {
         Err(VerifyError::Missing(name.to_string()).into())
     }
 }

@@ -1,15 +1,11 @@
 //! Deleting the staged copy of a published index (rule 10).
 
-use async_trait::async_trait;
-use serde::Serialize;
-
 use super::staging::StagingError;
 use crate::{
-    documents::{ETag, Measure, Pointer},
-    effects::{Effect, Made},
+    documents::{ETag, Pointer},
     error::{Context, Gate, Result},
-    services::{Conditional, Staging, Version},
-    transaction::{CurrentPointer, Lineage, Transaction, VerifiedRelease},
+    services::Staging,
+    transaction::{CurrentPointer, Lineage, Transaction, VerifiedRelease, staging::Stager},
 };
 
 /// Deletes exactly what the signed receipt names, once the pointer has reached the release. Gives
@@ -44,50 +40,15 @@ pub(crate) async fn delete_staged(
         }
     }
     let job = transaction.job(&super::subject(&bundle.repository, &receipt.id()));
-    let key = format!("cleanup/{}", bundle.manifest_sha256);
+    let (stager, key) = (
+        Stager { store, retry: transaction.retry, job },
+        format!("cleanup/{}", bundle.manifest_sha256),
+    );
     for (file, measure) in &listed {
-        let input =
-            DeleteInput { store: store.location(), name: file.name.clone(), measure: *measure };
-        job.ensure(&key, &DeleteBlob { store, seen: &file.version }, &input).await?;
+        stager.delete(&key, file, *measure).await?;
     }
     match store.list(&prefix).await?.pop() {
         Some(file) => Err(StagingError::Replaced(file.name).into()),
         None => Ok(listed.into_iter().map(|(file, _)| file.name).collect()),
-    }
-}
-
-struct DeleteBlob<'a> {
-    store: &'a dyn Staging,
-    seen: &'a Version,
-}
-
-#[derive(Serialize)]
-struct DeleteInput {
-    store: String,
-    name: String,
-    measure: Measure,
-}
-
-#[async_trait]
-impl Effect for DeleteBlob<'_> {
-    const ID: &'static str = "blob.delete.v1";
-    type Input = DeleteInput;
-    type Receipt = Made;
-
-    async fn lookup(&self, input: &DeleteInput) -> Result<Option<Made>> {
-        Ok(self.store.head(&input.name).await?.is_none().then_some(Made {}))
-    }
-
-    async fn perform(&self, input: &DeleteInput) -> Result<Made> {
-        match self.store.delete(&input.name, self.seen).await? {
-            Conditional::Done(()) => Ok(Made {}),
-            Conditional::Stale => {
-                Ok(self.lookup(input).await?.ok_or(StagingError::Replaced(input.name.clone()))?)
-            }
-        }
-    }
-
-    fn describe(&self, input: &DeleteInput) -> String {
-        format!("deleted {}", input.name)
     }
 }

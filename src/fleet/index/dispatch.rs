@@ -1,26 +1,13 @@
 //! Handing a staged index to the workflow that publishes it.
 
-use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
-
 use super::{Indexes, Staged};
 use crate::{
-    effects::{Effect, Policy},
-    error::{Code, Error, Result, Status},
-    services::{
-        GitHub,
-        github::{Dispatch, WorkflowCall},
-    },
+    destinations::workflow::{self, Run},
+    error::Result,
+    services::{GitHub, github::WorkflowCall},
 };
 
 const WORKFLOW_COMMIT: &str = "workflow_commit";
-const UNCERTAIN_HINT: &str = "the index is staged; look at the workflow's runs, and if there is \
-    none add --again. A second run would do no harm";
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
-    pub(crate) url: Option<String>,
-}
 
 impl Indexes<'_> {
     /// The workflow's ten inputs.
@@ -61,53 +48,9 @@ impl Indexes<'_> {
     ) -> Result<Run> {
         let id = staged.order.id();
         let job = self.transaction.effects.job(format!("publish/{}/{}", id.publisher, id.ticket));
-        let key = occasion.map_or("dispatch".to_owned(), |it| format!("dispatch/{it}"));
         // A commit to the main branch does not make this another request.
         let mut request = call.clone();
         request.inputs.remove(WORKFLOW_COMMIT);
-        job.allowing_unsafe().once(&key, &Start { github, call }, &request).await.map_err(|error| {
-            match (error.cause(), error.status()) {
-                (Code::DISPATCH_REFUSED, _) => refusal(error, Status::Usage),
-                (Code::SERVICE_UNAVAILABLE, _) | (_, Status::Waiting) => {
-                    error.recast(Code::EFFECT_UNCERTAIN.hint(UNCERTAIN_HINT))
-                }
-                _ => error,
-            }
-        })
-    }
-}
-
-fn refusal(error: Error, status: Status) -> Error {
-    let diagnosis = Code::DISPATCH_REFUSED.hint(error.hint().unwrap_or_default());
-    error.recast(diagnosis.exiting(status))
-}
-
-struct Start<'a> {
-    github: &'a GitHub,
-    call: &'a WorkflowCall,
-}
-
-#[async_trait]
-impl Effect for Start<'_> {
-    const ID: &'static str = "github.dispatch.v1";
-    const POLICY: Policy = Policy::Unsafe;
-    type Input = WorkflowCall;
-    type Receipt = Run;
-
-    // GitHub does not show a run's inputs, so none can be known as ours.
-    async fn lookup(&self, _: &WorkflowCall) -> Result<Option<Run>> {
-        Ok(None)
-    }
-
-    async fn perform(&self, _: &WorkflowCall) -> Result<Run> {
-        match self.github.dispatch(self.call).await? {
-            Dispatch::Started(url) => Ok(Run { url }),
-            // To the ledger only a conflict ends an intent, which leaves the next run free to try.
-            Dispatch::Refused(error) => Err(refusal(error, Status::Conflict)),
-        }
-    }
-
-    fn describe(&self, call: &WorkflowCall) -> String {
-        format!("started {} in {}", call.file, call.repository)
+        workflow::start(job, github, (call, &request), occasion).await
     }
 }

@@ -2,7 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::{Indexes, staging::StagingError};
+use super::Indexes;
+use crate::transaction::staging::StagerError;
 use crate::{
     documents::{
         Commit, Document, LegacyPointer, Manifest, Pointer, PublisherId, Receipt, Repository,
@@ -138,7 +139,7 @@ impl IndexLineage<'_> {
             let label = format!("reading {}", file.path);
             let sink = Sink::discard().metered(transaction.retry.reporter.meter(&label, blob.size));
             if store.download(&blob, &sink).await? == Conditional::Stale {
-                return Err(StagingError::Changed(name).into());
+                return Err(StagerError::Changed(name).into());
             }
             file.measure().require(&sink.measure()).about(name)?;
         }

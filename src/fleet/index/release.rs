@@ -14,15 +14,14 @@ use super::{
 };
 use crate::{
     documents::{
-        AssetName, Commit, Contents, ETag, Listing, Measure, PreviousPointer, StagedPair,
-        claim::State,
+        AssetName, Commit, Contents, ETag, Listing, PreviousPointer, StagedPair, claim::State,
     },
     error::{Context, Gate, Result, same},
     fleet::{
         take_over,
         ticket::{Order, Selector},
     },
-    services::hooks::Values,
+    services::{Body, hooks::Values},
     system::Scratch,
     transaction::{
         Checked, CheckedKey, CurrentPointer, Options, Preview, Publishable, SignedRelease, Subject,
@@ -228,7 +227,8 @@ impl Publishable for IndexRelease<'_> {
         Checked::signed(self, contents).await
     }
 
-    async fn local_copy(&self, name: &AssetName, sealed: &Measure) -> Result<PathBuf> {
+    async fn body(&self, name: &AssetName, sealed: &Contents) -> Result<Body> {
+        let sealed = &sealed.assets[name];
         let names = self.order.id().names();
         let path = self.assets().await?.join(name.as_str());
         if *name != names.index && *name != names.vectors {
@@ -240,7 +240,7 @@ impl Publishable for IndexRelease<'_> {
         } else if !path.try_exists()? {
             self.indexes.staging(&self.order).copy(name, sealed, &path).await?;
         }
-        Ok(path)
+        Ok(Body::file(path))
     }
 }
 

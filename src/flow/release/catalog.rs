@@ -16,12 +16,26 @@ pub(super) const REQUEST: &str = "release.request";
 pub(super) const SWAP: &str = "pointer.swap";
 pub(super) const CLEANUP: &str = "staging.cleanup";
 
+pub(super) const PUBLISH_FILES: &str = "files.publish";
+pub(super) const STAGE_FILES: &str = "files.stage";
+pub(super) const PUBLISH_STAGED: &str = "staged.publish";
+pub(super) const CLEAN_STAGED: &str = "staged.cleanup";
+pub(super) const OF_FILES: [&str; 4] = [PUBLISH_FILES, STAGE_FILES, PUBLISH_STAGED, CLEAN_STAGED];
+
 pub(super) const BLOBS: &str = "blobs.write";
 pub(super) const RELEASES: &str = "releases.write";
 pub(super) const SIGNER: &str = "signer.sign";
 pub(super) const WORKFLOWS: &str = "workflows.start";
 
-pub(in crate::flow) static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+const PUBLICATION: [&str; 6] =
+    ["blob.seal", "github.asset", "github.delete", "github.draft", "github.publish", "github.tag"];
+
+pub(in crate::flow) static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog {
+    module: "@lexops/release",
+    bindings: of_index().into_iter().chain(of_files()).collect(),
+});
+
+fn of_index() -> [Binding; 6] {
     let is = Predicate::is;
     let (staged, unreleased) = (is("staging", "staged"), is("release", "none"));
     let mut admit = binding(ADMIT, [Predicate::unset("ticket")], ("ticket", "admitted"), &[], &[]);
@@ -32,17 +46,9 @@ pub(in crate::flow) static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
     let mut stage = binding(STAGE, empty, ("staging", "staged"), &[BLOBS], &["blob.stage"]);
     stage.output = Some(Id::known("build"));
 
-    let effects = [
-        "blob.seal",
-        "github.asset",
-        "github.delete",
-        "github.draft",
-        "github.publish",
-        "github.tag",
-    ];
     let ready = [staged.clone(), unreleased.clone()];
     let mut publish =
-        binding(PUBLISH, ready, ("release", "verified"), &[BLOBS, RELEASES, SIGNER], &effects);
+        binding(PUBLISH, ready, ("release", "verified"), &[BLOBS, RELEASES, SIGNER], &PUBLICATION);
     publish.sets.insert(Id::known("release"), "verified".to_owned());
 
     let unasked = [staged.clone(), unreleased, Predicate::unset("request")];
@@ -62,11 +68,41 @@ pub(in crate::flow) static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
         &[BLOBS],
         &["blob.delete"],
     );
-    Catalog {
-        module: "@lexops/release",
-        bindings: vec![admit, stage, publish, request, swap, cleanup],
-    }
-});
+    [admit, stage, publish, request, swap, cleanup]
+}
+
+/// Here `release=verified` also means that the channels list the release.
+fn of_files() -> [Binding; 4] {
+    let (is, build) = (Predicate::is, Some(Id::known("build")));
+    let (staged, unreleased) = (is("staging", "staged"), is("release", "none"));
+    let (released, effects) =
+        (("release", "verified"), [&["blob.pointer"], &PUBLICATION[..]].concat());
+    let publish =
+        binding(PUBLISH_FILES, [unreleased.clone()], released, &[RELEASES, SIGNER], &effects);
+    let empty = [is("staging", "empty"), unreleased.clone()];
+    let stage = binding(STAGE_FILES, empty, ("staging", "staged"), &[BLOBS], &["blob.stage"]);
+    let done = [is("release", "verified"), staged.clone()];
+    [
+        Binding { output: build.clone(), ..publish },
+        Binding { output: build, ..stage },
+        binding(
+            PUBLISH_STAGED,
+            [staged, unreleased],
+            released,
+            &[BLOBS, RELEASES, SIGNER],
+            &effects,
+        ),
+        binding(CLEAN_STAGED, done, ("staging", "empty"), &[BLOBS], &["blob.delete"]),
+    ]
+    .map(|binding| Binding {
+        facets: vec![
+            facet("release", &["none", "verified"]),
+            facet("staging", &["empty", "staged"]),
+        ],
+        inputs: vec![Id::known("tag")],
+        ..binding
+    })
+}
 
 /// Every list is given in sorted order, as it stands in a program.
 fn binding<const N: usize>(

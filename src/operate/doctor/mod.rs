@@ -193,26 +193,27 @@ async fn app(project: &Project) -> Result<String> {
 fn hooks(project: &Project) -> Vec<Check> {
     let hooks = project.hook_runner();
     let check = |(section, name, hook)| match hooks.locate(name, hook) {
-        Ok(Some(path)) => {
-            Check::pass("hook", format!("{section}.hooks.{name} runs {}", path.display()))
-        }
+        Ok(Some(path)) => Check::pass("hook", format!("{section}.{name} runs {}", path.display())),
         Ok(None) => Check::warn(
             "hook",
             format!("the program of the {name} hook exists only during a run"),
             match section {
-                "index" => "`lexops publish index --dry-run` gets as far as the smoke hook",
+                "files.checks" => "`lexops publish files --dry-run` runs the checks",
+                "index.hooks" => "`lexops publish index --dry-run` gets as far as the smoke hook",
                 _ => "the first item of `command` is the program alone, with no argument",
             },
         ),
         // Only builders run this one.
-        Err(error) if name == "build" => Check::error("hook", Verdict::Warn, &error),
+        Err(error) if (section, name) == ("index.hooks", "build") => {
+            Check::error("hook", Verdict::Warn, &error)
+        }
         Err(error) => Check::error("hook", Verdict::Fail, &error),
     };
     let own_build = Project::own_build_hook();
     let mut all = project.hooks();
     if let Ok(Some(hook)) = &own_build {
-        all.retain(|&(_, name, _)| name != "build");
-        all.push(("index", "build", hook));
+        all.retain(|&(section, name, _)| (section, name) != ("index.hooks", "build"));
+        all.push(("index.hooks", "build", hook));
     }
     let unreadable = own_build.as_ref().err().map(|it| Check::error("hook", Verdict::Fail, it));
     all.into_iter().map(check).chain(unreadable).collect()

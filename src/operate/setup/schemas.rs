@@ -6,7 +6,7 @@ use crate::{
     config::ConfigFile,
     documents::{
         BenchmarkReport, Claim, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
-        Pointer, Receipt, Registry, Ticket, TrustRoots,
+        Pointer, Receipt, Registry, Ticket, Tree, TrustRoots,
         lex::night::{Kpi, Record, Turn},
     },
     flow::Program,
@@ -32,6 +32,7 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
         ("receipt", schema_for!(Receipt)),
         ("status-record", schema_for!(Record)),
         ("ticket", schema_for!(Ticket)),
+        ("tree", schema_for!(Tree)),
         ("trust-roots", schema_for!(TrustRoots)),
         ("turn", schema_for!(Turn)),
     ]

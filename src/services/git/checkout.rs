@@ -51,6 +51,17 @@ impl Checkout {
         self.git().resolve(&format!("refs/tags/{tag}^{{commit}}")).await
     }
 
+    /// Whether the commit is the head, or one of its ancestors that this clone has.
+    pub(crate) async fn has_reached(&self, commit: &Commit) -> Result<bool> {
+        if self.head().await?.is_none()
+            || self.git().resolve(&format!("{commit}^{{commit}}")).await?.is_none()
+        {
+            return Ok(false);
+        }
+        let question = self.git().args(["merge-base", "--is-ancestor", commit.as_str(), "HEAD"]);
+        Ok(question.run_unless(Some(1)).await?.is_some())
+    }
+
     /// The tracked files that are not as the head has them, whether or not they are staged.
     pub(crate) async fn changed_files(&self) -> Result<Vec<String>> {
         let status = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"];

@@ -46,8 +46,10 @@ pub(crate) struct GitHub {
 }
 
 #[derive(Clone, Deserialize)]
-pub(super) struct RepositoryInfo {
+pub(crate) struct RepositoryInfo {
     pub(super) id: u64,
+    #[serde(default)]
+    pub(crate) default_branch: String,
 }
 
 /// One request about a repository.
@@ -105,7 +107,7 @@ impl GitHub {
     }
 
     /// GitHub answers 404 for a repository that it will not show, too. This tells the two apart.
-    pub(super) async fn repository(&self, repository: &Repository) -> Result<RepositoryInfo> {
+    pub(crate) async fn repository(&self, repository: &Repository) -> Result<RepositoryInfo> {
         // The lock is held throughout, so that callers in flight share one request.
         let mut repositories = self.repositories.lock().await;
         if let Some(known) = repositories.get(repository) {

@@ -75,9 +75,9 @@ fn an_hour() -> u64 {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum HookError {
     #[error("the {name} hook could not be started: {program}: {source}")]
-    NotStarted { name: &'static str, program: String, source: std::io::Error },
+    NotStarted { name: String, program: String, source: std::io::Error },
     #[error("the {name} hook names {{{unknown}}}, and its placeholders are: {known}")]
-    Placeholder { name: &'static str, unknown: String, known: String },
+    Placeholder { name: String, unknown: String, known: String },
     #[error("{hook} was killed after its limit of {seconds} s{output}")]
     TimedOut { hook: String, seconds: u64, output: String },
     #[error("{hook} ended with {status}{output}")]
@@ -191,7 +191,7 @@ impl Hooks {
     /// Runs a hook, and gives its exit code if that is one of `expected`.
     pub(crate) async fn run(
         &self,
-        name: &'static str,
+        name: &str,
         hook: &Hook,
         values: Values,
         expected: &[i32],
@@ -200,16 +200,16 @@ impl Hooks {
     }
 
     /// Runs a hook to its end, whatever that is.
-    pub(crate) async fn finish(
-        &self,
-        name: &'static str,
-        hook: &Hook,
-        values: Values,
-    ) -> Result<Ended> {
+    pub(crate) async fn finish(&self, name: &str, hook: &Hook, values: Values) -> Result<Ended> {
         let values = self.values(values)?;
         if let Some(unknown) = hook.unknown_placeholder(&values) {
             let known = listed(values.iter().map(|(name, _)| name));
-            return Err(HookError::Placeholder { name, unknown: unknown.to_owned(), known }.into());
+            return Err(HookError::Placeholder {
+                name: name.to_owned(),
+                unknown: unknown.to_owned(),
+                known,
+            }
+            .into());
         }
         let arguments = hook.arguments(&values);
         let mut tree = self.spawn(name, hook, &arguments)?;
@@ -241,7 +241,7 @@ impl Hooks {
     }
 
     /// Where a hook's program is. Nothing when it is made only once the hook is about to run.
-    pub(crate) fn locate(&self, name: &'static str, hook: &Hook) -> Result<Option<PathBuf>> {
+    pub(crate) fn locate(&self, name: &str, hook: &Hook) -> Result<Option<PathBuf>> {
         let program = &hook.arguments(&self.values(Vec::new())?)[0];
         if program.to_string_lossy().contains('{') {
             return Ok(None);
@@ -251,16 +251,20 @@ impl Hooks {
 
     /// A bare name is looked for on the path, and any other starts at the project's folder. Windows
     /// would by itself find only an `.exe`, and not a `.cmd` such as `npm`.
-    fn find(&self, name: &'static str, program: &OsString) -> Result<PathBuf, HookError> {
+    fn find(&self, name: &str, program: &OsString) -> Result<PathBuf, HookError> {
         which::which_in(program, std::env::var_os("PATH"), &self.root).map_err(|_| {
             let source = std::io::Error::other("no such program can be executed");
-            HookError::NotStarted { name, program: program.display().to_string(), source }
+            HookError::NotStarted {
+                name: name.to_owned(),
+                program: program.display().to_string(),
+                source,
+            }
         })
     }
 
     fn spawn(
         &self,
-        name: &'static str,
+        name: &str,
         hook: &Hook,
         arguments: &[OsString],
     ) -> Result<ProcessTree, HookError> {
@@ -276,7 +280,7 @@ impl Hooks {
             .stderr(Stdio::piped());
         let program = arguments[0].display().to_string();
         ProcessTree::spawn(command).map_err(|source| HookError::NotStarted {
-            name,
+            name: name.to_owned(),
             program,
             source,
         })

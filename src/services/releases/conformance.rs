@@ -184,7 +184,7 @@ impl<'a> Suite<'a> {
         let draft = self.draft("changed").await;
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "after!").unwrap();
-        let changed = Upload { body: Body::File(file.path().to_owned()), ..upload("a", "before") };
+        let changed = Upload { body: Body::file(file.path().to_owned()), ..upload("a", "before") };
         let error = self
             .host
             .upload(&self.repository, draft.id, &changed, &Meter::default())

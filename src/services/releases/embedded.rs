@@ -12,8 +12,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::{
-    Asset, Body, Immutability, Publication, Release, ReleaseHost, Shown, SourceChanged, TagRef,
-    Upload,
+    Asset, Immutability, Publication, Release, ReleaseHost, Shown, SourceChanged, TagRef, Upload,
 };
 use crate::{
     documents::{Commit, Listing, PrivateKey, Repository, Tag},
@@ -236,10 +235,7 @@ impl Shelf {
         let scratch = Scratch::new(&self.store.root.join(".incoming"))?;
         let incoming = scratch.join("asset");
         let sink = Sink::file(&incoming)?.metered(meter);
-        match &upload.body {
-            Body::Memory(bytes) => sink.write(bytes)?,
-            Body::File(path) => sink.fill(fs_err::File::open(path)?)?,
-        }
+        sink.fill(upload.body.open()?)?;
         if sink.measure() != upload.measure {
             return Err(SourceChanged(upload.name.clone()).into());
         }

@@ -5,16 +5,13 @@ pub(crate) mod conformance;
 mod embedded;
 mod github;
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
-use bytes::Bytes;
 pub(crate) use embedded::EmbeddedReleases;
 pub(crate) use github::{GitHubReleases, Roots};
 use jiff::Timestamp;
 use url::Url;
 
-use super::Conditional;
+use super::{Body, Conditional};
 use crate::{
     documents::{AssetName, Commit, Listing, Measure, Repository, Sha256, Tag},
     error::{Code, Diagnosis, Diagnostic, Result},
@@ -199,12 +196,6 @@ pub(crate) struct Upload {
     pub(crate) name: AssetName,
     pub(crate) measure: Measure,
     pub(crate) body: Body,
-}
-
-#[derive(Clone)]
-pub(crate) enum Body {
-    Memory(Bytes),
-    File(PathBuf),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     num::NonZero,
-    path::Path,
     sync::{Arc, Mutex},
 };
 
@@ -28,7 +27,7 @@ use crate::{
     documents::Sha256,
     error::{Context, Error, Result},
     services::{
-        Conditional, Http, Retry, Secret, ServiceError,
+        Body, Conditional, Http, Retry, Secret, ServiceError,
         azure::{self, Login},
         http,
     },
@@ -300,8 +299,8 @@ impl Staging for AzureStore {
         Ok(self.answer(&format!("relabelling {name}"), relabel.await)?.map(drop).into())
     }
 
-    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent> {
-        self.send_blocks(name, file, retry, meter).await
+    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent> {
+        self.send_blocks(name, body, retry, meter).await
     }
 
     async fn commit(

@@ -1,6 +1,6 @@
 //! Uploads in blocks that are named by their digests, so that a cut upload resumes from any machine.
 
-use std::{collections::BTreeSet, io::Read, path::Path};
+use std::{collections::BTreeSet, io::Read};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use super::Sent;
 use crate::{
     documents::Sha256,
     error::Result,
-    services::Retry,
+    services::{Body, Retry},
     system::{Meter, Sink, disk},
 };
 
@@ -29,7 +29,7 @@ pub(super) trait Blocks: Sync {
     async fn send_blocks(
         &self,
         name: &str,
-        file: &Path,
+        body: &Body,
         retry: &Retry,
         meter: &Meter,
     ) -> Result<Sent> {
@@ -41,7 +41,7 @@ pub(super) trait Blocks: Sync {
             meter.advance(bytes.len() as u64);
             Ok(id)
         };
-        let sent = read_blocks(fs_err::File::open(file)?, whole.clone()).map_ok(send);
+        let sent = read_blocks(body.open()?, whole.clone()).map_ok(send);
         let parts = sent.try_buffered(BLOCKS_IN_FLIGHT).try_collect().await?;
         Ok(Sent { measure: whole.measure(), parts })
     }
@@ -49,10 +49,10 @@ pub(super) trait Blocks: Sync {
 
 /// The file's blocks with their digests. Each also passes through `whole`.
 fn read_blocks(
-    file: fs_err::File,
+    file: Box<dyn Read + Send>,
     whole: Sink,
 ) -> stream::BoxStream<'static, Result<(Sha256, Bytes)>> {
-    let next = |(mut file, whole): (fs_err::File, Sink)| {
+    let next = |(mut file, whole): (Box<dyn Read + Send>, Sink)| {
         disk::blocking(move || {
             let mut block = Vec::with_capacity(BLOCK_BYTES);
             if (&mut file).take(BLOCK_BYTES as u64).read_to_end(&mut block)? == 0 {

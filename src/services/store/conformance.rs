@@ -133,10 +133,8 @@ fn labels(value: &str) -> Labels {
 }
 
 async fn send(store: &dyn Staging, name: &str, bytes: &[u8]) -> Sent {
-    let (file, retry) =
-        (tempfile::NamedTempFile::new().unwrap(), Retry::quick(Arc::new(SystemClock)));
-    std::fs::write(&file, bytes).unwrap();
-    store.send(name, file.path(), &retry, &Meter::default()).await.unwrap()
+    let (body, retry) = (Body::Memory(bytes.to_vec().into()), Retry::quick(Arc::new(SystemClock)));
+    store.send(name, &body, &retry, &Meter::default()).await.unwrap()
 }
 
 async fn upload(

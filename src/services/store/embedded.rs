@@ -18,7 +18,7 @@ use crate::{
     documents::Sha256,
     error::Result,
     services::{
-        Conditional, EMBEDDED, Retry, ServiceError,
+        Body, Conditional, EMBEDDED, Retry, ServiceError,
         database::{Database, parsed},
         store_home::ExpectedStore,
     },
@@ -281,8 +281,8 @@ impl Staging for EmbeddedStore {
         .await
     }
 
-    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent> {
-        self.send_blocks(name, file, retry, meter).await
+    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent> {
+        self.send_blocks(name, body, retry, meter).await
     }
 
     async fn commit(

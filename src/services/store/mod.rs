@@ -9,12 +9,12 @@ mod blocks;
 pub(crate) mod conformance;
 pub(crate) mod embedded;
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Conditional, Retry};
+use super::{Body, Conditional, Retry};
 use crate::{
     documents::{Measure, Sha256},
     error::Result,
@@ -117,7 +117,7 @@ pub(crate) trait Staging: Send + Sync {
 
     /// Sends a file in parts, leaving out those that an earlier upload sent from any machine.
     /// Nothing is visible until the commit.
-    async fn send(&self, name: &str, file: &Path, retry: &Retry, meter: &Meter) -> Result<Sent>;
+    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent>;
 
     /// Makes what was sent the file of this name, if that is still as it was `seen`.
     async fn commit(

@@ -92,6 +92,31 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { fs_err::File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
+/// Nothing on a system that has no executable bit.
+#[cfg(unix)]
+pub(crate) fn is_executable(file: &std::fs::Metadata) -> Option<bool> {
+    Some(std::os::unix::fs::MetadataExt::mode(file) & 0o100 != 0)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_executable(_: &std::fs::Metadata) -> Option<bool> {
+    None
+}
+
+/// Lets whoever may read a file execute it, or nobody.
+#[cfg(unix)]
+pub(crate) fn set_executable(path: &Path, executable: bool) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let old = fs_err::metadata(path)?.permissions().mode();
+    let new = if executable { old | (old & 0o444) >> 2 } else { old & !0o111 };
+    if new == old { Ok(()) } else { fs_err::set_permissions(path, PermissionsExt::from_mode(new)) }
+}
+
+#[cfg(not(unix))]
+pub(crate) fn set_executable(_: &Path, _: bool) -> io::Result<()> {
+    Ok(())
+}
+
 pub(crate) fn measure(path: &Path, meter: &Meter) -> Result<Measure> {
     let sink = Sink::discard().metered(meter.clone());
     sink.fill(fs_err::File::open(path)?)?;

@@ -75,10 +75,11 @@ impl Sink {
         Ok(Self::new(Target::File(fs_err::File::create(path)?)))
     }
 
-    /// Goes on after what the file holds, which is hashed first.
-    pub(crate) fn append(mut file: fs_err::File) -> Result<Self, SinkError> {
-        let sink = Self::discard();
-        sink.fill(&mut file)?;
+    /// Goes on after what the file holds from its position, which is hashed first. Both together
+    /// may have `limit` bytes.
+    pub(crate) fn append(mut file: fs_err::File, limit: u64) -> Result<Self, SinkError> {
+        let sink = Self::discard().limited(limit);
+        sink.fill((&mut file).take(limit))?;
         sink.0.lock().unwrap().output.target = Target::File(file);
         Ok(sink)
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Attested, invalid};
 use crate::{
-    documents::{Document, PrivateKey, PublicKey, Sha256, Signature, constant, dsse::Envelope},
+    documents::{Document, PrivateKey, PublicKey, Signature, constant, dsse::Envelope},
     error::Result,
 };
 
@@ -26,7 +26,7 @@ impl Document for Signed {
 
 pub(crate) fn sign(attested: &Attested, key: &PrivateKey) -> Vec<u8> {
     let payload = attested.to_payload();
-    let signature = key.sign(&Sha256::of(&Envelope::signed_bytes(&payload)));
+    let signature = key.sign(&Envelope::digest(&payload));
     let envelope = Envelope::new(payload, signature.to_raw());
     let signed =
         Signed { schema: StatementSchema::Only, host_key_pem: key.public_key().to_pem(), envelope };

@@ -102,8 +102,9 @@ impl Attested {
         })
     }
 
+    /// As the embedded host writes it.
     pub(crate) fn to_payload(&self) -> Vec<u8> {
-        let purl = format!("pkg:github/{}@{}", self.repository, self.tag);
+        let purl = format!("pkg:generic/{}@{}", self.repository, self.tag);
         let digest =
             |algorithm: &str, value: String| BTreeMap::from([(algorithm.to_owned(), value)]);
         let algorithm = if self.tag_object.is_sha256() { "sha256" } else { "sha1" };

@@ -241,6 +241,7 @@ fn channels_that_are_lost_are_not_begun_again_in_silence() {
 #[test]
 fn replace_pointer_replaces_only_a_current_release_that_no_longer_verifies() {
     let project = Followed::new(&["v9"]);
+    project.configure("network.patience_seconds", "1");
     let flag = format!(
         "--replace-pointer {}",
         text(&project.ok("pointer show --channel stable")["sha256"])

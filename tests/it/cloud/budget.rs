@@ -10,7 +10,7 @@ fn as_github_pages() -> Tool {
 
 #[test]
 fn a_release_takes_two_requests_for_each_asset_and_a_hundred_more() {
-    const DOCUMENTS: usize = 4;
+    const DOCUMENTS: usize = 5;
     let (tool, assets) = (as_github_pages(), if shared::is_thorough() { 1000 } else { 250 });
     (1..assets - DOCUMENTS).for_each(|n| tool.write(&format!("dist/{n}.txt"), n.to_string()));
     tool.ok(Tool::PUBLISH);

@@ -122,17 +122,3 @@ fn files_publish_with_github_and_a_key_whichever_answers_github_gives() {
         assert!(tool.github.api.log().is_empty());
     }
 }
-
-#[test]
-fn an_asset_of_exactly_two_gib_is_refused_before_anything_is_signed() {
-    let Some(fleet) = crate::support::CloudFleet::new() else { return };
-    fleet.write("dist/large.bin", "");
-    let file = std::fs::File::options().write(true).open(fleet.path("dist/large.bin")).unwrap();
-    file.set_len(2 << 30).unwrap();
-    fleet
-        .fails("publish files dist --tag v1", 1, "ASSET_SIZE")
-        .says("large.bin")
-        .says("2147483648");
-    assert!(fleet.cloud.vault.state().signatures.is_empty());
-    assert!(fleet.cloud.github.state().releases.is_empty());
-}

@@ -133,7 +133,7 @@ fn real_gh_lists_views_downloads_and_verifies_what_lexops_published() {
         serde_json::from_str(&gh("view v1.0.0 --json isImmutable,assets").unwrap()).unwrap();
     assert_eq!(
         (&viewed["isImmutable"], viewed["assets"].as_array().unwrap().len()),
-        (&json!(true), 5)
+        (&json!(true), 6)
     );
     gh("download v1.0.0 --dir fetched");
     tool.ok("verify fetched --trust-roots trust-roots.json");

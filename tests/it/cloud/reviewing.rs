@@ -69,7 +69,7 @@ fn any_flipped_bit_or_absent_file_is_refused_by_name() {
     let root =
         AttestationRoot::parse(&fs_err::read(lexops_peers::attestation_root()).unwrap()).unwrap();
     let names = reviewer.sh("cd out; find . -type f | cut -c3-");
-    assert_eq!(names.lines().count(), 7);
+    assert_eq!(names.lines().count(), 8);
     for name in names.lines() {
         let (path, mut chance) = (format!("out/{name}"), fastrand::Rng::with_seed(6));
         let genuine = reviewer.read(&path);

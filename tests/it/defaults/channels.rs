@@ -35,7 +35,7 @@ fn a_backport_is_published_and_the_channel_stays() {
     let sandbox = published(&["v2.0.0"]);
     sandbox.run(&publish("v1.9.1")).exits(0).prints(expect![[r#"
         Published v1.9.1
-          in        local/project, with 5 assets
+          in        local/project, with 6 assets
           at        <root>/.lexops/store/releases/local/project/2
           pointer   stable stays at v2.0.0, since it is past this release
         published_manifest=<1>

@@ -18,7 +18,7 @@ fn hidden_and_excluded_files_are_left_out_and_listed() {
         .says("--exclude typo matches no file");
     let release = sandbox.ok(&line);
     assert_eq!(release["left_out"][4], json!({ "name": "docs", "reason": "excluded" }));
-    assert_eq!(release["assets"].as_array().unwrap().len(), 5);
+    assert_eq!(release["assets"].as_array().unwrap().len(), 6);
     sandbox.fails(&publish("v2 --exclude *"), 1, "FOLDER_EMPTY").says("tool.txt");
     sandbox.fails(&publish("v2 --exclude [a"), 2, "USAGE");
 }
@@ -26,18 +26,17 @@ fn hidden_and_excluded_files_are_left_out_and_listed() {
 #[test]
 fn all_the_faults_of_a_folder_come_in_one_run() {
     let sandbox = project();
-    sandbox.sh("cd dist; mkdir docs; : > empty; echo x > 'my tool.zip'; echo x > TOOL.TXT; cp ../.lexops/keys/release.pem .; ln -s ../source.txt link");
+    sandbox.sh("cd dist; mkdir docs; : > docs/CON; echo x > 'my: tool.zip'; echo x > TOOL.TXT; cp ../.lexops/keys/release.pem .; ln -s ../source.txt link");
     sandbox.run(&publish("v1")).exits(1).complains(expect![[r#"
-        error: G6 staging: there are 6 faults:
-          - dist/docs is a folder, and a release has only files
-          - empty has 0 bytes, but a release asset must have 1 to 2147483647
-          - link leads out of the folder through a link
-          - "my tool.zip" is not a name that GitHub keeps unchanged (letters, digits, `_+@-` and single inner dots)
-          - tool.txt has the name of a file that lexops adds to the release, or of another file in another case
+        error: G6 staging: there are 5 faults:
+          - "docs/CON" cannot be fetched on every system, because Windows keeps that name for a device
+          - dist/link is a link that leads out of the folder, to <root>/source.txt
+          - "my: tool.zip" cannot be fetched on every system, because Windows allows none of < > : " \ | ? * in a name
+          - "TOOL.TXT" and "tool.txt" would have one name on Windows or macOS
           - dist/release.pem holds a private key of this project, with which any reader could sign its releases
         changed: nothing
-        hint: pack it into an archive, or leave it out with --exclude
-              rename that file, or leave it out with --exclude
+        hint: rename that file, or leave it out with --exclude
+              --follow-links publishes what such links lead to, as a Hugging Face cache needs
               take the key out; if others have had that file, revoke and rotate the key
     "#]]);
 }

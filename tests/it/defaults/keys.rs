@@ -39,7 +39,7 @@ fn the_projects_own_key_is_published_in_no_form() {
 
     sandbox.sh("rm dist/leak");
     sandbox.fails(&publish(&format!("v1 --notes-file {KEY}")), 1, "KEY_IN_RELEASE").says("notes");
-    sandbox.fails("publish files .lexops/keys --tag v1", 1, "KEY_IN_RELEASE");
+    sandbox.fails("publish files .lexops/keys --tag v1", 1, "PATH_UNSAFE");
     assert_eq!(sandbox.remote_state(), [""; 0]);
 
     sandbox.ok("key generate --out dist/a-test-fixture.pem");

@@ -154,7 +154,7 @@ fn several_builds_make_one_release_unless_a_name_has_two_meanings() {
     let sandbox = project();
     sandbox
         .sh("mkdir a b; echo same | tee a/LICENSE > b/LICENSE; echo a > a/linux; echo b > b/macos");
-    assert_eq!(sandbox.ok("publish files a b --tag v1")["assets"].as_array().unwrap().len(), 7);
+    assert_eq!(sandbox.ok("publish files a b --tag v1")["assets"].as_array().unwrap().len(), 8);
     sandbox.sh("echo other > b/linux");
     sandbox.fails("publish files a b --tag v2", 1, "NAME_TAKEN").says("a/linux and b/linux differ");
 }

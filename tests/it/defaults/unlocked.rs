@@ -33,7 +33,7 @@ fn it_becomes_a_draft_at_once_and_a_rerun_locks_it_with_no_new_upload() {
         set_locking(&tool.github, Tool::REPOSITORY, true);
         tool.ok(ASSUMING);
         tool.assert_finished();
-        assert_eq!(tool.github.uploads.log().len(), 5, "{store}");
+        assert_eq!(tool.github.uploads.log().len(), 6, "{store}");
         assert_eq!(tool.github.state().releases[0].notes, "");
         tool.ok("fetch v1.0.0 --out ../fetched");
     }

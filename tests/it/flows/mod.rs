@@ -1,5 +1,6 @@
 //! Flows in the example fleet. The language and the kernel have their own tests, in `src/flow`.
 
+mod files;
 mod gates;
 mod journey;
 mod recovery;

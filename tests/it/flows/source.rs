@@ -1,18 +1,11 @@
 //! A source as people save it, what lies around it, and what `tsc` makes of it.
 
 use super::{SOURCE, line};
-use crate::support::{Example, Sandbox, shared, utf16};
-
-fn project() -> Sandbox {
-    let project = Sandbox::new();
-    project.ok("init");
-    project.ok("flow init");
-    project
-}
+use crate::support::{Example, shared, utf16};
 
 #[test]
 fn a_byte_order_mark_or_crlf_changes_nothing() {
-    let project = project();
+    let project = Example::new();
     let (clean, stock) = (project.ok("flow compile"), project.text(SOURCE));
     for saved in [format!("\u{FEFF}{}", stock.replace('\n', "\r\n")).into_bytes(), utf16(&stock)] {
         project.write(SOURCE, saved);
@@ -46,7 +39,7 @@ fn nothing_that_is_planted_beside_a_source_runs() {
 #[test]
 fn tsc_accepts_the_flows_that_lexops_does_and_refuses_a_wrong_one() {
     let Some(tsc) = shared::installed("typescript/node_modules/.bin/tsc") else { return };
-    let project = project();
+    let project = Example::new();
     let check = || project.output(project.program(&tsc).args(["-p", ".lexops/flows"]));
     project.write(
         ".lexops/flows/essay.flow.ts",

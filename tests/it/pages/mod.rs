@@ -6,6 +6,7 @@ mod deployment;
 mod fleet;
 mod flows;
 mod lanes;
+mod releases;
 mod reviewer;
 mod workflow;
 

@@ -89,7 +89,7 @@ fn of_files_with_tools_that_were_written_elsewhere() {
     // Each of the three would have noticed.
     for (file, complaint) in [
         ("notes.txt", "notes.txt: FAILED"),
-        ("tool.tar.gz", "no matching subject digest"),
+        ("tool.tar.gz", "digests do not match"),
         ("release.manifest.json", "Verification failure"),
     ] {
         reviewer.sh(&format!("echo >>release/{file}"));

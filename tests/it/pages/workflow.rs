@@ -38,7 +38,7 @@ fn a_pushed_tag_becomes_a_release() {
     github.api.fail("PATCH releases", 1, lexops_peers::Fault::status(403));
     act.push("v1.0.0", 1).exits(1).says("HTTP 403");
     act.push("v1.0.0", 2).exits(0);
-    assert_eq!(github.uploads.log().len(), 5);
+    assert_eq!(github.uploads.log().len(), 6);
 
     maintainer.sh("git tag v1.1.0-rc1; git push -q origin v1.1.0-rc1");
     act.push("v1.1.0-rc1", 1).exits(0);

@@ -82,7 +82,7 @@ fn publish_files_over_an_earlier_release() {
             files(fleet, "v2")
         },
         check: |fleet| {
-            assert_public(fleet, &["v1", "v2"], 10);
+            assert_public(fleet, &["v1", "v2"], 12);
             let storage = &fleet.cloud.storage;
             assert_eq!(fleet.channel("stable").unwrap(), "v2");
             assert_eq!(
@@ -90,6 +90,67 @@ fn publish_files_over_an_earlier_release() {
                 "done"
             );
         },
+    }
+    .run();
+}
+
+/// Gives the command that stages a tree with a split file and a pack.
+fn stage_tree(fleet: &CloudFleet) -> String {
+    fleet.sh("git init -q; git commit -q --allow-empty -m start");
+    fleet.configure("files.max_asset_bytes", "1000");
+    fleet.write("dist/weights.bin", "0123456789abcdefg".repeat(100));
+    crate::trees::write_many(fleet);
+    "stage files dist --tag v1".to_owned()
+}
+
+fn publish_staged(fleet: &CloudFleet) -> String {
+    format!(
+        "publish files --staged {} --tag v1 --model",
+        text(&fleet.ok(&stage_tree(fleet))["pin"])
+    )
+}
+
+#[test]
+fn stage_files() {
+    Sweep {
+        name: "`stage files`",
+        prepare: stage_tree,
+        check: |fleet| {
+            // It reads every staged byte back, and would replace any that is wrong.
+            assert_eq!(fleet.ok("stage files dist --tag v1 --replace")["changed"], json!([]));
+            assert_eq!(staged_blobs(fleet), 4);
+        },
+    }
+    .run();
+}
+
+#[test]
+fn publish_files_staged() {
+    Sweep {
+        name: "`publish files --staged`, with a split file and a pack",
+        prepare: publish_staged,
+        check: |fleet| {
+            assert_public(fleet, &["v1"], 10);
+            assert_eq!(
+                (fleet.channel("stable").unwrap(), staged_blobs(fleet)),
+                ("v1".to_owned(), 4)
+            );
+            fleet.ok("fetch v1 --out out");
+            fleet.sh("cmp dist/weights.bin out/weights.bin; diff -r dist/data out/data; rm -r out");
+        },
+    }
+    .run();
+}
+
+#[test]
+fn cleanup_of_files() {
+    Sweep {
+        name: "`cleanup` of files",
+        prepare: |fleet| {
+            fleet.ok(&publish_staged(fleet));
+            "cleanup --tag v1".to_owned()
+        },
+        check: |fleet| assert_eq!(staged_blobs(fleet), 0),
     }
     .run();
 }
@@ -118,7 +179,7 @@ fn publish_files_with_git_refs() {
             files(fleet, "v1")
         },
         check: |fleet| {
-            assert_public(fleet, &["v1"], 5);
+            assert_public(fleet, &["v1"], 6);
             assert_current(fleet, "v1");
         },
     }

@@ -6,10 +6,9 @@ use lexops_peers::GitHub;
 
 use super::{ROOT, Ran, Sandbox, runner::CARGO, shared, text, yaml};
 
-/// GitHub's own two actions cannot be downloaded here, so these keep artifacts in a folder.
-/// act has no `strategy.job-index`, which ends an artifact's name and is 0 for one runner.
-const UPLOAD: &str =
-    r#"NAME=${NAME%0}0; mkdir -p "$ARTIFACTS/$NAME"; cp -R "$FOLDER"/. "$ARTIFACTS/$NAME""#;
+/// GitHub's own two actions cannot be downloaded here, so these keep artifacts in a folder. Like
+/// those, they drop the executable bit. /// act has no `strategy.job-index`, which ends an artifact's name and is 0 for one runner.
+const UPLOAD: &str = r#"NAME=${NAME%0}0; mkdir -p "$ARTIFACTS/$NAME"; find "$FOLDER" -type f -exec install -m 644 -t "$ARTIFACTS/$NAME" {} +"#;
 const DOWNLOAD: &str = r#"mkdir -p "$FOLDER"; cp -R "$ARTIFACTS/$NAME"/. "$FOLDER""#;
 
 pub struct Act<'a> {

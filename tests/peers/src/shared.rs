@@ -12,6 +12,8 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub enum Need {
     Data,
     Peer,
+    /// A real model, which only a machine that reaches Hugging Face has.
+    Model,
     /// The right to mount a file system in a namespace of its own.
     Namespace,
 }
@@ -31,6 +33,13 @@ pub fn data_folder() -> PathBuf {
 pub fn installed(path: &str) -> Option<PathBuf> {
     let found = Path::new(ROOT).join("target/peers").join(path).canonicalize();
     found.ok().or_else(|| skip(Need::Peer, &format!("scripts/test has not installed {path}")))
+}
+
+/// The folder that `scripts/install-peers` has downloaded a real model into.
+pub fn model() -> Option<PathBuf> {
+    let folder = Path::new(ROOT).join("target/peers/model");
+    let found = folder.join("complete").canonicalize().and_then(|_| folder.canonicalize());
+    found.ok().or_else(|| skip(Need::Model, "scripts/test could not download all-MiniLM-L6-v2"))
 }
 
 /// Whether the tests that repeat themselves over seeds or steps take all of them, or a sample.

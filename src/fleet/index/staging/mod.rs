@@ -1,7 +1,6 @@
 //! Private staging: the two blobs through which a builder hands an index to its publication, and G6.
 
 mod handoff;
-mod repair;
 mod upload;
 
 use std::path::Path;
@@ -19,9 +18,12 @@ use crate::{
     },
     error::{Code, Context, Diagnosis, Diagnostic, Gate, Mismatch, Result, listed, same},
     fleet::ticket::Order,
-    services::{Conditional, Labels, StagedFile, Staging},
+    services::{Labels, StagedFile, Staging},
     system::Sink,
-    transaction::Transaction,
+    transaction::{
+        Transaction,
+        staging::{DIGEST_LABEL, Stager, StagerError},
+    },
     verify::reader::same_entries,
 };
 
@@ -31,12 +33,6 @@ pub(crate) enum StagingError {
     Empty(IndexId),
     #[error("nobody has vouched for the bytes under {}/: there are no pins", .0.staging_prefix())]
     NoPins(IndexId),
-    #[error("{0} changed while it was being read")]
-    Changed(String),
-    #[error("{0} changed on disk while it was being uploaded")]
-    SourceChanged(String),
-    #[error("{name} already holds other bytes: expected sha256 {expected}, found {found}")]
-    Occupied { name: String, expected: Sha256, found: String },
     #[error("the publication of {} has begun (its claim is {state}), so staging must stay as it is", id.tag())]
     InUse { id: IndexId, state: String },
     #[error("{name} has not reached {tag}")]
@@ -55,9 +51,6 @@ impl Diagnostic for StagingError {
                 "give the digests that `lexops stage upload` printed, as --index-sha256 and --vectors-sha256 \
                  or as EXPECTED_INDEX_SHA256 and EXPECTED_VECTORS_SHA256",
             ),
-            Self::Changed(_) => Code::STAGING_CHANGED.hint("wait for the other upload to end, then run the same command again"),
-            Self::SourceChanged(_) => Code::FILE_CHANGED.hint("wait for the build to end, then run the same command again"),
-            Self::Occupied { .. } => Code::STAGING_OCCUPIED.hint("add --replace to overwrite it"),
             Self::InUse { id, .. } => Code::STAGING_IN_USE
                 .hint(format!("finish it with `lexops publish index`, or give it up with `lexops abandon --tag {}`", id.tag())),
             Self::PointerBehind { tag, .. } => Code::POINTER_BEHIND.hint(format!("lexops pointer advance {tag}")),
@@ -135,7 +128,7 @@ impl StagingArea<'_> {
                 ("collection", Some(entry.collection.to_string())),
                 ("corpus_commit", Some(entry.corpus_commit.to_string())),
                 ("queue_ticket_id", Some(ticket.ticket_id.to_string())),
-                ("sha256", Some(pin.sha256.to_string())),
+                (DIGEST_LABEL, Some(pin.sha256.to_string())),
             ]);
             Slot {
                 blob: id.staged(&asset),
@@ -177,7 +170,7 @@ impl StagingArea<'_> {
             };
             let (index, vectors) = futures::try_join!(read(0), read(1))?;
             if self.list().await? != blobs {
-                return Err(StagingError::Changed(self.order.id().staging_prefix()).into());
+                return Err(StagerError::Changed(self.order.id().staging_prefix()).into());
             }
             Ok::<_, crate::Error>(StagedPair { index, vectors })
         };
@@ -231,7 +224,7 @@ impl StagingArea<'_> {
             self.transaction.destination.limits().check_size(&blob.name, blob.size)?;
             let properties = || {
                 // Wrong pins are likelier than a wrong label, and need different advice.
-                if let Some(labelled) = blob.labels.metadata.get("sha256") {
+                if let Some(labelled) = blob.labels.metadata.get(DIGEST_LABEL) {
                     same("sha256", &pin.sha256.to_string(), labelled)?;
                 }
                 same("size", &pin.size.unwrap_or(blob.size), &blob.size)?;
@@ -255,20 +248,8 @@ impl StagingArea<'_> {
     }
 
     async fn read(&self, blob: &StagedFile, pin: &Pin, to: Option<&Path>) -> Result<StagedBlob> {
-        let found = self.measure(blob, to).await?;
+        let found = self.stager().read(blob, to.map_or(Ok(Sink::discard()), Sink::file)?).await?;
         pin.require(&found).about(&blob.name).or_hint(WRONG_BYTES).map(|()| receipted(blob, pin))
-    }
-
-    async fn measure(&self, blob: &StagedFile, to: Option<&Path>) -> Result<Measure> {
-        let label = format!("reading staged {}", blob.name.rsplit('/').next().unwrap_or_default());
-        let sink = to
-            .map_or(Ok(Sink::discard()), Sink::file)?
-            .limited(blob.size)
-            .metered(self.transaction.retry.reporter.meter(&label, blob.size));
-        match self.store.download(blob, &sink).await? {
-            Conditional::Done(()) => Ok(sink.measure()),
-            Conditional::Stale => Err(StagingError::Changed(blob.name.clone()).into()),
-        }
     }
 
     /// Refuses a change to staging while a publication in any other state depends on it.
@@ -289,9 +270,10 @@ impl StagingArea<'_> {
         Err(StagingError::InUse { id, state }.into())
     }
 
-    fn job(&self) -> crate::effects::Job<'_> {
+    fn stager(&self) -> Stager<'_> {
         let id = self.order.id();
-        self.transaction.effects.job(format!("stage/{}/{}", id.publisher, id.ticket))
+        let job = self.transaction.effects.job(format!("stage/{}/{}", id.publisher, id.ticket));
+        Stager { store: self.store, retry: self.transaction.retry, job }
     }
 }
 

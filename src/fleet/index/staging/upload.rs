@@ -1,16 +1,15 @@
-//! Stages an index. A cut upload resumes, and no other bytes are replaced unasked (rule 11).
+//! What a builder writes to staging: the pair, and its labels.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use async_trait::async_trait;
-use serde::Serialize;
 
-use super::{Pin, Pins, StagingArea, StagingError};
+use super::{Pin, Pins, Slot, StagingArea};
 use crate::{
     documents::{Measure, StagedPair, claim::State},
-    effects::{Effect, Made},
-    error::Result,
-    services::{Conditional, Labels, ServiceError, StagedFile},
+    error::{Context, Gate, Result},
+    services::Body,
+    transaction::staging::{Outgoing, Replace},
 };
 
 impl StagingArea<'_> {
@@ -22,108 +21,39 @@ impl StagingArea<'_> {
     ) -> Result<StagedPair> {
         let [index, vectors] =
             files.map(|(_, Measure { size, sha256 })| Pin { sha256, size: Some(size), etag: None });
-        let pins = Pins { index, vectors };
-        let slots = self.slots(&pins);
-
-        // Both are examined before either is written, so that a refusal changes nothing.
-        let mut needed = Vec::new();
-        for (slot, (path, measure)) in slots.iter().zip(files) {
-            self.transaction.destination.limits().check_size(path.display(), measure.size)?;
-            let seen = self.store.head(&slot.blob).await?;
-            match &seen {
-                Some(blob) if self.holds(blob, &measure, replace).await? => continue,
-                Some(blob) if !replace => return Err(occupied(blob, &measure).into()),
-                Some(_) => self.require_claim_in(&[State::Abandoned]).await?,
-                None => {}
-            }
-            let input = StageInput {
-                store: self.store.location(),
-                name: slot.blob.clone(),
-                measure,
-                labels: slot.labels.clone(),
-            };
-            needed.push((Stage { staging: self, path: path.to_owned(), replacing: seen }, input));
+        let (pins, mut outgoing) = (Pins { index, vectors }, Vec::new());
+        for (Slot { blob, labels, .. }, (path, measure)) in self.slots(&pins).into_iter().zip(files)
+        {
+            let (shown, body) = (path.display().to_string(), Body::file(path.to_owned()));
+            self.transaction.destination.limits().check_size(&shown, measure.size)?;
+            outgoing.push(Outgoing { name: blob, shown, body, measure, labels });
         }
-        for (stage, input) in &needed {
-            self.job().ensure("upload", stage, input).await?;
-        }
-
+        self.stager().upload(&outgoing, replace.then_some(self), 1).await?;
         self.describe(&pins).await
     }
 
-    /// A blob's label is believed unless `distrust` is set: a builder's line may be too slow to
-    /// read it back, and G6 reads every byte anyway.
-    async fn holds(&self, blob: &StagedFile, measure: &Measure, distrust: bool) -> Result<bool> {
-        let is_labelled = blob.size == measure.size
-            && blob.labels.metadata.get("sha256") == Some(&measure.sha256.to_string());
-        Ok(is_labelled && (!distrust || self.measure(blob, None).await? == *measure))
+    /// Mends the labels of blobs that some other tool staged, with no new upload. Gives the blobs
+    /// that it mended. Only bytes that match the pins are relabelled.
+    pub(crate) async fn repair(&self, pins: &Pins) -> Result<Vec<String>> {
+        let slots = self.slots(pins);
+        let blobs = self.inventory(&slots).await.gate(Gate::Staging)?;
+        let wrong: Vec<_> =
+            slots.iter().zip(blobs).filter(|(slot, blob)| slot.labels != blob.labels).collect();
+        for (slot, blob) in &wrong {
+            // A new label makes a new ETag, which a sealed receipt would no longer name.
+            self.require_claim_in(&[State::Claimed, State::Abandoned]).await?;
+            self.read(blob, slot.pin, None).await.gate(Gate::Staging)?;
+        }
+        for (slot, blob) in &wrong {
+            self.stager().relabel(blob, &slot.labels).await?;
+        }
+        Ok(wrong.into_iter().map(|(_, blob)| blob.name).collect())
     }
-}
-
-fn occupied(blob: &StagedFile, measure: &Measure) -> StagingError {
-    let found = blob.labels.metadata.get("sha256").map_or("no label", String::as_str);
-    StagingError::Occupied {
-        name: blob.name.clone(),
-        expected: measure.sha256,
-        found: format!("{found:.64}"),
-    }
-}
-
-struct Stage<'a> {
-    staging: &'a StagingArea<'a>,
-    path: PathBuf,
-    /// The one version that may be overwritten.
-    replacing: Option<StagedFile>,
-}
-
-#[derive(Serialize)]
-struct StageInput {
-    store: String,
-    name: String,
-    measure: Measure,
-    labels: Labels,
 }
 
 #[async_trait]
-impl Effect for Stage<'_> {
-    const ID: &'static str = "blob.stage.v1";
-    type Input = StageInput;
-    type Receipt = Made;
-
-    async fn lookup(&self, input: &StageInput) -> Result<Option<Made>> {
-        match self.staging.store.head(&input.name).await? {
-            found if found == self.replacing => Ok(None),
-            Some(blob) if self.staging.holds(&blob, &input.measure, false).await? => {
-                Ok(Some(Made {}))
-            }
-            Some(blob) => Err(occupied(&blob, &input.measure).into()),
-            None => Err(StagingError::Changed(input.name.clone()).into()),
-        }
-    }
-
-    async fn perform(&self, input: &StageInput) -> Result<Made> {
-        let (store, retry) = (self.staging.store, self.staging.transaction.retry);
-        let label = format!("staging {}", self.path.file_name().unwrap_or_default().display());
-        let meter = retry.reporter.meter(&label, input.measure.size);
-        let sent = store.send(&input.name, &self.path, retry, &meter).await?;
-        if sent.measure != input.measure {
-            return Err(StagingError::SourceChanged(self.path.display().to_string()).into());
-        }
-        if self.replacing.is_some() {
-            // A publication may have begun during the upload.
-            self.staging.require_claim_in(&[State::Abandoned]).await?;
-        }
-        let seen = self.replacing.as_ref().map(|blob| &blob.version);
-        let lost = || {
-            ServiceError::transient(format!("staging {}", input.name), "another writer came first")
-        };
-        match store.commit(&input.name, seen, &sent, &input.labels).await? {
-            Conditional::Done(()) => Ok(Made {}),
-            Conditional::Stale => Ok(self.lookup(input).await?.ok_or_else(lost)?),
-        }
-    }
-
-    fn describe(&self, input: &StageInput) -> String {
-        format!("staged {}", input.name)
+impl Replace for StagingArea<'_> {
+    async fn require_unused(&self) -> Result<()> {
+        self.require_claim_in(&[State::Abandoned]).await
     }
 }

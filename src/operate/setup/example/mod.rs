@@ -63,7 +63,7 @@ pub(crate) async fn create(
         &pretty(&json!({ "publishers": PUBLISHERS.map(entry) })),
     )?;
     disk::write(&root.join("benchmark-cases.json"), &benchmark::cases(options.quarantine))?;
-    super::flows::init(&root, true)?;
+    super::flows::init(&root, super::flows::OF_INDEX)?;
     let guard = sources::create_code(&root, runtime).await?;
     super::write_project(
         &root,

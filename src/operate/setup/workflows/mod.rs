@@ -74,9 +74,11 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
     let ingest = nightly.filter(|it| it.fan_out).map(|it| fleet::ingest(&settings, it));
 
     let renewal = settings.short_life.map(|days| render::renewal(&settings, days));
+    let staged = settings.section.staged.as_ref().map(|it| render::staged(&settings, it));
 
     let files = settings.section.files.all().map(in_folder);
-    let texts = files.into_iter().zip([index, release, evaluation, night, migration, renewal]);
+    let texts =
+        files.into_iter().zip([index, release, evaluation, night, migration, renewal, staged]);
     let texts = texts.chain([(format!(".github/corpus/{INGEST_WORKFLOW}"), ingest)]);
     let mut workflows = compare(project, &render::header(&settings), texts)?;
     workflows.extend(plan_for_lanes(project)?);
@@ -87,7 +89,7 @@ pub(crate) fn plan(project: &Project) -> Result<Vec<Workflow>> {
         Vec::from_iter(usual.into_iter().filter(|it| !is_planned(it)).map(|file| (file, None)));
     workflows.extend(compare(project, &render::header(&settings), others)?);
     if workflows.is_empty() {
-        let sections = "[workflows.release], [lanes], or a fleet with an enabled publisher,";
+        let sections = "[workflows.release], [workflows.staged], [lanes], or a fleet with an enabled publisher,";
         return Err(ConfigError::Missing(sections).into());
     }
     Ok(workflows)

@@ -2,7 +2,9 @@
 
 use super::yaml::{Yaml, fill};
 use crate::{
-    config::{ConfigError, EvaluatedApp, ReleaseWorkflow, WorkflowFiles, WorkflowSettings},
+    config::{
+        ConfigError, EvaluatedApp, ReleaseWorkflow, StagedWorkflow, WorkflowFiles, WorkflowSettings,
+    },
     documents::{ManifestPath, PublisherId},
     error::Result,
 };
@@ -76,9 +78,21 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
         ("runners", Yaml::list(runners)?),
         ("downloads", Yaml::downloads("assets", runners.len())),
         ("build", Yaml::steps(&release.build)?),
+        ("setup", Yaml::steps(&release.setup)?),
         ("folder", Yaml::text(release.folder.as_str())?),
     ]);
     Ok(fill(include_str!("../../../../manifests/workflows/release.yml"), &values))
+}
+
+pub(super) fn staged(settings: &WorkflowSettings, staged: &StagedWorkflow) -> Result<String> {
+    if !settings.has_staging {
+        let problem =
+            "`workflows.staged` needs a blob store to stage in, and `blobs.kind` is `none`";
+        return Err(ConfigError::Invalid(problem.to_owned()).into());
+    }
+    let mut values = publishing(settings, &settings.section.files.staged, &staged.environment)?;
+    values.push(("setup", Yaml::steps(&staged.setup)?));
+    Ok(fill(include_str!("../../../../manifests/workflows/publish-staged.yml"), &values))
 }
 
 /// It runs at least three times in the channels' life, so that two runs in a row may fail.

@@ -14,7 +14,7 @@ use crate::{
         Conditional, GitHub, ServiceError,
         github::Call,
         http,
-        releases::{Asset, Body, SourceChanged, Upload},
+        releases::{Asset, SourceChanged, Upload},
     },
     system::{Meter, Sink, disk},
     verify::attestation,
@@ -65,10 +65,7 @@ pub(super) async fn upload(
 /// Reads and hashes the source. Its last chunk is held back until the digest is seen to be right,
 /// so that other bytes can never become a finished asset.
 fn feed(upload: &Upload, sender: &mpsc::Sender<io::Result<Bytes>>, meter: Meter) -> Result<()> {
-    let mut source: Box<dyn Read> = match &upload.body {
-        Body::Memory(bytes) => Box::new(&bytes[..]),
-        Body::File(path) => Box::new(fs_err::File::open(path)?),
-    };
+    let mut source = upload.body.open()?;
     let seen = Sink::discard().metered(meter);
     loop {
         let mut chunk = Vec::with_capacity(CHUNK.min(upload.measure.size) as usize);

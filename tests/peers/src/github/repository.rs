@@ -46,7 +46,7 @@ impl Call<'_> {
     }
 
     fn describe(&mut self) -> Response {
-        let mut body = json!({ "id": self.repository().id, "full_name": self.repository });
+        let mut body = json!({ "id": self.repository().id, "full_name": self.repository, "default_branch": "main" });
         let caller = &self.caller;
         if caller.is_known {
             // They are those of a person, so for an App they are all false.

@@ -1,0 +1,78 @@
+//! `[files]`, and what a release of files is given of the project.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Project, fleet::WORK};
+use crate::{
+    documents::{Channel, Repository, Sha256},
+    error::Result,
+    files::{FilesProject, FilesSettings, checks},
+    services::Hook,
+    transaction::{Limits, TransactionError},
+};
+
+/// Releases of files.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct FilesSection {
+    /// Programs that must exit 0 before a release is signed, by name. `{dir}` stands for a copy of its files.
+    pub(super) checks: BTreeMap<String, Hook>,
+    /// A larger file is split into parts. By default, the most that the host takes. A cut upload
+    /// repeats a whole part, so a smaller number suits a bad line.
+    #[schemars(range(min = 1))]
+    max_asset_bytes: Option<u64>,
+}
+
+impl FilesSection {
+    pub(super) fn validate(&self) -> Result<(), String> {
+        if self.max_asset_bytes == Some(0) {
+            return Err("`files.max_asset_bytes` must be at least 1".to_owned());
+        }
+        for (name, hook) in &self.checks {
+            if name.replace('_', "-").parse::<Channel>().is_err() {
+                return Err(format!(
+                    "{name:?} in `files.checks` must be a name of lower-case letters, digits, `-` and `_`"
+                ));
+            }
+            // One that reads `dist/` would pass whatever has been staged.
+            if !hook.mentions(checks::FOLDER) {
+                return Err(format!(
+                    "`files.checks.{name}.command` has no {{dir}}, so it would not see the release's files"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Project {
+    /// For the `given` repository, or else the configured one. `replace_pointer` is the digest of a
+    /// current release that may be replaced although it does not verify.
+    pub(crate) async fn files(
+        &self,
+        given: Option<&Repository>,
+        replace_pointer: Option<Sha256>,
+    ) -> Result<FilesProject<'_>> {
+        let (repository, keys) = (self.repository(given)?, self.keys().await?);
+        let (FilesSection { checks, max_asset_bytes }, limits) =
+            (&self.file.files, self.destination().limits());
+        let asset_bytes = limits.asset_bytes.min(max_asset_bytes.unwrap_or(u64::MAX));
+        Ok(FilesProject {
+            settings: FilesSettings {
+                own_keys: self.own_keys(&keys).into(),
+                limits: Limits { asset_bytes, ..limits },
+                is_model: false,
+                checks: checks.clone(),
+                hooks: self.hook_runner(),
+                work: self.root.join(WORK),
+            },
+            maintainer: self.maintainer(&repository, keys, replace_pointer),
+            staging: self.staging.clone().ok_or(TransactionError::NoStore.into()),
+            builder: super::github::builder(!self.has_embedded_host()),
+            root: self.root.clone(),
+        })
+    }
+}

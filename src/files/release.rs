@@ -1,0 +1,283 @@
+//! One release of files, as the transaction sees it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use super::{
+    FilesRequest, Folder, Input, Maintainer, Reminder, StagedTree,
+    channels::MaintainerError,
+    checks, sign,
+    source::{self, Built, SourceCommit},
+    staging::Downloaded,
+};
+use crate::{
+    documents::{AssetName, Channels, Commit, Contents, Listing, Measure, Place, Time},
+    error::{Code, Context, Error, Gate, Mismatch, Result, same, same_or_absent},
+    services::{Body, Release},
+    transaction::{Checked, Preview, Publishable, SignedRelease, Subject, same_notes},
+    verify::{Bundle, Keys, files_bundle::FilesBundle},
+};
+
+pub(super) struct FilesRelease<'a> {
+    maintainer: &'a Maintainer<'a>,
+    request: &'a FilesRequest,
+    subject: &'a Subject,
+    /// The commit of the tag at the host, if it has one.
+    tagged: Option<Commit>,
+    /// What a builder says of the checkout that it staged the files from.
+    built: Option<Built>,
+    /// Whether an earlier run has signed the release, so that this run's checkout does not matter.
+    is_sealed: bool,
+    target: Commit,
+    downloaded: OnceCell<Downloaded>,
+    has_passed_checks: OnceCell<()>,
+}
+
+impl<'a> FilesRelease<'a> {
+    pub(super) async fn new(
+        maintainer: &'a Maintainer<'a>,
+        request: &'a FilesRequest,
+        subject: &'a Subject,
+        tagged: Option<Commit>,
+    ) -> Result<Self> {
+        let sealed = match maintainer.transaction.live_seal(subject).await {
+            // A public release needs no claim. For any other, the transaction reports the damage.
+            Err(error) if error.is_refusal() => None,
+            sealed => sealed?.map(|sealed| sealed.listing.target),
+        };
+        let built = match &request.input {
+            Input::Folder(_) => None,
+            Input::Staged(store, pin) => {
+                StagedTree::new(&**store, &maintainer.transaction, subject, *pin).built().await?
+            }
+        };
+        let target = match tagged.as_ref().or(sealed.as_ref()) {
+            Some(commit) => commit.clone(),
+            None => source::commit_to_tag(request, built.as_ref()).await?,
+        };
+        let (is_sealed, downloaded, has_passed_checks) =
+            (sealed.is_some(), OnceCell::new(), OnceCell::new());
+        Ok(Self {
+            maintainer,
+            request,
+            subject,
+            tagged,
+            built,
+            is_sealed,
+            target,
+            downloaded,
+            has_passed_checks,
+        })
+    }
+
+    /// Staged files are downloaded only when they are first needed, which a rerun may never do.
+    async fn folder(&self) -> Result<&Arc<Folder>> {
+        match &self.request.input {
+            Input::Folder(folder) => Ok(folder),
+            Input::Staged(store, pin) => {
+                let staged =
+                    StagedTree::new(&**store, &self.maintainer.transaction, self.subject, *pin);
+                Ok(&self
+                    .downloaded
+                    .get_or_try_init(|| staged.download(&self.request.settings))
+                    .await?
+                    .folder)
+            }
+        }
+    }
+
+    /// The files, once the project's checks have passed them.
+    async fn checked_folder(&self) -> Result<&Folder> {
+        let folder = self.folder().await?;
+        let check = || checks::run(&self.request.settings, folder, self.subject);
+        self.has_passed_checks.get_or_try_init(check).await.gate(Gate::Staging)?;
+        Ok(folder)
+    }
+
+    async fn source(&self) -> Result<SourceCommit> {
+        SourceCommit::find(self.request, self.tagged.as_ref(), self.built.as_ref()).await
+    }
+
+    /// Requires that the channels can take the release (G5), and gives them.
+    async fn check_channels(&self) -> Result<Channels> {
+        let (tag, channel) = (&self.subject.tag, self.request.channel());
+        let channels = self.maintainer.check(Some(tag)).await?;
+        // A channel that nobody has named must not pass from one product to another.
+        let is_chosen = self.request.channel.is_some() || self.maintainer.replace_pointer.is_some();
+        match channels
+            .other_product(&channel, tag)
+            .filter(|_| !is_chosen && !self.is_sealed)
+            .cloned()
+        {
+            Some(current) => {
+                Err(MaintainerError::OtherProduct { channel, current, tag: tag.clone() }.into())
+            }
+            None => Ok(channels),
+        }
+    }
+}
+
+#[async_trait]
+impl Publishable for FilesRelease<'_> {
+    fn subject(&self) -> &Subject {
+        self.subject
+    }
+
+    fn target(&self) -> &Commit {
+        &self.target
+    }
+
+    // Refusing these now leaves no claim for anyone to abandon.
+    async fn check_inputs(&self) -> Result<Vec<Gate>> {
+        if !self.is_sealed {
+            self.source().await?;
+            self.check_channels().await?;
+            // A key that cannot sign is found now, and not after a long download or a long check.
+            if matches!(self.request.input, Input::Staged(..))
+                || !self.request.settings.checks.is_empty()
+            {
+                self.maintainer.signing.check(&self.maintainer.keys).await?;
+            }
+            self.checked_folder().await?;
+        }
+        Ok(vec![Gate::Staging])
+    }
+
+    async fn preview(&self) -> Result<Preview> {
+        if !self.is_sealed {
+            self.maintainer.signing.check(&self.maintainer.keys).await?;
+        }
+        let (tag, channel) = (&self.subject.tag, self.request.channel());
+        let channels = self.check_channels().await?;
+        let before = channels.current(&channel).cloned();
+        let after = if channels.would_move(&channel, tag, None) {
+            Some(tag.clone())
+        } else {
+            before.clone()
+        };
+        Ok(Preview::new([Gate::Key, Gate::Lineage], &self.target, &BTreeMap::new())
+            .of_tree(&self.folder().await?.tree)
+            .moving(&channel, before, after))
+    }
+
+    async fn before_claiming(&self) -> Result<()> {
+        match self.is_sealed {
+            true => Ok(()),
+            false => {
+                self.maintainer.transaction.records.check_channels_writable().await.gate(Gate::Host)
+            }
+        }
+    }
+
+    async fn assemble(&self, _: &str) -> Result<Contents> {
+        self.request.reminder.iter().try_for_each(Reminder::save)?;
+        let Folder { tree, pin, .. } = self.checked_folder().await?;
+        let SourceCommit { commit, dirty_checkout } = self.source().await?;
+        let Maintainer { transaction, signing, keys, .. } = self.maintainer;
+        let (key, time) = (signing.check(keys).await?, Time::floor(transaction.retry.clock.now()));
+        let (Subject { repository, tag, .. }, channel) =
+            (self.subject.clone(), self.request.channel());
+        let (link, pin, model_signature) = (None, Some(*pin), None);
+        let mut place =
+            Place { repository, tag, channel, link, dirty_checkout, pin, model_signature };
+        if self.request.settings.is_model {
+            place.model_signature = Some(sign::sign_model(&key, &place, tree).await?);
+        }
+        sign::sign(&key, &place, tree, (time, &commit), &self.request.builder).await
+    }
+
+    async fn verify_contents(&self, contents: &Contents) -> Result<Checked> {
+        // It follows no pointer, since the channels themselves keep the order.
+        Ok(Checked { bundle: None, ..Checked::signed(self, contents).await? })
+    }
+
+    async fn body(&self, name: &AssetName, sealed: &Contents) -> Result<Body> {
+        let (folder, wanted) = (self.folder().await?, &sealed.assets[name]);
+        if let Some(body) = folder.body(wanted) {
+            return Ok(body);
+        }
+        let bundle = Bundle::check(sealed, self.keys())?;
+        let FilesBundle { place, key, .. } = bundle.files()?;
+        match place.derive(name, &folder.tree, key).filter(|bytes| Measure::of(bytes) == *wanted) {
+            Some(bytes) => Ok(Body::Memory(bytes.into())),
+            None => {
+                let hint = format!(
+                    "set `files.max_asset_bytes` as it was, or {}",
+                    self.subject.abandon_hint()
+                );
+                let error = Error::from(Mismatch::new(
+                    "how the files are put in assets",
+                    name,
+                    "no such asset",
+                ));
+                Err(error.recast(Code::SEALED_DIFFERENTLY.hint(hint)))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl SignedRelease for FilesRelease<'_> {
+    fn keys(&self) -> &Keys {
+        &self.maintainer.keys
+    }
+
+    async fn compare(&self, bundle: &Bundle) -> Result<()> {
+        let (found, request) = (bundle.files()?, self.request);
+        same("the repository", &request.repository, &bundle.repository)?;
+        same("the tag", &request.tag, &bundle.tag)?;
+        same("the channel", &request.channel(), &found.place.channel)?;
+        same("--model", &request.settings.is_model, &found.place.model_signature.is_some())?;
+        if let Input::Folder(folder) = &request.input {
+            compare_files(folder, found)?;
+            // A release from before trees says nothing of executable bits.
+            if found.place.pin.is_none() {
+                return Ok(());
+            }
+        }
+        let field = "the pin, which covers each file's path, bytes and executable bit,";
+        Ok(same(field, &request.input.pin(), &found.pin())?)
+    }
+
+    // People may edit these two at the host, so they count only if this run was given them.
+    fn compare_listing(&self, public: &Release) -> Result<()> {
+        let FilesRequest { tag, notes, prerelease, .. } = self.request;
+        let notes = notes.as_ref().map_or(Ok(()), |notes| same_notes(notes, &public.notes));
+        let prerelease = prerelease.unwrap_or(public.prerelease);
+        notes.and(same("being a prerelease", &prerelease, &public.prerelease)).map_err(|differs| {
+            let hint = "lexops does not edit a public release; change that at its host, or leave the flag out";
+            Error::from(differs).recast(Code::RELEASE_DIFFERS.hint(hint))
+        })
+        .about(format!("{tag} is already public"))
+    }
+
+    fn listing(&self, bundle: &Bundle) -> Result<Listing> {
+        Ok(Listing {
+            target: bundle.commit.clone(),
+            title: self.request.tag.to_string(),
+            notes: self.request.notes.clone().unwrap_or_default(),
+            prerelease: self.request.is_prerelease(),
+            // It becomes that only when it has been read back, and `stable` names it.
+            latest: false,
+            branch: None,
+        })
+    }
+}
+
+/// Names a file that differs, where the manifest alone can tell. The pin decides the rest.
+fn compare_files(folder: &Folder, found: &FilesBundle) -> Result<()> {
+    let payload = found.payload();
+    let theirs = BTreeMap::from_iter(payload.iter().map(|(name, it)| (name.as_str(), &it.sha256)));
+    let ours = BTreeMap::from_iter(
+        folder.tree.files().into_iter().map(|it| (it.path.as_str(), &it.sha256)),
+    );
+    for name in ours.keys().chain(theirs.keys()) {
+        let [ours, theirs] = [&ours, &theirs].map(|files| files.get(name).copied());
+        if !found.has_tree_document() || ours.and(theirs).is_some() {
+            same_or_absent(format_args!("the digest of {name}"), ours, theirs)?;
+        }
+    }
+    Ok(())
+}
