@@ -66,7 +66,7 @@ fn beside_model_signing(name: &str, folder: &Path) -> [Sample; 2] {
 
 /// Its three copies are too large for most machines' memory, so they lie on the disk.
 fn huge_file() {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     write_large(&folder.join("dist/huge.bin"), 5_000_000_000);
     let [mut peer, mut published, mut fetched] = [const { Vec::new() }; 3];

@@ -186,7 +186,7 @@ pub fn tree(bytes: &[u8]) {
     let of_assets: u64 = tree.assets().values().map(|asset| asset.size).sum();
     assert_eq!(files.iter().map(|file| file.size).sum::<u64>(), of_assets);
     assert_eq!(Tree::parse(&tree.to_bytes()).unwrap().pin(), tree.pin());
-    if tree.own_checksums().is_none() {
+    if tree.own_checksums().is_none() && !files.is_empty() {
         checksums::check(&checksums::write(&tree), &tree).unwrap();
     }
 }

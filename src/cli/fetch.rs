@@ -14,6 +14,7 @@ use crate::{
     files::{Pattern, default_channel},
     inspect::{self, Fetched, OnDifference, OutFolder, Wanted},
     kinds::{Kind, NamedRelease},
+    verify::Only,
 };
 
 #[derive(Args)]
@@ -121,7 +122,7 @@ impl Fetch {
         let ConsumerArgs { from, reader } = &self.source;
         let on_difference = if self.force { OnDifference::Replace } else { OnDifference::Update };
         let to = OutFolder {
-            only: &self.only,
+            only: &Only::new(&self.only),
             is_shared: channel.is_some(),
             ..OutFolder::new(&self.out, on_difference)
         };

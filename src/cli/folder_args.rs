@@ -22,7 +22,7 @@ pub(super) struct SelectionArgs {
     /// Take hidden files and folders too, apart from .git and .lexops
     #[arg(long)]
     hidden: bool,
-    /// Follow links that lead out of the folder, as a Hugging Face cache needs
+    /// Follow links that lead out of the folder or to what is left out, as a Hugging Face cache needs
     #[arg(long)]
     follow_links: bool,
 }

@@ -37,9 +37,11 @@ impl Output {
     }
 
     /// Adds each member of an object.
-    pub(super) fn with_all(self, object: impl Serialize) -> Self {
-        let members = json!(object).as_object().cloned().unwrap_or_default();
-        members.into_iter().fold(self, |output, (key, value)| output.with(&key, value))
+    pub(super) fn with_all(mut self, object: impl Serialize) -> Self {
+        if let (Value::Object(json), Value::Object(members)) = (&mut self.json, json!(object)) {
+            json.extend(members);
+        }
+        self
     }
 
     /// Adds a line to the text.

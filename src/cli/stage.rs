@@ -102,8 +102,12 @@ impl Describe {
         let (project, selection) = (session.project()?, self.selection.of(&self.folders));
         let (flows, mut settings) = (project.flows()?, project.files(None, None).await?.settings);
         settings.is_model = self.model;
+        let inside = |folder: &PathBuf| match fs_err::canonicalize(folder)? == flows.root {
+            true => Ok(".".to_owned()),
+            false => flows.inside(folder).map(|path| path.to_string()),
+        };
         Ok(json!(FilesBuild {
-            folders: self.folders.iter().map(|it| flows.inside(it)).collect::<Result<_>>()?,
+            folders: self.folders.iter().map(inside).collect::<Result<_>>()?,
             exclude: selection.exclusions.iter().map(|it| it.as_str().to_owned()).collect(),
             hidden: selection.hidden,
             follow_links: selection.follow_links,

@@ -50,8 +50,15 @@ fn show(status: &status::ProjectStatus, now: Time) -> Output {
         output = why_stopped(output, publication);
         output = publication.next.iter().fold(output, |output, next| output.fact("next", next));
     }
+    for staged in &status.staged {
+        output = output
+            .line(&staged.tag)
+            .fact("staged", format_args!("under the pin {}…", staged.pin_prefix))
+            .fact("next", &staged.next);
+    }
     let is_empty = status.publishers.is_empty()
         && status.channels.is_empty()
+        && status.staged.is_empty()
         && status.publications.is_empty();
     output
         .lines(is_empty.then_some("No pointer names a release, and no publication is unfinished."))

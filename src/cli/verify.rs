@@ -10,7 +10,7 @@ use crate::{
     error::{Code, Context, Result},
     files::Pattern,
     system::disk,
-    verify::{Expected, RootSource, evidence::Evidence, folder},
+    verify::{Expected, Only, RootSource, evidence::Evidence, folder},
 };
 
 pub(super) const NOT_CHECKED: &str = "not checked";
@@ -52,7 +52,7 @@ impl Verify {
             tag: self.tag,
             repository: self.repo,
             attestation: self.require_attestation,
-            only: Some(Box::new(move |name| Pattern::selects(&self.only, name))),
+            only: Only::new(&self.only),
         };
         let report = session
             .offline(move |reporter| {

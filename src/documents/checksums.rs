@@ -21,6 +21,8 @@ pub(crate) enum ChecksumsError {
     Unknown(usize, String),
     #[error("line {line} gives {path} the digest {listed}, and the file has {found}")]
     Wrong { line: usize, path: String, listed: Sha256, found: Sha256 },
+    #[error("there is no other file that it could list")]
+    Alone,
     #[error("it does not list {0}")]
     Incomplete(String),
 }
@@ -42,6 +44,9 @@ pub(crate) fn check(bytes: &[u8], tree: &Tree) -> Result<(), ChecksumsError> {
     let text = str::from_utf8(bytes).ok().filter(|text| !text.starts_with('\u{FEFF}'));
     let others = tree.files().into_iter().filter(|it| it.path.as_str() != FilesNames::CHECKSUMS);
     let mut files = BTreeMap::from_iter(others.map(|it| (it.path.as_str(), (it.sha256, false))));
+    if files.is_empty() {
+        return Err(ChecksumsError::Alone);
+    }
     for (line, text) in (1..).zip(text.ok_or(ChecksumsError::Encoding)?.lines()) {
         if text.is_empty() || text.starts_with('#') {
             continue;

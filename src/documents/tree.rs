@@ -102,11 +102,16 @@ impl Tree {
         assets.map(|asset| (asset.name.clone(), asset.measure())).collect()
     }
 
+    /// Those of its files and its empty folders.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> + Clone {
+        let files = self.groups.iter().flat_map(|group| &group.files).map(|it| &it.path);
+        files.chain(&self.empty_folders).map(ManifestPath::as_str)
+    }
+
     /// Every folder, each before those that lie in it.
     pub(crate) fn folders(&self) -> BTreeSet<&str> {
-        let empty = || self.empty_folders.iter().map(ManifestPath::as_str);
-        let files = self.groups.iter().flat_map(|group| &group.files).map(|it| it.path.as_str());
-        files.chain(empty()).flat_map(portable::parents).chain(empty()).collect()
+        let empty = self.empty_folders.iter().map(ManifestPath::as_str);
+        self.paths().flat_map(portable::parents).chain(empty).collect()
     }
 
     /// The folder's own `SHA256SUMS`, which stands in for the one that lexops would add.
@@ -127,15 +132,6 @@ impl Tree {
             listing.update(format!("folder {path}\n").as_bytes());
         }
         listing.finish()
-    }
-
-    /// Requires that no path collides with this name at the top of the folder.
-    pub(crate) fn require_room_for(&self, name: &AssetName) -> Result<()> {
-        let files = self.groups.iter().flat_map(|group| &group.files).map(|it| &it.path);
-        Ok(portable::require_room_for(
-            name.as_str(),
-            files.chain(&self.empty_folders).map(ManifestPath::as_str),
-        )?)
     }
 
     pub(crate) fn to_bytes(&self) -> Vec<u8> {

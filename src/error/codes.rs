@@ -354,8 +354,8 @@ codes! {
         FLOW_COMPILE_INPUT_CHANGED => "Run again.",
         /// A file that the flow would generate exists, and is not its own.
         FLOW_FILE_FOREIGN => "Move it aside, or rename the flow or its entry.",
-        /// Another run is fetching into the folder.
-        FOLDER_BUSY => "Wait until it has ended.",
+        /// Another run is fetching into the folder, or something changed it during the download.
+        FOLDER_BUSY => "Wait until that has ended, and run again.",
         /// Another worker holds the working copy.
         LEASE_HELD => "Wait until it has ended, or use another working copy.",
         /// A run of Lex's former scripts holds the claim.

@@ -19,6 +19,10 @@ pub(super) async fn run(
     folder: &Arc<Folder>,
     subject: &Subject,
 ) -> Result<()> {
+    if settings.checks.is_empty() {
+        return Ok(());
+    }
+    let stamps = folder.stamps();
     for (name, hook) in &settings.checks {
         let (scratch, reporter) = (Scratch::new(&settings.work)?, settings.hooks.reporter.clone());
         let values = vec![
@@ -34,5 +38,8 @@ pub(super) async fn run(
         settings.hooks.run(name, hook, values, &[0]).await.or_hint(hint)?;
         settings.hooks.reporter.step(&format!("the check `{name}` passed"));
     }
-    Ok(())
+    // A check can still reach the files themselves, and what is signed could then not be uploaded.
+    folder.require_unchanged(&stamps).map_err(|error| {
+        error.with_hint("nothing was signed; a check may change only its own copy, which is {dir}")
+    })
 }

@@ -109,7 +109,7 @@ fn group(files: &[Entry], packing: Packing, pack_bytes: u64) -> Vec<Vec<&Entry>>
 
 fn name(groups: Vec<Vec<&Entry>>, most: u64) -> Vec<Plan<'_>> {
     // Some hosts and disks take two names for one if only their case differs.
-    let own = groups.iter().filter_map(|files| plain_name(files, most)).map(|it| it.to_string());
+    let own = groups.iter().flatten().filter_map(|file| own_name(file)).map(|it| it.to_string());
     let taken = FilesNames::reserved(false, true).into_iter().chain(own);
     let mut taken = BTreeSet::from_iter(taken.map(|name| name.to_ascii_lowercase()));
     let mut claim = |wish: String| {
@@ -169,6 +169,7 @@ fn flattened(file: &Entry) -> String {
     const KEPT: usize = 200;
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._+@-".contains(c);
     let name = file.path.as_str().replace('/', "--").replace(|c| !is_allowed(c), "_");
-    let parts = name[name.len().saturating_sub(KEPT)..].split('.');
-    Vec::from_iter(parts.map(|part| if part.is_empty() { "_" } else { part })).join(".")
+    let parts = name.split('.').map(|part| if part.is_empty() { "_" } else { part });
+    let name = Vec::from_iter(parts).join(".");
+    name[name.len().saturating_sub(KEPT)..].trim_start_matches('.').to_owned()
 }

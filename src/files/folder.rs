@@ -20,7 +20,10 @@ use crate::{
     },
     error::{Code, Context, Diagnosis, Diagnostic, Error, Result, listed, some_of},
     services::Body,
-    system::{Meter, Reporter, disk},
+    system::{
+        Meter, Reporter,
+        disk::{self, Stamp},
+    },
 };
 
 /// Small enough to be still in the processor's cache when it is hashed.
@@ -32,7 +35,7 @@ enum FolderError {
     Empty { folders: String, left_out: String },
     #[error("{0} and {1} differ, and a release has only one file of a name")]
     Clash(String, String),
-    #[error("{0} changed while lexops was reading it")]
+    #[error("{0} changed while lexops was working on it")]
     Changed(String),
 }
 
@@ -147,6 +150,17 @@ impl Folder {
             }
         };
         disk::parallel(&Vec::from_iter(self.files()), copy).map(drop)
+    }
+
+    pub(super) fn stamps(&self) -> Vec<Option<Stamp>> {
+        self.files().map(|(_, source)| Stamp::of(source)).collect()
+    }
+
+    pub(super) fn require_unchanged(&self, stamps: &[Option<Stamp>]) -> Result<()> {
+        match self.files().zip(stamps).find(|((_, source), stamp)| Stamp::of(source) != **stamp) {
+            Some(((file, _), _)) => Err(FolderError::Changed(file.path.to_string()).into()),
+            None => Ok(()),
+        }
     }
 
     fn files(&self) -> impl Iterator<Item = (&TreeFile, &PathBuf)> {

@@ -208,7 +208,14 @@ pub(crate) async fn publish(
                 [&changed.before, &changed.after].map(|it| it.current(&channel).cloned());
             Ok(Movement { channel, before, after })
         };
-        return transaction.preview_signed(&release, options, movement).await;
+        return Ok(
+            match (transaction.preview_signed(&release, options, movement).await?, &request.input) {
+                (Outcome::AlreadyPublic(published, preview), Input::Folder(folder)) => {
+                    Outcome::AlreadyPublic(published, preview.of_tree(&folder.tree))
+                }
+                (outcome, _) => outcome,
+            },
+        );
     }
     let publish = async {
         let verified = transaction.publish(&release, options).await?;

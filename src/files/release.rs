@@ -230,7 +230,9 @@ impl SignedRelease for FilesRelease<'_> {
         same("the tag", &request.tag, &bundle.tag)?;
         same("the channel", &request.channel(), &found.place.channel)?;
         same("--model", &request.settings.is_model, &found.place.model_signature.is_some())?;
-        if let Input::Folder(folder) = &request.input {
+        if let Input::Folder(folder) = &request.input
+            && folder.pin != found.pin()
+        {
             compare_files(folder, found)?;
             // A release from before trees says nothing of executable bits.
             if found.place.pin.is_none() {

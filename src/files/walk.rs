@@ -26,6 +26,8 @@ pub(super) const RENAME: &str = "rename that file, or leave it out with --exclud
 enum WalkError {
     #[error("{} is a link that leads out of the folder, to {}", .0.display(), .1.display())]
     Outside(PathBuf, PathBuf),
+    #[error("{} is a link to {}, which is left out of the release", .0.display(), .1)]
+    LeftOut(PathBuf, String),
     #[error("{} is a link to nothing", .0.display())]
     Dangling(PathBuf),
     #[error("{} is a link to a folder that holds the link itself", .0.display())]
@@ -41,6 +43,9 @@ impl Diagnostic for WalkError {
         match self {
             Self::Outside(..) => Code::PATH_UNSAFE.hint(
                 "--follow-links publishes what such links lead to, as a Hugging Face cache needs",
+            ),
+            Self::LeftOut(..) => Code::PATH_UNSAFE.hint(
+                "leave the link out too with --exclude, or publish those bytes with --follow-links",
             ),
             Self::Dangling(_) => {
                 Code::FILE_MISSING.hint("mend the link, or leave it out with --exclude")
@@ -60,7 +65,7 @@ pub(crate) struct Selection {
     pub(crate) folders: Vec<PathBuf>,
     pub(crate) exclusions: Vec<Pattern>,
     pub(crate) hidden: bool,
-    /// Whether a link may lead out of its folder.
+    /// Whether a link may lead out of its folder, or to something that is left out.
     pub(crate) follow_links: bool,
 }
 
@@ -102,12 +107,12 @@ impl Selection {
     pub(super) fn walk(&self, reporter: &dyn Reporter) -> Result<Found> {
         let (mut found, mut is_used) = (Found::default(), vec![false; self.exclusions.len()]);
         for root in &self.folders {
-            if is_private(root) {
-                return Err(WalkError::Private(root.clone())).map_err(|error| {
-                    Error::from(error).with_hint("name the folder that holds the files to publish")
-                });
+            let real = fs_err::canonicalize(root)?;
+            if is_private(&real) {
+                let error = Error::from(WalkError::Private(root.clone()));
+                return Err(error.with_hint("name the folder that holds the files to publish"));
             }
-            let (ancestors, root) = (vec![fs_err::canonicalize(root)?], root.as_path().into());
+            let (ancestors, root) = (vec![real], root.as_path().into());
             Walk { selection: self, root, ancestors, found: &mut found, is_used: &mut is_used }
                 .folder("")?;
         }
@@ -136,7 +141,9 @@ impl Walk<'_> {
         for entry in fs_err::read_dir(self.root.join(prefix))? {
             let name = entry?.file_name();
             let path = format!("{prefix}{}", name.to_string_lossy());
-            match self.reason_to_leave(&name.to_string_lossy(), &path) {
+            // In a folder that a link has led to, a file has a second path.
+            let real = self.path_of(&here.join(&name)).filter(|real| *real != path);
+            match self.reason_to_leave(&path).or(real.and_then(|it| self.reason_to_leave(&it))) {
                 Some(reason) => self.found.left_out.push(LeftOut { name: path, reason }),
                 None => entries.push((path, name)),
             }
@@ -160,8 +167,15 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn reason_to_leave(&mut self, name: &str, path: &str) -> Option<&'static str> {
-        let mut is_excluded = false;
+    /// The path from the root to something that really lies under it.
+    fn path_of(&self, real: &Path) -> Option<String> {
+        let names =
+            real.strip_prefix(&self.ancestors[0]).ok()?.iter().map(|it| it.to_string_lossy());
+        Some(Vec::from_iter(names).join("/"))
+    }
+
+    fn reason_to_leave(&mut self, path: &str) -> Option<&'static str> {
+        let (name, mut is_excluded) = (path.rsplit('/').next().unwrap_or_default(), false);
         for (pattern, is_used) in self.selection.exclusions.iter().zip(&mut *self.is_used) {
             if pattern.matches(path) || pattern.matches_spelling(&self.root.join(path)) {
                 (is_excluded, *is_used) = (true, true);
@@ -201,24 +215,30 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn follow(&self, link: &Path, shown: PathBuf) -> Result<(PathBuf, Metadata)> {
+    fn follow(&mut self, link: &Path, shown: PathBuf) -> Result<(PathBuf, Metadata)> {
         let target = match fs_err::canonicalize(link) {
             Err(error) if error.kind() != ErrorKind::PermissionDenied => {
                 return Err(WalkError::Dangling(shown).into());
             }
             target => target?,
         };
-        let inside = target.strip_prefix(&self.ancestors[0]).ok();
-        Err(if is_private(inside.unwrap_or(&target)) {
-            WalkError::Private(shown)
-        } else if inside.is_none() && !self.selection.follow_links {
-            WalkError::Outside(shown, target)
-        } else if self.ancestors.iter().any(|folder| folder.starts_with(&target)) {
-            WalkError::Loop(shown)
-        } else {
-            return Ok((target.clone(), fs_err::metadata(target)?));
-        }
-        .into())
+        let fault = match self.path_of(&target) {
+            _ if is_private(&target) => WalkError::Private(shown),
+            None if !self.selection.follow_links => WalkError::Outside(shown, target),
+            _ if self.ancestors.iter().any(|folder| folder.starts_with(&target)) => {
+                WalkError::Loop(shown)
+            }
+            Some(path)
+                if !self.selection.follow_links
+                    && portable::parents(&path)
+                        .chain([&*path])
+                        .any(|it| self.reason_to_leave(it).is_some()) =>
+            {
+                WalkError::LeftOut(shown, path)
+            }
+            _ => return Ok((target.clone(), fs_err::metadata(target)?)),
+        };
+        Err(fault.into())
     }
 }
 

@@ -55,6 +55,7 @@ pub(crate) async fn save(
         restore::receive((download, &release.tree), &is_missing, &waiting, reporter)
             .await
             .gate(Gate::Public)?;
+        plan.require_unchanged(to.folder)?;
         floor.iter().try_for_each(|floor| floor.store(to.folder))?;
         replace(download, &mut plan, to.folder)
     };

@@ -13,10 +13,12 @@ use crate::{
         portable::parents,
     },
     error::{Error, Result, some_of},
-    files::Pattern,
-    system::{Meter, disk},
+    system::{
+        Meter,
+        disk::{self, Stamp},
+    },
     verify::{
-        VerifyError,
+        Only, VerifyError,
         evidence::{Evidence, FetchedFiles, record},
         tree::{self, Entry},
     },
@@ -26,8 +28,8 @@ use crate::{
 pub(crate) struct OutFolder<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) on_difference: OnDifference,
-    /// The files to get beside the signed documents. With no pattern, all.
-    pub(crate) only: &'a [Pattern],
+    /// The files to get beside the signed documents.
+    pub(crate) only: &'a Only,
     /// Whether a folder that a fetch has filled may have gained other files since.
     pub(crate) is_shared: bool,
     /// Whether it is to hold the assets as the host has them, as a mirror does, and not the tree.
@@ -60,10 +62,43 @@ pub(super) struct Plan<'a> {
     /// Folders that an earlier fetch made, each before those that lie in it. They go if they are empty.
     pub(super) obsolete_folders: Vec<String>,
     foreign: Vec<String>,
+    /// The files that may be replaced, removed or given another bit, as they were before they were read.
+    examined: BTreeSet<Stamp>,
     pub(super) fetched: FetchedFiles,
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
+    /// The folders that it is to hold.
+    fn folders(&self) -> BTreeSet<&'a str> {
+        let above = self.wanted.keys().chain(&self.empty_folders).flat_map(|path| parents(path));
+        above.chain(self.empty_folders.iter().copied()).collect()
+    }
+
+    /// Requires that the plan can still do no harm. A download may take hours.
+    pub(super) fn require_unchanged(&self, folder: &Path) -> Result<()> {
+        let bits = self.wrong_bit.iter().map(|file| file.path.as_str());
+        let files = self
+            .missing
+            .keys()
+            .copied()
+            .chain(self.obsolete.iter().map(String::as_str))
+            .chain(bits);
+        let emptied = self.obsolete_folders.iter().map(String::as_str);
+        let above = BTreeSet::from_iter(
+            files.clone().flat_map(parents).chain(emptied).chain(self.folders()),
+        );
+        let is_new = |path: &&str| {
+            Stamp::of(&folder.join(path)).is_some_and(|it| !self.examined.contains(&it))
+        };
+        let changed = above
+            .into_iter()
+            .find(|path| folder.join(path).is_symlink())
+            .or_else(|| files.clone().find(is_new));
+        changed.map_or(Ok(()), |path| {
+            Err(InspectError::Changed(folder.join(path).display().to_string()).into())
+        })
+    }
+
     pub(super) fn is_done(&self) -> bool {
         self.missing.is_empty()
             && self.missing_folders.is_empty()
@@ -92,7 +127,7 @@ impl From<Plan<'_>> for Saved {
 
 impl<'a> OutFolder<'a> {
     pub(crate) fn new(folder: &'a Path, on_difference: OnDifference) -> Self {
-        Self { folder, on_difference, only: &[], is_shared: false, keeps_assets: false }
+        Self { folder, on_difference, only: Only::ALL, is_shared: false, keeps_assets: false }
     }
 
     /// Refuses a folder whose hidden parts are links, since those would be written through.
@@ -115,20 +150,23 @@ impl<'a> OutFolder<'a> {
             BTreeSet::from_iter(earlier.keys().flat_map(|it| parents(it))),
         );
         let entries = self.entries(&(&folders | &earlier_folders), &plan.missing_folders)?;
+        let stamps =
+            Vec::from_iter(entries.iter().map(|it| Stamp::of(&self.folder.join(&it.path))));
         let digests = self.digests(&entries, &files, earlier).await?;
         // A release that lists no executable bit says nothing against one that the user has set.
         let clears_bits = release.has_tree_document || earlier.contains_key(FilesNames::TREE);
 
         let mut changed = Vec::new();
-        for (entry, found) in entries.into_iter().zip(digests) {
+        for ((entry, found), stamp) in entries.into_iter().zip(digests).zip(stamps) {
             let (path, file) = (&*entry.path, files.get_key_value(&*entry.path));
             if entry.kind.is_dir() && (folders.contains(path) || earlier_folders.contains(path)) {
                 plan.missing_folders.remove(path);
-                plan.obsolete_folders.extend((!folders.contains(path)).then_some(entry.path));
+                plan.obsolete_folders.extend(earlier_folders.contains(path).then_some(entry.path));
                 continue;
             }
             let is_ours =
                 found.zip(earlier.get(path)).is_some_and(|(found, it)| it.contains(&found.sha256));
+            plan.examined.extend(stamp.filter(|_| is_ours || file.is_some()));
             let is_in_the_way = plan.missing_folders.contains(path)
                 || parents(path).any(|folder| plan.wanted.contains_key(folder));
             match (file.filter(|_| !entry.kind.is_dir()), found) {
@@ -145,11 +183,13 @@ impl<'a> OutFolder<'a> {
                 }
                 _ if is_ours => plan.obsolete.push(entry.path),
                 _ if file.is_some() || is_in_the_way => return Err(self.in_use(entry)),
-                _ if entry.is_hidden() => {}
+                _ if entry.is_hidden => {}
                 _ if self.is_shared && !earlier.is_empty() => plan.foreign.push(entry.path),
                 _ => return Err(self.in_use(entry)),
             }
         }
+        let needed = plan.folders();
+        plan.obsolete_folders.retain(|path| !needed.contains(path.as_str()));
         self.refuse_changes(&plan, changed).map(|()| Plan { fetched, ..plan })
     }
 
@@ -159,25 +199,13 @@ impl<'a> OutFolder<'a> {
         release: &'r Unpacked,
         files: &BTreeMap<&'r str, &'r TreeFile>,
     ) -> Result<Plan<'r>> {
-        let empty = || release.tree.empty_folders.iter().map(|it| it.as_str());
-        let paths = || files.keys().copied().chain(empty());
-        if let Some(idle) = self.only.iter().find(|it| !paths().any(|path| it.covers(path))) {
-            let pattern = idle.as_str().to_owned();
-            return Err(InspectError::NoMatch { pattern, files: some_of(paths()) }.into());
-        }
+        let empty = release.tree.empty_folders.iter().map(|it| it.as_str());
+        self.only.require_matches(release.tree.paths())?;
         let mut wanted = files.clone();
-        wanted.retain(|path, _| release.is_added(path) || Pattern::selects(self.only, path));
-        let empty_folders =
-            Vec::from_iter(empty().filter(|path| Pattern::selects(self.only, path)));
-        let above = wanted.keys().chain(&empty_folders).flat_map(|path| parents(path));
-        let missing_folders = above.chain(empty_folders.iter().copied()).collect();
-        Ok(Plan {
-            missing: wanted.clone(),
-            wanted,
-            empty_folders,
-            missing_folders,
-            ..Plan::default()
-        })
+        wanted.retain(|path, _| release.is_added(path) || self.only.takes(path));
+        let empty_folders = Vec::from_iter(empty.filter(|path| self.only.takes(path)));
+        let plan = Plan { missing: wanted.clone(), wanted, empty_folders, ..Plan::default() };
+        Ok(Plan { missing_folders: plan.folders(), ..plan })
     }
 
     /// What lies at the top and in the `known` folders. None of the `needed` ones may be a link.

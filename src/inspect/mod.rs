@@ -37,8 +37,8 @@ enum InspectError {
     FolderBusy(String),
     #[error("--since names {0}, which is not among these releases")]
     NoStart(Tag),
-    #[error("--only {pattern} matches none of the release's files, which are: {files}")]
-    NoMatch { pattern: String, files: String },
+    #[error("{0} changed while the release was being downloaded")]
+    Changed(String),
     #[error("{0} holds something other than a mirror of this project")]
     NotOurMirror(String),
 }
@@ -56,7 +56,9 @@ impl Diagnostic for InspectError {
                 "nothing was changed there; leave --out out to reproduce the release from its host",
             ),
             Self::FolderBusy(_) => Code::FOLDER_BUSY.hint("wait until it has ended"),
-            Self::NoMatch { .. } => Code::NO_MATCH.into(),
+            Self::Changed(_) => Code::FOLDER_BUSY.hint(
+                "nothing was replaced; run the same command again, which keeps what has arrived",
+            ),
             Self::NotOurMirror(_) => Code::FOLDER_IN_USE.hint("choose an empty folder"),
             Self::NoStart(_) => Code::TAG_UNKNOWN.hint("leave --since out to see them all"),
         }

@@ -149,11 +149,11 @@ impl Evidence<'_> {
     }
 
     pub(crate) fn fetched(self) -> Result<FetchedFiles> {
-        let mut files = self.document::<Fetched>(FETCHED)?.map(|it| it.files).unwrap_or_default();
-        for (name, sha256) in self.claimed().map(|it| it.assets).unwrap_or_default() {
-            record(&mut files, name, Some(sha256));
+        if let Some(fetched) = self.document::<Fetched>(FETCHED)? {
+            return Ok(fetched.files);
         }
-        Ok(files)
+        let attested = self.claimed().map(|it| it.assets).unwrap_or_default();
+        Ok(attested.into_iter().map(|(name, sha256)| (name, vec![sha256])).collect())
     }
 
     /// Whether the folder is a release's, and not a mirror's.

@@ -1,7 +1,7 @@
 //! What a reader asks for beyond a good signature. An old release, or another project's under the
 //! same key, is just as genuine as the one that was wanted.
 
-use super::Report;
+use super::{Only, Report};
 use crate::{
     documents::{Repository, Tag},
     error::{Code, Diagnosis, Diagnostic, Result, same},
@@ -13,11 +13,9 @@ pub(crate) struct Expected {
     pub(crate) repository: Option<Repository>,
     /// Whether GitHub's attestation must be there, and be proved.
     pub(crate) attestation: bool,
-    /// Says which files must be there, if not all of them.
-    pub(crate) only: Option<Selection>,
+    /// Which files must be there.
+    pub(crate) only: Only,
 }
-
-type Selection = Box<dyn Fn(&str) -> bool + Send>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("GitHub's attestation is required, and {0}")]
@@ -30,10 +28,6 @@ impl Diagnostic for Unattested {
 }
 
 impl Expected {
-    pub(super) fn needs(&self, path: &str) -> bool {
-        self.only.as_ref().is_none_or(|selects| selects(path))
-    }
-
     pub(super) fn require(&self, report: &Report) -> Result<()> {
         if let Some(tag) = &self.tag {
             same("the signed tag", tag, &report.tag)?;

@@ -14,7 +14,7 @@ use crate::{
         difference::Difference,
         dsse::Envelope,
         files_layout::{self, Builder, Payload},
-        json, model_signature,
+        json, model_signature, portable,
     },
     error::{Context, Result, same},
 };
@@ -141,7 +141,7 @@ impl FilesBundle {
             .about(&names.provenance)?;
         self.place.pin.map_or(Ok(()), |pin| same("the pin", &pin, &tree.pin()))?;
         let Some(signature) = &self.place.model_signature else { return Ok(()) };
-        tree.require_room_for(&names.model)?;
+        portable::require_room_for(names.model.as_str(), tree.paths())?;
         let statement = model_signature::statement(&self.place.repository, tree);
         let is_valid = self.key.verifies(&Envelope::digest(&statement), signature);
         same("having a valid signature", &true, &is_valid).about(&names.model)

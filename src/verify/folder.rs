@@ -94,6 +94,7 @@ pub(crate) fn verify(
     expected.require(&report)?;
     let findings = match findings {
         Some(findings) => {
+            expected.only.require_matches(contents.assets.keys().map(AssetName::as_str))?;
             hash_payload(folder, &contents, &findings.absent, reporter).map(|()| findings)
         }
         None => {
@@ -116,8 +117,10 @@ fn check_tree(
 ) -> Result<Findings> {
     let document = artifacts::locate(folder, &(&FilesNames::new().tree).into())?;
     let tree = files.tree(Some(&disk::read(&document, Tree::LIMIT)?))?.with_other(&contents.assets);
+    expected.only.require_matches(tree.paths())?;
     let added = files.added();
-    let needs = |path: &str| expected.needs(path) || added.iter().any(|it| it.as_str() == path);
+    let needs =
+        |path: &str| expected.only.takes(path) || added.iter().any(|it| it.as_str() == path);
     tree::check(folder, &tree, &needs, reporter)
 }
 
@@ -234,7 +237,7 @@ impl Report {
 
     /// `was_fetched` says that a fetch has filled the folder, and so has set the executable bits.
     fn found(&mut self, findings: Findings, was_fetched: bool) -> Result<()> {
-        let Findings { checked, hidden, absent, not_executable } = findings;
+        let Findings { checked, hidden, absent, not_executable, made_executable } = findings;
         let detail = match absent.is_empty() {
             true => format!("all {checked} files are the signed ones, and none is missing"),
             false => format!("the {checked} files that are here are the signed ones"),
@@ -262,6 +265,13 @@ impl Report {
                 );
             }
             None => {}
+        }
+        if !made_executable.is_empty() {
+            let detail = format!(
+                "who made these executable, since the release does not: {}",
+                some_of(made_executable)
+            );
+            self.check("executable", false, detail);
         }
         for name in hidden {
             self.check(
@@ -309,7 +319,7 @@ struct Read {
 fn read(folder: &Path, expected: &Expected) -> Result<Read> {
     let mut entries = tree::entries(folder, &Default::default())?;
     entries.retain(|entry| entry.path != EVIDENCE);
-    let (hidden, visible): (Vec<_>, Vec<_>) = entries.into_iter().partition(tree::Entry::is_hidden);
+    let (hidden, visible): (Vec<_>, Vec<_>) = entries.into_iter().partition(|it| it.is_hidden);
     let names: Vec<AssetName> = visible.iter().filter_map(|it| it.path.parse().ok()).collect();
     let layout = Layout::detect(names.iter().map(AssetName::as_str));
     let layout = layout.ok_or(VerifyError::NotARelease).about(folder.display())?;
@@ -344,7 +354,7 @@ fn read(folder: &Path, expected: &Expected) -> Result<Read> {
     for (name, measure) in claims {
         if !(contents.assets.contains_key(&name)
             || added.contains(&name)
-            || expected.needs(name.as_str()))
+            || expected.only.takes(name.as_str()))
         {
             findings.absent.push(name.to_string());
             contents.assets.insert(name, measure);

@@ -19,6 +19,7 @@ pub(crate) mod files_bundle;
 pub(crate) mod folder;
 mod keys;
 pub(crate) mod lex;
+mod only;
 pub(crate) mod reader;
 pub(crate) mod tree;
 
@@ -30,6 +31,7 @@ pub(crate) use bundle::{Bundle, Detail, Layout};
 pub(crate) use expected::Expected;
 pub use folder::{Check, Report};
 pub use keys::Keys;
+pub(crate) use only::{Only, Selector};
 
 use crate::{
     documents::{Manifest, Sha256, Time},

@@ -18,12 +18,17 @@ pub(crate) struct Entry {
     /// From the top of the folder, with `/` separators.
     pub(crate) path: String,
     pub(crate) kind: FileType,
+    /// Also a folder of no release that has only hidden things in it, as `.DS_Store` may leave one.
+    pub(crate) is_hidden: bool,
 }
 
-impl Entry {
-    pub(crate) fn is_hidden(&self) -> bool {
-        self.path.rsplit('/').next().is_some_and(|name| name.starts_with('.'))
-    }
+fn has_only_hidden(folder: &Path) -> bool {
+    let is_hidden = |entry: std::fs::DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(b".")
+            || (entry.file_type().is_ok_and(|it| it.is_dir()) && has_only_hidden(&entry.path()))
+    };
+    let mut entries = std::fs::read_dir(folder).into_iter().flatten().peekable();
+    entries.peek().is_some() && entries.all(|entry| entry.is_ok_and(is_hidden))
 }
 
 /// What lies in `root`, and in those of the `known` folders that it has, in the order of the paths.
@@ -35,10 +40,13 @@ pub(crate) fn entries(root: &Path, known: &BTreeSet<&str>) -> Result<Vec<Entry>>
             // The quotes keep a name that is not Unicode from passing for one that is.
             let name = entry.file_name().into_string().unwrap_or_else(|name| format!("{name:?}"));
             let (path, kind) = (format!("{prefix}{name}"), entry.file_type()?);
-            if kind.is_dir() && known.contains(&*path) {
-                unread.push(format!("{path}/"));
+            let mut is_hidden = name.starts_with('.');
+            match kind.is_dir() {
+                true if known.contains(&*path) => unread.push(format!("{path}/")),
+                true => is_hidden = is_hidden || has_only_hidden(&entry.path()),
+                false => {}
             }
-            entries.push(Entry { path, kind });
+            entries.push(Entry { path, kind, is_hidden });
         }
     }
     entries.sort_by(|left, right| left.path.cmp(&right.path));
@@ -55,6 +63,8 @@ pub(super) struct Findings {
     pub(super) absent: Vec<String>,
     /// Programs without their executable bit.
     pub(super) not_executable: Vec<String>,
+    /// Other files that have it. A user may have set it, and some disks show it on every file.
+    pub(super) made_executable: Vec<String>,
 }
 
 /// Requires that the folder has each path of the tree that it `needs`, and no other visible one.
@@ -73,7 +83,7 @@ pub(super) fn check(
             Some(file) => present.push((file, artifacts::locate(folder, &file.path)?)),
             None if folders.remove(&*entry.path) => require_folder(&entry)?,
             None if entry.path == EVIDENCE => {}
-            None if entry.is_hidden() => findings.hidden.push(entry.path),
+            None if entry.is_hidden => findings.hidden.push(entry.path),
             None => return Err(unlisted(entry.path, tree)),
         }
     }
@@ -89,8 +99,10 @@ pub(super) fn check(
     for (file, path) in &present {
         let found = fs_err::metadata(path)?;
         same("size", &file.size, &found.len()).about(&file.path)?;
-        if file.executable && disk::is_executable(&found) == Some(false) {
-            findings.not_executable.push(file.path.to_string());
+        match (file.executable, disk::is_executable(&found)) {
+            (true, Some(false)) => findings.not_executable.push(file.path.to_string()),
+            (false, Some(true)) => findings.made_executable.push(file.path.to_string()),
+            _ => {}
         }
     }
     let paths = Vec::from_iter(present.iter().map(|(_, path)| path));

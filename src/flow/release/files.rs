@@ -1,6 +1,6 @@
 //! The operators for a release of files.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use async_trait::async_trait;
 use futures::future::LocalBoxFuture;
@@ -31,8 +31,8 @@ const MODEL: &str = "model";
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FilesBuild {
-    /// Inside the worktree.
-    pub(crate) folders: Vec<ManifestPath>,
+    /// Inside the worktree, which itself is `.`.
+    pub(crate) folders: Vec<String>,
     #[serde(default)]
     pub(crate) exclude: Vec<String>,
     #[serde(default)]
@@ -60,8 +60,11 @@ impl FilesBuild {
     async fn read(self, root: &Path, project: &FilesProject<'_>) -> Result<Folder> {
         // A pattern may match a path as it is spelled from the top of the worktree.
         let root = root.strip_prefix(std::env::current_dir()?).unwrap_or(root);
-        let folders =
-            Vec::<PathBuf>::from_iter(self.folders.iter().map(|it| root.join(it.as_str())));
+        let folder = |path: &String| match path.as_str() {
+            "." => Ok(root.join(".")),
+            path => path.parse().map(|path: ManifestPath| root.join(path.as_str())),
+        };
+        let folders = self.folders.iter().map(folder).collect::<Result<_>>()?;
         let pattern =
             |text: &String| text.parse().map_err(|error| FlowError::Usage(format!("{error}")));
         let exclusions = self.exclude.iter().map(pattern).collect::<Result<_, _>>()?;

@@ -3,6 +3,7 @@
 mod alarms;
 mod pointers;
 mod publications;
+mod staged;
 
 pub(crate) use pointers::PointerStatus;
 pub(crate) use publications::{Publication, unfinished};
@@ -32,6 +33,7 @@ pub(crate) struct ProjectStatus {
     pub(crate) channels: Vec<PointerStatus>,
     /// Unfinished releases of files, of evidence and of datasets.
     pub(crate) publications: Vec<Publication>,
+    pub(crate) staged: Vec<staged::StagedFiles>,
 }
 
 #[derive(Serialize)]
@@ -90,7 +92,11 @@ pub(crate) async fn status(project: &Project) -> Result<ProjectStatus> {
 
 async fn read(project: &Project) -> Result<ProjectStatus> {
     let channels = PointerStatus::read_all(project).await?;
-    let mut status = ProjectStatus { channels, ..ProjectStatus::default() };
+    let mut status = ProjectStatus {
+        channels,
+        staged: staged::read(project).await?,
+        ..ProjectStatus::default()
+    };
     for folder in Kind::claim_folders(project)? {
         status.publications.extend(unfinished(project, folder, None).await?);
     }

@@ -5,6 +5,7 @@ mod output;
 mod pending;
 mod scratch;
 mod sink;
+mod stamp;
 
 use std::{
     io::{self, Read, Write},
@@ -17,6 +18,7 @@ pub(crate) use output::{holds_json, require_replaceable};
 pub(crate) use pending::Pending;
 pub(crate) use scratch::Scratch;
 pub(crate) use sink::Sink;
+pub(crate) use stamp::Stamp;
 
 use super::Meter;
 use crate::{

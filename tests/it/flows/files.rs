@@ -130,6 +130,7 @@ fn a_flow_has_the_operators_of_one_kind_and_the_tags_of_that_kind() {
     let line = "flow run --input tag=refs/tags/v1";
     approve(&sandbox, line, START);
     sandbox.fails(line, 2, "USAGE").says("the tag's own name");
+    assert_eq!(sandbox.ok("stage describe . --out ../build.json")["folders"][0], ".");
 
     with_transitions(
         &sandbox,

@@ -57,12 +57,12 @@ fn a_failing_check_leaves_nothing_signed() {
 }
 
 #[test]
-fn a_check_that_reaches_into_the_source_folder_gets_no_other_bytes_published() {
+fn a_check_that_reaches_into_the_source_folder_leaves_nothing_signed() {
     let sandbox = project();
     write_awkward(&sandbox);
     add_check(&sandbox, "vandal", "printf 'READ ME' >dist/README.md");
     sandbox.fails(PUBLISH, 1, "FILE_CHANGED");
-    assert_eq!(sandbox.public_tags(), [""; 0]);
+    assert_nothing_signed(&sandbox);
 }
 
 #[test]

@@ -35,6 +35,7 @@ fn a_folder_that_no_release_can_hold_is_refused_before_anything_is_signed() {
         ),
         (&format!("mkdir dist/d; cp {key} dist/d/k"), "KEY_IN_RELEASE", "dist/d/k"),
         ("head -c 1000000 /dev/zero >dist/zeros", "TREE_TOO_LARGE", "994 assets of 1000 bytes"),
+        ("rm dist/fine; touch dist/SHA256SUMS", "CHECKSUMS_WRONG", "no other file"),
         ("rm dist/fine; mkdir dist/empty", "FOLDER_EMPTY", "no file"),
     ] {
         sandbox.sh(&format!("rm -rf dist; mkdir dist; echo >dist/fine; {script}"));

@@ -29,6 +29,7 @@ fn any_folder_comes_back_as_it_was_from_the_host_and_from_a_mirror() {
     sandbox.sh("cd ../back-v1; sha256sum --check --strict SHA256SUMS");
     assert_eq!(sandbox.ok("reproduce v1")["reproduced"], true);
     assert_eq!(sandbox.ok(PUBLISH)["changed"], json!([]));
+    sandbox.run(&format!("{PUBLISH} --dry-run")).exits(0).says("file      bin/run, ");
 
     sandbox.ok("mirror ../site");
     sandbox.ok("fetch --from ../site --trust-roots trust-roots.json --out ../mirrored");
@@ -67,6 +68,11 @@ fn names_that_would_flatten_to_one_stay_apart() {
         sandbox.write(&format!("dist/{name}"), number.to_string());
     }
     sandbox.write("dist/x", noise(2, 1001));
+    for (name, text) in
+        [("my notes", "notes"), ("my_notes", ""), (&format!("a{}b c", ".".repeat(150)), "dots")]
+    {
+        sandbox.write(&format!("dist/{name}"), text);
+    }
     sandbox.write(&format!("dist/{0}/{0}/{0}.txt", "n".repeat(250)), "long");
     let published = sandbox.ok(PUBLISH);
     assert!(
@@ -189,7 +195,8 @@ fn hidden_files_go_in_only_when_asked_for_and_git_and_lexops_never() {
     assert_eq!(fetched, ["lexops.toml", "sub", "sub/.env", "sub/a", "trust-roots.json"]);
     sandbox.write("../out/sub/.env", "x\n");
     sandbox.fails("verify ../out", 1, "MISMATCH").says("sub/.env");
-    sandbox.fails("publish files .lexops/keys --tag v3", 1, "PATH_UNSAFE");
+    sandbox.sh("ln -s sub/.git innocent");
+    sandbox.fails("publish files innocent --tag v3", 1, "PATH_UNSAFE");
 }
 
 #[test]
@@ -209,6 +216,23 @@ fn links_inside_the_folder_are_followed_and_others_only_when_asked_for() {
 }
 
 #[test]
+fn no_link_brings_back_what_is_left_out() {
+    let sandbox = project();
+    sandbox.sh(
+        "mkdir -p dist/v1; cd dist; echo a >v1/a; echo s | tee v1/secret >.env; ln -s v1 latest",
+    );
+    let line = format!("{PUBLISH} --exclude v1/secret --dry-run");
+    assert_eq!(sandbox.ok(&line)["files"].as_array().unwrap().len(), 2);
+    for target in [".env", "v1/secret"] {
+        sandbox.sh(&format!("ln -sf {target} dist/link"));
+        sandbox
+            .fails(&line, 1, "PATH_UNSAFE")
+            .says(&format!("a link to {target}, which is left out"));
+        sandbox.ok(&format!("{line} --follow-links"));
+    }
+}
+
+#[test]
 fn a_pattern_takes_a_name_at_any_depth_a_path_or_a_whole_folder() {
     let sandbox = project();
     for path in ["config.json", "a/config.json", "a/b/c.pdb", "a/b/d", "e/f"] {
@@ -218,6 +242,9 @@ fn a_pattern_takes_a_name_at_any_depth_a_path_or_a_whole_folder() {
         ("*.pdb", "a/b/d a/config.json config.json e/f"),
         ("config.json", "a/b/c.pdb a/b/d e/f"),
         ("/config.json", "a/b/c.pdb a/b/d a/config.json e/f"),
+        ("./config.json", "a/b/c.pdb a/b/d a/config.json e/f"),
+        ("a/*.*", "a/b/c.pdb a/b/d config.json e/f"),
+        ("a/**/*.*", "a/b/d config.json e/f"),
         ("a/b", "a/config.json config.json e/f"),
         ("dist/a/", "config.json e/f"),
     ] {

@@ -24,12 +24,14 @@ fn a_builder_with_no_key_hands_a_tree_over_with_one_value() {
     let (publish, _) = stage(&sandbox, STAGE);
     sandbox.run(STAGE).exits(0).says(&format!("lexops {publish}"));
     assert_eq!(sandbox.ok(STAGE)["changed"], json!([]));
+    sandbox.run("status").exits(0).says("lexops publish files --staged PIN --tag v1");
     sandbox.fails("cleanup", 1, "RELEASE_MISSING").says("--staged PIN");
 
     sandbox.sh("mv ../keys .lexops/keys; mv dist ../built");
     assert_eq!(sandbox.ok(&format!("{publish} --dry-run"))["files"].as_array().unwrap().len(), 125);
     sandbox.run(&publish).exits(0).says("lexops cleanup --tag v1");
     assert_comes_back(&sandbox, "v1", "../built");
+    assert_eq!(sandbox.ok("status")["staged"][0]["next"], "lexops cleanup --tag v1");
     assert_ne!(sandbox.ok("cleanup")["deleted"], json!([]));
     assert_eq!(sandbox.blob_names("staging/"), [""; 0]);
 

@@ -1,8 +1,10 @@
 //! Part of a tree, a folder that goes from one tree to another, and what `verify` sees in it.
 
+use lexops_peers::Fault;
 use serde_json::json;
 
 use super::*;
+use crate::support::{Tool, wait_until};
 
 const FOLLOW: &str = "fetch --channel stable --out app";
 
@@ -22,7 +24,8 @@ fn only_gets_a_subset_and_verify_takes_the_same_patterns() {
         .says("what --only leaves out")
         .says("and 102 more");
     sandbox.fails("verify part", 1, "FILE_MISSING").says("--only");
-    sandbox.fails("fetch v1 --out part --only nothing", 1, "NO_MATCH");
+    sandbox.fails("fetch v1 --out part --only typo", 1, "NO_MATCH");
+    sandbox.fails("verify part --only typo", 1, "NO_MATCH");
 
     assert_eq!(strings(&sandbox.ok("fetch v1 --out part")["downloaded"]).len(), 122);
     assert_same(&sandbox, "dist", "part");
@@ -59,7 +62,11 @@ fn verify_refuses_any_change_to_a_fetched_tree() {
         sandbox.fails("verify bad", 1, code).says(words);
     }
     sandbox.sh("chmod +x good/README.md; touch good/pkg/.DS_Store");
-    sandbox.run("verify good").exits(0).says("pkg/.DS_Store is hidden");
+    sandbox
+        .run("verify good")
+        .exits(0)
+        .says("pkg/.DS_Store is hidden")
+        .says("who made these executable");
 }
 
 #[test]
@@ -131,4 +138,62 @@ fn a_folder_that_is_to_become_a_file_must_hold_nothing_of_the_users() {
     sandbox.ok("publish files dist --tag v2");
     sandbox.fails(FOLLOW, 2, "FOLDER_IN_USE").says("config/.mine");
     sandbox.ok("verify app --tag v1");
+}
+
+#[test]
+fn an_update_leaves_no_folder_that_verify_would_refuse_and_takes_no_copy_of_the_users() {
+    let (sandbox, follow) = (project(), format!("{FOLLOW} --only *.json"));
+    sandbox.sh("mkdir -p dist/sub dist/seen; echo a | tee dist/top.json dist/sub/a.json dist/seen/a.json >dist/sub/b.bin");
+    for (tag, script) in [
+        ("v1", "true"),
+        ("v2", "rm dist/sub/a.json; touch app/seen/.DS_Store"),
+        ("v3", "rm -r dist/sub dist/seen"),
+    ] {
+        sandbox.sh(script);
+        sandbox.ok(&format!("publish files dist --tag {tag}"));
+        assert_eq!(sandbox.ok(&follow)["left_alone"], json!([]));
+        sandbox.ok("verify app --only *.json");
+    }
+    assert!(!sandbox.path("app/sub").exists());
+    sandbox.fails("verify app --only typo", 1, "NO_MATCH");
+
+    // It has the name and the bytes of an asset, and no fetch put it there.
+    sandbox.sh("mkdir dist/sub; echo c | tee dist/sub/c.json >app/sub--c.json");
+    sandbox.ok("publish files dist --tag v4");
+    for _ in 0..2 {
+        assert_eq!(sandbox.ok(&follow)["left_alone"], json!(["sub--c.json"]));
+    }
+}
+
+#[test]
+fn what_changes_in_the_folder_during_a_download_is_neither_lost_nor_written_through() {
+    let tool = Tool::new();
+    tool.sh("mkdir elsewhere; echo 1 | tee dist/edited >dist/dropped");
+    tool.ok(PUBLISH);
+    tool.ok("fetch v1 --out v1");
+    tool.sh("cd dist; rm dropped; mkdir new; echo 2 | tee edited added >new/file");
+    tool.ok("publish files dist --tag v2");
+    let id = tool.github.state().assets.iter().find(|it| it.name == "new--file").unwrap().id;
+    let (downloads, pattern) = (&tool.github.downloads, format!("GET /assets/{id}$"));
+    for script in
+        ["echo mine >edited", "echo mine >added", "echo mine >dropped", "ln -s ../elsewhere new"]
+    {
+        tool.sh("rm -rf app; cp -a v1 app");
+        let (may_go_on, gate) = tokio::sync::watch::channel(false);
+        downloads.clear_log();
+        downloads.fail(&pattern, 1, Fault::Until(gate));
+        let fetch = tool.spawn(&format!("{FOLLOW} --json"));
+        wait_until("it downloads", || !downloads.requests(&pattern).is_empty());
+        tool.sh(&format!("cd app; {script}"));
+        let before = picture(&tool.path("app"));
+        may_go_on.send(true).unwrap();
+        tool.finish(fetch).fails(4, "FOLDER_BUSY");
+        let is_kept = |(path, was): (&String, &String)| {
+            path.starts_with('.') || picture(&tool.path("app"))[path] == *was
+        };
+        assert!(
+            before.iter().all(is_kept) && picture(&tool.path("elsewhere")).is_empty(),
+            "{script}"
+        );
+    }
 }
