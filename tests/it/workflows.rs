@@ -55,13 +55,18 @@ fn every_workflow_passes_actionlint_and_zizmor() {
     keep(&tool, RELEASE, "azure");
     tool.configure("channels.expiry_days", "30");
     keep(&tool, ".github/workflows/renew-channels.yml", "renewal");
+    tool.configure(
+        "workflows.staged.setup",
+        r#"[{ run = ["pip", "install", "-r", "checks.txt"] }]"#,
+    );
+    keep(&tool, ".github/workflows/publish-staged.yml", "staged");
 
     sandbox.sh(&format!(
         "cp {ROOT}/.github/workflows/* {ROOT}/manifests/lex/.github/workflows/* .github/workflows; cp {ROOT}/action.yml .
          git init -q; PATH=$PATH:{}; actionlint -ignore '{NEWER_KEY}'; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
-    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "12");
+    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "13");
 }
 
 #[test]
