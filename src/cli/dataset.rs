@@ -123,7 +123,7 @@ impl Command {
                 let mut inputs: Vec<_> = files.into_iter().map(Input::new).collect();
                 let schema = session.offline(move |reporter| match inputs.is_empty() {
                     true => Ok(DatasetSchema::default()),
-                    false => files::infer(&mut inputs, None, &reading.options(), reporter),
+                    false => Ok(files::infer(&mut inputs, None, &reading.options(), reporter)?.schema),
                 }).await?;
                 Ok(Output::new(&schema).line(String::from_utf8_lossy(&pretty(&schema)).trim_end()))
             }
@@ -159,12 +159,14 @@ impl Convert {
             (None, _) => inputs.iter().map(|input| input.output(self.out_dir.as_deref())).collect(),
         };
         files::check_outputs(&inputs, &outputs, is_named)?;
+        let mut fallbacks = None;
         if self.infer {
             let spool = outputs[0].clone();
-            (inputs, options) = session
+            (inputs, options, fallbacks) = session
                 .offline(move |reporter| {
-                    options.schema = files::infer(&mut inputs, Some(&spool), &options, reporter)?;
-                    Ok((inputs, options))
+                    let inferred = files::infer(&mut inputs, Some(&spool), &options, reporter)?;
+                    options.schema = inferred.schema;
+                    Ok((inputs, options, Some(inferred.fallbacks)))
                 })
                 .await?;
         }
@@ -181,6 +183,9 @@ impl Convert {
             (entry["jsonl"], entry["parquet"]) = (jsonl.into(), parquet.into());
             done.push(entry);
         }
-        Ok(Output::new(json!({ "files": done })))
+        Ok(Output::new(match fallbacks {
+            Some(fallbacks) => json!({ "files": done, "fallbacks": fallbacks }),
+            None => json!({ "files": done }),
+        }))
     }
 }

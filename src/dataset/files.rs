@@ -3,16 +3,20 @@
 use std::{
     collections::BTreeSet,
     fmt,
-    io::{self, Read, Seek},
+    io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
 use parquet::file::metadata::ParquetMetaDataReader;
 use same_file::Handle;
 
-use super::{Converted, Options, error::DatasetError, infer::Inference, write::CREATED_BY};
+use super::{
+    Converted, Options,
+    error::DatasetError,
+    infer::{Inference, Inferred},
+    write::CREATED_BY,
+};
 use crate::{
-    documents::DatasetSchema,
     error::{Code, Context, Result},
     system::{
         Meter, Reporter,
@@ -135,18 +139,33 @@ pub(crate) fn infer(
     spool: Option<&Path>,
     options: &Options,
     reporter: &dyn Reporter,
-) -> Result<DatasetSchema> {
-    let mut inference = Inference::new();
+) -> Result<Inferred> {
+    let mut inference = Inference::default();
     for input in inputs {
+        let mut copy = None;
         if let Some(output) = spool.filter(|_| input.is_stdin() || !input.path.is_file()) {
             fs_err::create_dir_all(disk::parent(output))?;
-            let mut copy = tempfile::tempfile_in(disk::parent(output))?;
-            input.read("reading", reporter, |mut bytes| Ok(io::copy(&mut bytes, &mut copy)?))?;
-            input.copy = Some(copy);
+            copy = Some(tempfile::tempfile_in(disk::parent(output))?);
         }
-        input.read("inferring from", reporter, |bytes| inference.read(bytes, options))?;
+        input.read("inferring from", reporter, |bytes| match &copy {
+            Some(copy) => inference.read(Spooled(bytes, copy), options),
+            None => inference.read(bytes, options),
+        })?;
+        input.copy = copy;
     }
-    inference.finish()
+    let inferred = inference.finish()?;
+    inferred.fallbacks.iter().for_each(|fallback| reporter.warn(&fallback.to_string()));
+    Ok(inferred)
+}
+
+/// Keeps a copy of what is read, so a row that is refused also stops the copying.
+struct Spooled<'a>(Metered<'a>, &'a std::fs::File);
+
+impl Read for Spooled<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.write_all(&buffer[..count]).map(|()| count)
+    }
 }
 
 /// The output appears whole, or not at all.

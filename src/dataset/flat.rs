@@ -1,77 +1,67 @@
 //! The fast path, for rows whose values are all strings or null.
 //!
-//! It judges nothing. At anything unusual it gives up, and `serde_json` reads the same rows and
+//! It judges nothing. At anything unusual it gives up, and the general path reads the same rows and
 //! either accepts them or says what is wrong.
 
 use super::{
-    Options,
-    batch::{Batch, Texts, Values},
-    columns,
+    batch::{Batch, Values, Weight},
     lines::Chunk,
+    write::Dictionary,
 };
-use crate::{
-    documents::{Column, ColumnType},
-    error::Result,
-};
+use crate::documents::{Column, ColumnType};
 
-impl Batch {
-    pub(super) fn parse(chunk: &Chunk, options: &Options) -> Result<Self> {
-        Self::parse_flat(chunk, options).map_or_else(|| columns::parse(chunk, options), Ok)
+/// With more columns rows are likely to be sparse, and the search for a key would be slow.
+const MAX_COLUMNS: usize = 64;
+
+pub(super) fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Batch> {
+    if columns.len() > MAX_COLUMNS || columns.iter().any(|it| it.kind != ColumnType::String) {
+        return None;
     }
-
-    pub(super) fn parse_flat(chunk: &Chunk, options: &Options) -> Option<Self> {
-        let texts = parse(chunk, options.schema.columns())?;
-        Some(Self {
-            columns: texts.into_iter().map(Values::Text).collect(),
-            typed_bytes: vec![0; chunk.rows().len()],
-        })
-    }
-}
-
-fn parse(chunk: &Chunk, columns: &[Column]) -> Option<Vec<Texts>> {
     let field = |column: &Column| {
-        let key =
-            serde_json::to_vec(&column.name).ok().filter(|_| column.kind == ColumnType::String)?;
-        Some(Field { key, texts: Texts::with_capacity(chunk.rows().len()), last: None })
+        let key = serde_json::to_vec(&column.name).ok()?;
+        Some(Field { key, values: Values::default(), last: None, given: None })
     };
     let mut fields: Vec<_> = columns.iter().map(field).collect::<Option<_>>()?;
-    for (done, (_, row)) in chunk.rows().enumerate() {
+    let mut weights = Vec::with_capacity(chunk.rows().len());
+    for ((_, row), slot) in chunk.rows().zip(0..) {
         // One pass that the compiler vectorizes spares every string a search for control characters.
         if row.iter().fold(u8::MAX, |least, &byte| least.min(byte)) < b' ' {
             return None;
         }
-        object(row, &mut fields, done)?;
-        fields.iter_mut().filter(|it| it.texts.len() == done).for_each(|it| it.texts.push_null());
+        object(row, &mut fields, slot)?;
+        weights
+            .push(Weight { texts: Dictionary::most_taken_by(fields.len(), row.len()), others: 0 });
     }
-    Some(fields.into_iter().map(|field| field.texts).collect())
+    Some(Batch { nodes: fields.into_iter().map(|field| field.values).collect(), weights })
 }
 
 struct Field<'a> {
     /// With its quotes.
     key: Vec<u8>,
-    texts: Texts,
-    /// The row in which it was last read, and its JSON there from key to value. Most fields repeat
-    /// the row before, and then one comparison is all that they cost.
-    last: Option<(usize, &'a [u8])>,
+    values: Values,
+    /// Its last string, as JSON from key to value. Most fields repeat the row before, and then one
+    /// comparison is all that they cost.
+    last: Option<&'a [u8]>,
+    /// The last row that had its key.
+    given: Option<u32>,
 }
 
-/// `done` rows are in every field already.
-fn object<'a>(row: &'a [u8], fields: &mut [Field<'a>], done: usize) -> Option<()> {
+fn object<'a>(row: &'a [u8], fields: &mut [Field<'a>], slot: u32) -> Option<()> {
     let mut rest = token(row, b"{")?;
     if rest == b"}" {
         return Some(());
     }
     let mut index = 0;
     loop {
-        rest = match fields.get_mut(index).and_then(|field| field.repeat(rest)) {
+        rest = match fields.get_mut(index).and_then(|field| field.repeat(rest, slot)) {
             Some(after) => after,
             None => {
                 let mut candidates = (index..fields.len()).chain(0..index);
                 index = candidates.find(|&index| rest.starts_with(&fields[index].key))?;
-                fields[index].read(rest)?
+                fields[index].read(rest, slot)?
             }
         };
-        if fields[index].texts.len() > done + 1 {
+        if fields[index].given.replace(slot) == Some(slot) {
             return None;
         }
         match rest.trim_ascii_start() {
@@ -83,18 +73,20 @@ fn object<'a>(row: &'a [u8], fields: &mut [Field<'a>], done: usize) -> Option<()
 
 /// Both give what follows the member with which `json` starts.
 impl<'a> Field<'a> {
-    fn repeat(&mut self, json: &'a [u8]) -> Option<&'a [u8]> {
-        let (row, member) = self.last?;
-        json.strip_prefix(member).inspect(|_| self.texts.repeat(row))
+    fn repeat(&mut self, json: &'a [u8], slot: u32) -> Option<&'a [u8]> {
+        let after = json.strip_prefix(self.last?)?;
+        self.values.texts.repeat_last();
+        self.values.filled.push(slot);
+        Some(after)
     }
 
-    fn read(&mut self, json: &'a [u8]) -> Option<&'a [u8]> {
+    fn read(&mut self, json: &'a [u8], slot: u32) -> Option<&'a [u8]> {
         let value = token(json[self.key.len()..].trim_ascii_start(), b":")?;
-        let after = match value.strip_prefix(b"\"") {
-            Some(text) => unescape(text, &mut self.texts.bytes).inspect(|_| self.texts.end_text()),
-            None => value.strip_prefix(b"null").inspect(|_| self.texts.push_null()),
-        }?;
-        self.last = Some((self.texts.len() - 1, &json[..json.len() - after.len()]));
+        let Some(text) = value.strip_prefix(b"\"") else { return value.strip_prefix(b"null") };
+        let after = unescape(text, &mut self.values.texts.bytes)?;
+        self.values.texts.end_text();
+        self.values.filled.push(slot);
+        self.last = Some(&json[..json.len() - after.len()]);
         Some(after)
     }
 }

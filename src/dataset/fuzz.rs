@@ -3,11 +3,7 @@
 use std::{io::Write, num::NonZeroUsize};
 
 use super::{
-    Options,
-    batch::{Batch, Values},
-    columns, export,
-    infer::Inference,
-    lines,
+    Options, batch::Batch, columns, export, flat, infer::Inference, layout::Layout, lines,
 };
 use crate::documents::{Numbers, json};
 
@@ -15,16 +11,15 @@ use crate::documents::{Numbers, json};
 pub(crate) fn jsonl(bytes: &[u8]) {
     let mut options =
         Options { threads: NonZeroUsize::MIN, max_row_bytes: 1 << 16, ..Options::default() };
-    let mut inference = Inference::new();
-    if let Ok(schema) = inference.read(bytes, &options).and_then(|()| inference.finish()) {
-        options.schema = schema;
+    let mut inference = Inference::default();
+    if let Ok(inferred) = inference.read(bytes, &options).and_then(|()| inference.finish()) {
+        options.schema = inferred.schema;
     }
     let _ = lines::read(bytes, &options, |chunks| {
         for chunk in chunks.flatten() {
-            let Some(fast) = Batch::parse_flat(&chunk, &options) else { continue };
-            let general =
-                columns::parse(&chunk, &options).expect("only the fast path accepts this");
-            assert_eq!(texts(&fast), texts(&general));
+            let Some(fast) = flat::parse(&chunk, options.schema.columns()) else { continue };
+            let general = columns::parse(&chunk, &Layout::new(&options.schema), &options);
+            assert_eq!(rows_of(&fast), rows_of(&general.expect("only the fast path accepts this")));
         }
         Ok(())
     });
@@ -36,18 +31,21 @@ pub(crate) fn jsonl(bytes: &[u8]) {
     assert_eq!(super::check(bytes, file.path(), &options).unwrap(), converted.rows);
 }
 
-fn texts(batch: &Batch) -> Vec<Option<&[u8]>> {
-    let columns = batch.columns.iter().filter_map(|values| match values {
-        Values::Text(texts) => Some(texts),
-        Values::Typed(_) => None,
-    });
-    columns.flat_map(|texts| (0..texts.len()).map(|row| texts.get(row))).collect()
+/// The rows of a batch whose columns are all of strings.
+pub(super) fn rows_of(batch: &Batch) -> Vec<Vec<Option<Vec<u8>>>> {
+    let mut rows = vec![vec![None; batch.nodes.len()]; batch.weights.len()];
+    for (column, values) in batch.nodes.iter().enumerate() {
+        for (index, row) in values.filled.ranges.iter().cloned().flatten().enumerate() {
+            rows[row as usize][column] = Some(values.texts.get(index).to_vec());
+        }
+    }
+    rows
 }
 
 /// Whatever is exported must be one line of JSON for each row.
 pub(crate) fn article(bytes: &[u8]) {
     let Ok((rows, count)) = export::render(bytes.to_vec()) else { return };
     let rows = rows.split_inclusive(|&byte| byte == b'\n');
-    let objects = rows.filter(|row| json::strict(row, Numbers::Any).unwrap().is_object());
+    let objects = rows.filter(|row| json::value(row, Numbers::Any).unwrap().is_object());
     assert_eq!(objects.count() as u64, count);
 }

@@ -18,8 +18,8 @@ use crate::error::{Code, Result};
 const STEP: usize = 1 << 20;
 /// Small enough to stay in a core's cache from inflating to decoding.
 const BUFFER: usize = 256 << 10;
-/// A short row still takes a place in every column, so a chunk is limited in those too.
-const MAX_CELLS: usize = 128 << 10;
+/// What a row takes in memory besides its text, from here until it is in a row group.
+const ROW: usize = 64;
 /// Files that are joined keep their byte-order marks.
 const MARK: &[u8] = "\u{FEFF}".as_bytes();
 
@@ -36,7 +36,7 @@ impl Chunk {
     }
 
     pub(super) fn weight(&self) -> usize {
-        self.bytes.len().max(STEP)
+        self.bytes.len().max(STEP) + ROW * self.rows.len()
     }
 }
 
@@ -49,7 +49,6 @@ pub(super) struct Chunks<'a, 's> {
     end: Option<io::Result<()>>,
     next: Position,
     row_limit: usize,
-    max_rows: usize,
 }
 
 /// Hands `work` the rows of plain or compressed JSONL.
@@ -66,7 +65,6 @@ pub(super) fn read<T>(
         end: None,
         next: Position { row: 1, line: 1 },
         row_limit: options.row_limit(),
-        max_rows: MAX_CELLS / options.schema.leaves(),
     });
     result.map_err(|error| match error.cause() {
         Code::ROW_INVALID | Code::FIELD_UNKNOWN => match source.search_for_damage() {
@@ -124,7 +122,7 @@ impl Chunks<'_, '_> {
             let is_too_long = line.strip_suffix(b"\r").unwrap_or(line).len() > self.row_limit;
             if is_too_long && rows.is_empty() {
                 return Err(self.too_long(line));
-            } else if is_too_long || rows.len() == self.max_rows {
+            } else if is_too_long {
                 break;
             }
             let row = line.strip_prefix(MARK).unwrap_or(line).trim_ascii_start();

@@ -11,11 +11,10 @@
 
 // A conversion is one pipeline. Each `=>` is parallel, and keeps its order.
 //
-//   source -> lines => batch (flat, or else columns) -> group => write (dictionary)
+//   source -> lines => batch (flat, or else columns) -> group => write
 mod batch;
 mod check;
 mod columns;
-mod dictionary;
 mod error;
 pub(crate) mod export;
 pub(crate) mod files;
@@ -25,8 +24,10 @@ pub(crate) mod fuzz;
 mod group;
 mod gzip;
 mod infer;
-mod integers;
+mod json;
+mod layout;
 mod lines;
+mod number;
 mod ordered;
 mod source;
 #[cfg(test)]
@@ -40,8 +41,8 @@ use std::{
     path::Path,
 };
 
-use batch::Batch;
 use group::{Group, Groups};
+use layout::Layout;
 use lines::Chunk;
 use ordered::Stage;
 use serde::Serialize;
@@ -110,11 +111,15 @@ pub fn convert(
     options: &Options,
 ) -> Result<Converted> {
     let (mut writer, encoder) = Writer::new(parquet, &options.schema)?;
+    let layout = &Layout::new(&options.schema);
+    let parse = |chunk: Chunk| match flat::parse(&chunk, options.schema.columns()) {
+        Some(batch) => Ok(batch),
+        None => columns::parse(&chunk, layout, options),
+    };
     lines::read(jsonl, options, |chunks| {
         std::thread::scope(|scope| {
-            let parse = |chunk: Chunk| Batch::parse(&chunk, options);
             let batches = options.stage(CHUNKS_IN_FLIGHT).map(scope, chunks, Chunk::weight, parse);
-            let groups = Groups::new(batches, &options.schema);
+            let groups = Groups::new(batches, layout);
             let encode = |group| encoder.encode(group);
             let mut encoded =
                 options.stage(GROUPS_IN_FLIGHT).map(scope, groups, Group::weight, encode);

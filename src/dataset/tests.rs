@@ -3,7 +3,7 @@ use std::{fmt::Write as _, io, num::NonZeroUsize};
 use fastrand::Rng;
 use serde_json::{Map, Value};
 
-use super::{batch::Values, *};
+use super::{fuzz::rows_of, *};
 use crate::documents::{Document, Sha256, json};
 
 const NAMES: [&str; 4] = ["id", "text", "te", "é\"x"];
@@ -87,7 +87,7 @@ type Row = Vec<Option<Vec<u8>>>;
 
 fn by_serde_json(row: &str) -> Option<Row> {
     let Value::Object(mut object) =
-        json::strict(row.trim_ascii().as_bytes(), json::Numbers::Any).ok()?
+        json::value(row.trim_ascii().as_bytes(), json::Numbers::Any).ok()?
     else {
         return None;
     };
@@ -99,16 +99,8 @@ fn by_serde_json(row: &str) -> Option<Row> {
     row.filter(|_| object == Map::new())
 }
 
-fn rows_of(batch: &Batch) -> Vec<Row> {
-    let text = |values: &Values, row| match values {
-        Values::Text(texts) => texts.get(row).map(<[u8]>::to_vec),
-        Values::Typed(_) => unreachable!("every column is of strings"),
-    };
-    (0..batch.len()).map(|row| batch.columns.iter().map(|it| text(it, row)).collect()).collect()
-}
-
 #[test]
-fn the_fast_path_agrees_with_serde_json() {
+fn both_paths_agree_with_serde_json() {
     let (options, mut refused) = (options(), 0);
     for seed in 0..6_000 {
         let rng = &mut Rng::with_seed(seed);
@@ -126,8 +118,11 @@ fn the_fast_path_agrees_with_serde_json() {
         let chunk =
             lines::read(text.as_bytes(), &options, |mut chunks| chunks.next().unwrap()).unwrap();
 
-        let fast = Batch::parse_flat(&chunk, &options).as_ref().map(rows_of);
-        let general = columns::parse(&chunk, &options).ok().as_ref().map(rows_of);
+        let fast = flat::parse(&chunk, options.schema.columns()).as_ref().map(rows_of);
+        let general = columns::parse(&chunk, &Layout::new(&options.schema), &options)
+            .ok()
+            .as_ref()
+            .map(rows_of);
 
         assert_eq!(general, expected, "seed {seed}: {text}");
         assert!(fast == general || (is_damaged && fast.is_none()), "seed {seed}: {text}");

@@ -14,6 +14,9 @@ constant!(SchemaName = "lexops-dataset-schema/1");
 pub struct DatasetSchema {
     schema: SchemaName,
     columns: Vec<Column>,
+    /// Whether each row, as a whole, is the value of the only column.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    wrapped: bool,
 }
 
 /// A column, or a field of a struct.
@@ -27,13 +30,22 @@ pub(crate) struct Column {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub(crate) enum ColumnType {
     /// Any text.
     String,
     /// A whole number, written with no fraction or exponent.
     Int64,
-    /// The nearest double. A whole number that no double equals is refused.
+    /// A whole number from 0 to 18446744073709551615, written with no fraction or exponent.
+    Uint64,
+    /// A number that is stored exactly, with a fixed number of digits after the point.
+    Decimal {
+        /// The most digits in all, from 1 to 38.
+        precision: u8,
+        /// How many of them are after the point.
+        scale: u8,
+    },
+    /// The nearest double, NaN or an infinity. A whole number that no double equals is refused.
     Float64,
     /// `true` or `false`.
     Boolean,
@@ -45,24 +57,40 @@ pub(crate) enum ColumnType {
     List(Box<ColumnType>),
     /// An object with these fields.
     Struct(Vec<Column>),
+    /// An object with any keys, whose values have this type.
+    Map(Box<ColumnType>),
+    /// Any value, stored as its JSON text.
+    Json,
 }
 
 impl DatasetSchema {
-    /// How many values that are neither lists nor structs a schema may describe.
+    /// How many values that are not lists, structs or maps a schema may describe.
     pub(crate) const MAX_LEAVES: usize = 1000;
-    /// How deep lists and structs may nest.
+    /// How deep lists, structs and maps may nest.
     pub(crate) const MAX_DEPTH: usize = 16;
+    /// The most digits of a decimal. Few readers take more.
+    pub(crate) const MAX_PRECISION: u8 = 38;
 
     pub(crate) fn new(columns: Vec<Column>) -> Result<Self> {
-        let schema = Self { schema: SchemaName::Only, columns };
+        let schema = Self { schema: SchemaName::Only, columns, wrapped: false };
         schema.validate().map(|()| schema)
+    }
+
+    /// A schema in which each row is the value of this one column.
+    pub(crate) fn wrapping(column: Column) -> Result<Self> {
+        let schema = Self { schema: SchemaName::Only, columns: vec![column], wrapped: true };
+        schema.validate().map(|()| schema)
+    }
+
+    pub(crate) fn is_wrapped(&self) -> bool {
+        self.wrapped
     }
 
     pub(crate) fn columns(&self) -> &[Column] {
         &self.columns
     }
 
-    pub(crate) fn leaves(&self) -> usize {
+    fn leaves(&self) -> usize {
         self.columns.iter().map(|column| column.kind.leaves()).sum()
     }
 }
@@ -76,35 +104,67 @@ impl Default for DatasetSchema {
 }
 
 impl ColumnType {
-    /// How many Parquet columns it takes.
+    /// What a schema calls it.
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::Int64 => "int64",
+            Self::Uint64 => "uint64",
+            Self::Decimal { .. } => "decimal",
+            Self::Float64 => "float64",
+            Self::Boolean => "boolean",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::List(_) => "list",
+            Self::Struct(_) => "struct",
+            Self::Map(_) => "map",
+            Self::Json => "json",
+        }
+    }
+
+    /// How many Parquet columns it takes, besides those for the keys of maps.
     pub(crate) fn leaves(&self) -> usize {
         match self {
-            Self::List(item) => item.leaves(),
+            Self::List(item) | Self::Map(item) => item.leaves(),
             Self::Struct(fields) => fields.iter().map(|field| field.kind.leaves()).sum(),
             _ => 1,
         }
     }
 
-    fn validate(&self, name: &str, depth: usize) -> Result<(), DocumentError> {
-        match self {
-            Self::List(_) | Self::Struct(_) if depth == DatasetSchema::MAX_DEPTH => {
-                Err(DocumentError::invalid(name, format!("nests more than {depth} levels deep")))
+    /// `path` is its whole name, such as `authors[].name`.
+    fn validate(&self, path: &str, depth: usize) -> Result<(), DocumentError> {
+        let invalid = |problem: String| Err(DocumentError::invalid(&format!("`{path}`"), problem));
+        match *self {
+            Self::List(_) | Self::Struct(_) | Self::Map(_) if depth == DatasetSchema::MAX_DEPTH => {
+                invalid(format!("nests more than {depth} levels deep; give it the type json"))
             }
-            Self::List(item) => item.validate(name, depth + 1),
-            Self::Struct(fields) => validate(name, fields, depth + 1),
+            Self::Struct(ref fields) if fields.is_empty() => invalid(
+                "has no field, which Parquet cannot store; give it the type json".to_owned(),
+            ),
+            Self::Decimal { precision, scale }
+                if !(scale.max(1)..=DatasetSchema::MAX_PRECISION).contains(&precision) =>
+            {
+                invalid(
+                    "must have a precision from 1 to 38, and a scale that is no larger".to_owned(),
+                )
+            }
+            Self::List(ref item) => item.validate(&format!("{path}[]"), depth + 1),
+            Self::Map(ref value) => value.validate(&format!("{path}.*"), depth + 1),
+            Self::Struct(ref fields) => validate(&format!("{path}."), fields, depth + 1),
             _ => Ok(()),
         }
     }
 }
 
-fn validate(owner: &str, fields: &[Column], depth: usize) -> Result<(), DocumentError> {
-    if fields.is_empty() {
-        return Err(DocumentError::invalid(owner, "has no field, which Parquet cannot store"));
-    }
+/// The path of each field starts with `prefix`.
+fn validate(prefix: &str, fields: &[Column], depth: usize) -> Result<(), DocumentError> {
     if let Some(name) = first_repeat(fields.iter().map(|field| &field.name)) {
-        return Err(DocumentError::invalid(owner, format!("has `{name:.80}` twice")));
+        return Err(DocumentError::invalid(
+            "the schema",
+            format!("has `{prefix}{name:.80}` twice"),
+        ));
     }
-    fields.iter().try_for_each(|field| field.kind.validate(&format!("`{:.80}`", field.name), depth))
+    fields.iter().try_for_each(|it| it.kind.validate(&format!("{prefix}{:.80}", it.name), depth))
 }
 
 impl Document for DatasetSchema {
@@ -113,11 +173,16 @@ impl Document for DatasetSchema {
     const EDITED: bool = true;
 
     fn validate(&self) -> Result<()> {
-        validate("the schema", &self.columns, 0)?;
-        if self.leaves() > Self::MAX_LEAVES {
-            let problem = format!("has more than {} columns", Self::MAX_LEAVES);
-            return Err(DocumentError::invalid("the schema", problem).into());
-        }
-        Ok(())
+        validate("", &self.columns, 0)?;
+        let problem = match &self.columns[..] {
+            [] => "has no column".to_owned(),
+            _ if self.leaves() > Self::MAX_LEAVES => {
+                format!("has more than {} columns", Self::MAX_LEAVES)
+            }
+            [Column { kind: ColumnType::Map(_) | ColumnType::Json, .. }] => return Ok(()),
+            _ if self.wrapped => "is wrapped, so it must have one column: a map or json".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(DocumentError::invalid("the schema", problem).into())
     }
 }

@@ -140,11 +140,6 @@ fn syntax(error: serde_json::Error) -> DocumentError {
     }
 }
 
-/// As [`value`], for a caller that explains errors itself.
-pub(crate) fn strict(bytes: &[u8], numbers: Numbers) -> serde_json::Result<Value> {
-    read(bytes, numbers, usize::MAX)
-}
-
 fn read(bytes: &[u8], numbers: Numbers, containers: usize) -> serde_json::Result<Value> {
     let mut parser = serde_json::Deserializer::from_slice(bytes);
     let value = Strict { numbers, depth: 0, containers_left: &containers.into() }

@@ -192,7 +192,7 @@ codes! {
         ROW_INVALID => "Correct the line that the message names.",
         /// A row is larger than the limit.
         ROW_TOO_LONG => "Raise `--max-row-bytes`.",
-        /// No row has a field to infer a schema from.
+        /// There is no row to infer a schema from.
         SCHEMA_EMPTY => "Give one with `--schema`.",
         /// A signature was not made by its key over these bytes.
         SIGNATURE_INVALID => "Fetch the release again. If it still fails, do not use it.",

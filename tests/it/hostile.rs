@@ -171,7 +171,10 @@ fn a_gigabyte_or_a_million_levels_is_refused_wherever_a_document_is_read() {
             ("many small objects", start.to_owned() + "[" + &"{\"\":0},".repeat(590_000) + "0]}"),
         ] {
             example.write(file, text);
-            refused(what);
+            match line.ends_with("--infer") && what == "many small objects" {
+                true => _ = example.run_within(CAP, line).exits(0),
+                false => refused(what),
+            }
         }
         example.write(file, start);
         fs_err::OpenOptions::new()

@@ -4,9 +4,11 @@ A library is imported only where it is used, so that a timed conversion pays for
 """
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -56,38 +58,110 @@ def convert(peer: str, jsonl: str, parquet: str) -> None:
             sys.exit(f"{peer} is not a peer")
 
 
-def is_same(given: Any, read: Any) -> bool:
-    """Whether a JSON value equals what a peer read. A key that was left out is null."""
-    match given, read:
-        case dict(), dict():
-            return given.keys() <= read.keys() and all(is_same(given.get(k), read[k]) for k in read)
-        case list(), list():
-            return len(given) == len(read) and all(map(is_same, given, read))
-        case str(), date():
+def infer(peer: str, jsonl: str, parquet: str, compression: str = "") -> None:
+    """Converts with the types that the peer finds, and with its usual compression or this one."""
+    chosen: dict[str, Any] = {"compression": compression} if compression else {}
+    match peer:
+        case "pyarrow":
+            import pyarrow.json
+            import pyarrow.parquet
+
+            pyarrow.parquet.write_table(pyarrow.json.read_json(jsonl), parquet, **chosen)
+        case "duckdb":
+            database = connect()
+            database.execute("SET enable_progress_bar = false")
+            database.read_json(jsonl, format="newline_delimited").write_parquet(parquet, **chosen)
+        case "polars":
+            import polars
+
+            polars.scan_ndjson(jsonl).sink_parquet(parquet, **chosen)
+        case _:
+            sys.exit(f"{peer} is not a peer")
+
+
+def rewrite(source: str, target: str, settings: str) -> None:
+    """Has PyArrow write the same rows with other settings, which are a JSON object."""
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.parquet.read_table(source), target, **json.loads(settings))
+
+
+def exact(text: str | bytes) -> Any:
+    return json.loads(text, parse_float=Decimal)
+
+
+def is_same(given: Any, read: Any, kind: Any) -> bool:
+    """Whether a JSON value equals what a peer read from a column of this Arrow type."""
+    import pyarrow
+
+    if given is None or read is None:
+        return given is read
+    match kind:
+        case pyarrow.JsonType():
+            return repr(exact(read)) == repr(given)
+        case pyarrow.StructType():
+            fields = {field.name: field.type for field in kind}
+            # A key that was left out is null.
+            return given.keys() <= fields.keys() and all(
+                is_same(given.get(name), read[name], inner) for name, inner in fields.items()
+            )
+        case pyarrow.MapType():
+            entries = dict(read)
+            return list(given) == list(entries) and all(
+                is_same(given[key], entries[key], kind.item_type) for key in given
+            )
+        case pyarrow.ListType():
+            return len(given) == len(read) and all(
+                is_same(ours, theirs, kind.value_type) for ours, theirs in zip(given, read)
+            )
+    match read:
+        case date():
             return type(read).fromisoformat(given) == read
-    return bool(given == read)
+        case float() if math.isnan(read):
+            return math.isnan(given)
+        case float() if isinstance(given, Decimal):
+            return float(given) == read
+    return bool(given == read) and isinstance(given, bool) == isinstance(read, bool)
 
 
-def compare(jsonl: str, parquet: str) -> dict[str, int]:
-    """The number of rows that each peer read, all of which must equal the input's."""
+def compare(*files: str) -> dict[str, int]:
+    """The rows that each peer read from pairs of JSONL and Parquet. All must equal the input's."""
     import polars
     import pyarrow.parquet
 
-    readers: dict[str, Callable[[], list[Row]]] = {
-        "pyarrow": lambda: pyarrow.parquet.read_table(parquet).to_pylist(),
-        "duckdb": lambda: connect().read_parquet(parquet).to_arrow_table().to_pylist(),
-        "polars": lambda: polars.read_parquet(parquet).to_dicts(),
+    readers: dict[str, Callable[[str], list[Row]]] = {
+        "pyarrow": lambda path: pyarrow.parquet.read_table(path).to_pylist(),
+        "duckdb": lambda path: connect().read_parquet(path).to_arrow_table().to_pylist(),
+        "polars": lambda path: polars.read_parquet(path).to_dicts(),
     }
-    with open(jsonl, "rb") as lines:
-        expected = [json.loads(line) for line in lines]
-    counts = {}
-    for peer, read in readers.items():
-        rows = read()
-        for number, (given, row) in enumerate(zip(expected, rows, strict=True), start=1):
-            if not is_same(given, row):
-                sys.exit(f"{peer} read row {number} as {row!r:.500}")
-        counts[peer] = len(rows)
+    counts = dict.fromkeys(readers, 0)
+    for jsonl, parquet in zip(files[::2], files[1::2], strict=True):
+        stored = pyarrow.parquet.ParquetFile(parquet, arrow_extensions_enabled=True)
+        kind = pyarrow.struct(stored.schema_arrow)
+        with open(jsonl, "rb") as lines:
+            expected = [exact(line) for line in lines]
+        if b"lexops.wrapped" in (stored.metadata.metadata or {}):
+            expected = [{kind[0].name: row} for row in expected]
+        for peer, read in readers.items():
+            for number, (given, row) in enumerate(zip(expected, read(parquet), strict=True), 1):
+                if not is_same(given, row, kind):
+                    sys.exit(f"{peer} read row {number} of {parquet} as {row!r:.500}")
+                counts[peer] += 1
     return counts
+
+
+def bounds(parquet: str, column: str) -> list[str]:
+    """The least and greatest value of a column in the first row group, if PyArrow trusts them."""
+    import pyarrow.parquet
+
+    stored = pyarrow.parquet.ParquetFile(parquet)
+    statistics = stored.metadata.row_group(0).column(stored.schema.names.index(column)).statistics
+    return [str(statistics.min), str(statistics.max)] if statistics.has_min_max else []
+
+
+def count(parquet: str, condition: str) -> int:
+    """How many rows DuckDB finds, which skips row groups by their statistics."""
+    return len(connect().read_parquet(parquet).filter(condition))
 
 
 def layout(parquet: str) -> Row:
@@ -112,10 +186,14 @@ def filter_texts(parquet: str, lex_id: str) -> list[str]:
 
 
 COMMANDS: dict[str, Callable[..., object]] = {
+    "bounds": bounds,
     "compare": compare,
     "convert": convert,
+    "count": count,
     "filter": filter_texts,
+    "infer": infer,
     "layout": layout,
+    "rewrite": rewrite,
 }
 
 if __name__ == "__main__":

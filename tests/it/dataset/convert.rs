@@ -1,11 +1,11 @@
-//! What converts, and what `check` makes of it.
+//! What converts, and where its output goes.
 
 use std::{io::Write, process::Stdio};
 
 use expect_test::expect;
 use serde_json::json;
 
-use super::{ROWS, TYPED_ROWS, TYPED_SCHEMA, gzip, zstd};
+use super::{ROWS, gzip, zstd};
 use crate::support::{Sandbox, utf16, wait_until};
 
 #[test]
@@ -135,17 +135,16 @@ fn a_row_of_exactly_64_mib_converts_and_one_byte_more_does_not() {
 #[test]
 fn a_row_that_never_ends_is_refused() {
     let sandbox = Sandbox::new();
-    let mut child = sandbox
-        .command("dataset convert - --max-row-bytes 1000")
-        .stdin(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut pipe = child.stdin.take().unwrap();
+    for flags in ["", "--infer"] {
+        let line = format!("dataset convert - --max-row-bytes 1000 {flags}");
+        let mut child = sandbox.command(&line).stdin(Stdio::piped()).spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
 
-    let taken = (0..10_000).take_while(|_| pipe.write_all(&[b'x'; 1 << 16]).is_ok()).count();
+        let taken = (0..10_000).take_while(|_| pipe.write_all(&[b'x'; 1 << 16]).is_ok()).count();
 
-    sandbox.finish(child).exits(1).says("standard input: row 1: it is longer");
-    assert!(taken < 32, "{taken} blocks of 64 KiB were read");
+        sandbox.finish(child).exits(1).says("standard input: row 1: it is longer");
+        assert!(taken < 32, "{taken} blocks of 64 KiB were read");
+    }
 }
 
 #[test]
@@ -166,86 +165,4 @@ fn a_stopped_conversion_leaves_no_output() {
     }
     sandbox.parquet_of(ROWS, "");
     assert_eq!(sandbox.file_names("."), "in.jsonl in.parquet");
-}
-
-#[test]
-fn a_schema_is_inferred_from_every_row_and_can_be_kept() {
-    let sandbox = Sandbox::new();
-    let rows = format!("{}{TYPED_ROWS}", "{\"score\":1}\n".repeat(50_000));
-    let inferred = sandbox.parquet_of(&rows, "--infer");
-
-    let schema = sandbox.run("dataset schema in.jsonl").exits(0);
-
-    let columns = schema.json()["columns"].as_array().unwrap().clone();
-    let lines = columns.iter().map(|column| format!("{} {}\n", column["name"], column["type"]));
-    expect![[r#"
-        "score" "float64"
-        "id" "int64"
-        "name" "string"
-        "ok" "boolean"
-        "day" "string"
-        "at" "string"
-        "grid" {"list":{"list":"int64"}}
-        "author" {"struct":[{"name":"name","type":"string"},{"name":"tags","type":{"list":"string"}}]}
-        "note" "string"
-    "#]].assert_eq(&String::from_iter(lines));
-    sandbox.write("columns.json", utf16(&schema.stdout));
-    assert!(sandbox.parquet_of(&rows, "--schema columns.json") == inferred);
-}
-
-#[test]
-fn check_names_the_first_difference() {
-    let sandbox = Sandbox::new();
-    sandbox.write("typed.json", TYPED_SCHEMA);
-    let mut report = String::new();
-    let mut differs = |jsonl: String| {
-        sandbox.write("other.jsonl", jsonl);
-        report +=
-            &sandbox.fails("dataset check other.jsonl in.parquet", 1, "DATASET_DIFFERS").stderr;
-    };
-
-    sandbox.parquet_of(ROWS, "");
-    let lines = Vec::from_iter(ROWS.split_inclusive('\n'));
-    differs(ROWS.replace('€', "$"));
-    differs(ROWS.replace(r#""text_md":"""#, r#""text_md":null"#));
-    differs([lines[0], "\n", lines[2], lines[1]].concat());
-    differs(lines[..2].concat());
-    differs(format!("{ROWS}{{}}"));
-    differs(ROWS.replace(r#""num":null"#, r#""extra":null"#));
-    sandbox.parquet_of(TYPED_ROWS, "--schema typed.json");
-    differs(TYPED_ROWS.replace("807", "806"));
-    differs(TYPED_ROWS.replace("0.1", "0.10000000000000002"));
-    differs(TYPED_ROWS.replace("+02:00", "Z"));
-    differs(TYPED_ROWS.replace("03-21", "03-22"));
-    differs(TYPED_ROWS.replace("[],null]", "null,null]"));
-    differs(TYPED_ROWS.replace(r#"["a",null]"#, r#"["a"]"#));
-
-    expect![[r#"
-        error: other.jsonl: row 1: `text_md` differs at byte 14: "Règle \"une\"\n$ 𝄞" in the JSONL, and "Règle \"une\"\n€ 𝄞" in the Parquet file
-        error: other.jsonl: row 2: `text_md` is null in the JSONL, and "" in the Parquet file
-        error: other.jsonl: row 2 (line 3): `provision_id` differs at byte 1: "b#1" in the JSONL, and "a#2" in the Parquet file
-        error: other.jsonl: row 3: the JSONL ends before this row
-        error: other.jsonl: row 4: the Parquet file ends before this row
-        error: other.jsonl: row 2: the Parquet file has no column `extra`
-        error: other.jsonl: row 1: `id` is 9223372036854775806 in the JSONL, and 9223372036854775807 in the Parquet file
-        error: other.jsonl: row 1: `score` is 0.10000000000000002 in the JSONL, and 0.1 in the Parquet file
-        error: other.jsonl: row 1: `at` is "2026-08-22T06:30:00.25Z" in the JSONL, and the time 2026-08-22T04:30:00.25Z in the Parquet file
-        error: other.jsonl: row 1: `day` is "1804-03-22" in the JSONL, and the date 1804-03-21 in the Parquet file
-        error: other.jsonl: row 1: `grid[1]` is null in the JSONL, and a list of 0 in the Parquet file
-        error: other.jsonl: row 1: `author.tags` is an array of 1 in the JSONL, and a list of 2 in the Parquet file
-    "#]].assert_eq(&report);
-}
-
-#[test]
-fn check_notices_a_damaged_parquet_file() {
-    let sandbox = Sandbox::new();
-    let mut bytes = sandbox.parquet_of(ROWS, "");
-    sandbox.write("cut.parquet", &bytes[..bytes.len() - 9]);
-    let text = bytes.windows(3).position(|found| found == b"une").unwrap();
-    bytes[text] ^= 1;
-    sandbox.write("flipped.parquet", bytes);
-
-    for name in ["cut.parquet", "flipped.parquet", "in.jsonl"] {
-        sandbox.fails(&format!("dataset check in.jsonl {name}"), 1, "PARQUET_INVALID").says(name);
-    }
 }

@@ -1,8 +1,11 @@
 //! `dataset convert`, `check` and `export`, and `publish dataset`.
 
+mod check;
 mod convert;
 mod export;
+mod infer;
 mod publish;
+mod random;
 mod readers;
 mod refusals;
 
@@ -28,12 +31,22 @@ const TYPED_SCHEMA: &str = r#"{"schema": "lexops-dataset-schema/1", "columns": [
         {"name": "name", "type": "string"},
         {"name": "tags", "type": {"list": "string"}}
     ]}},
-    {"name": "note", "type": "string"}
+    {"name": "note", "type": "string"},
+    {"name": "hash", "type": "uint64"},
+    {"name": "price", "type": {"decimal": {"precision": 5, "scale": 2}}},
+    {"name": "counts", "type": {"map": {"list": "int64"}}},
+    {"name": "any", "type": "json"}
 ]}"#;
 
 const TYPED_ROWS: &str = r#"{"id":9223372036854775807,"name":"é","score":0.1,"ok":true,"day":"1804-03-21","at":"2026-08-22T06:30:00.25+02:00","grid":[[1,null],[],null],"author":{"name":"x","tags":["a",null]},"note":"last"}
 {}
 {"id":-1,"score":3,"ok":false,"grid":[],"author":{"tags":[]},"note":null}
+"#;
+
+/// For the last four columns of that schema.
+const EXACT_ROWS: &str = r#"{"hash":18446744073709551615,"price":-999.99,"counts":{"b":[1,null],"a":[],"":null},"any":{"z":[1.50,"\u00e9",null],"a":{}}}
+{"hash":0,"price":15e-1,"counts":{},"any":"text","score":NaN,"at":"9999-12-31T23:59:59Z"}
+{"price":7,"counts":null,"any":123456789012345678901234567890123456789012345,"score":-Infinity}
 "#;
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

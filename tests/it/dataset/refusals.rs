@@ -43,14 +43,18 @@ fn a_broken_row() {
         error: in.jsonl: row 4: the \u escape before byte 17 is a lone surrogate, which is not text
         error: in.jsonl: row 4: the \u escape before byte 16 is a lone surrogate, which is not text
         error: in.jsonl: row 4: the key `num` is repeated
-        error: in.jsonl: row 4: the field `titel` is not in the schema; give another with --schema FILE, or derive one with --infer
+        hint: remove one of them, since programs disagree on which one counts
+        error: in.jsonl: row 4: the field `titel` is not in the schema
+        hint: derive a schema with --infer, or give one with --schema FILE
         error: in.jsonl: row 4: `num` must be a string, and is the number 7
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 4: `title` must be a string, and is an array
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 4: it is not valid JSON at byte 12: control character (\u0000-\u001F) found while parsing a string
         error: in.jsonl: row 4 (line 5): it ends in the middle of its JSON; each row must be one whole object on one line
         error: in.jsonl: row 4: it goes on after its object, at byte 4; each row must end with LF or CRLF
         error: in.jsonl: row 4: it is not valid JSON at byte 2: key must be a string
-        error: in.jsonl: row 4: it is not valid JSON at byte 4: invalid type: null, expected an object
+        error: in.jsonl: row 4: it is null, and JSON Lines has one object on each line
     "#]].assert_eq(&refusals("", rows.map(|row| [ROWS.as_bytes(), row, b"\n{}\n"].concat())));
 }
 
@@ -94,7 +98,7 @@ fn a_damaged_archive() {
         hint: download or make the file again
         error: in.jsonl: row 4: the gzip archive is corrupt (invalid gzip header)
         hint: download or make the file again
-        error: in.jsonl: the gzip archive is corrupt (corrupt gzip stream does not have a matching checksum), which shows at row 1: the field `Lex_id` is not in the schema; give another with --schema FILE, or derive one with --infer
+        error: in.jsonl: the gzip archive is corrupt (corrupt gzip stream does not have a matching checksum), which shows at row 1: the field `Lex_id` is not in the schema
         hint: download or make the file again
         error: in.jsonl: row 1: the zstd archive is truncated
         hint: download or make the file again
@@ -118,18 +122,47 @@ fn a_damaged_archive() {
 fn a_value_that_its_column_could_not_hold_exactly() {
     expect![[r#"
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 9223372036854775808
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the number 1.5
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `id` must be an integer of 64 bits, and is the string "1"
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `score` must be a number that a float64 holds without rounding, and is the number 9007199254740993
-        error: in.jsonl: row 1: it is not valid JSON at byte 14: number out of range
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `score` must be a number that a float64 holds without rounding, and is the number 1e999
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `ok` must be true or false, and is the number 1
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-02-30"
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `day` must be a date such as 2026-08-22, and is the string "2026-08-22T10:00:00Z"
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "2026-08-22T06:30:00"
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "2026-08-22T06:30:00.0000001Z"
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "2016-12-31T23:59:60Z"
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `at` must be a time such as 2026-08-22T06:30:00Z, with an offset and in whole microseconds, and is the string "20161231T235960Z"
+        hint: correct the value, or let --infer find a type that holds every value
         error: in.jsonl: row 1: `grid[]` must be an array, and is the number 1
-        error: in.jsonl: row 1: the field `author.age` is not in the schema; give another with --schema FILE, or derive one with --infer
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: the field `author.age` is not in the schema
+        hint: derive a schema with --infer, or give one with --schema FILE
         error: in.jsonl: row 1: the key `author.name` is repeated
+        hint: remove one of them, since programs disagree on which one counts
+        error: in.jsonl: row 1: `hash` must be an integer of 64 bits with no sign, and is the number -1
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `price` must be a number of at most 3 digits before the point and 2 after it, and is the number 1000
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `price` must be a number of at most 3 digits before the point and 2 after it, and is the number 0.001
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: `counts.b[]` must be an integer of 64 bits, and is the string "2"
+        hint: correct the value, or let --infer find a type that holds every value
+        error: in.jsonl: row 1: the key `counts.a` is repeated
+        hint: remove one of them, since programs disagree on which one counts
+        error: in.jsonl: row 1: the key `any[].a.b` is repeated
+        hint: remove one of them, since programs disagree on which one counts
     "#]].assert_eq(&refusals(
         "--schema typed.json",
         [
@@ -143,24 +176,35 @@ fn a_value_that_its_column_could_not_hold_exactly() {
             r#"{"day":"2026-08-22T10:00:00Z"}"#,
             r#"{"at":"2026-08-22T06:30:00"}"#,
             r#"{"at":"2026-08-22T06:30:00.0000001Z"}"#,
+            r#"{"at":"2016-12-31T23:59:60Z"}"#,
+            r#"{"at":"20161231T235960Z"}"#,
             r#"{"grid":[1]}"#,
             r#"{"author":{"age":3}}"#,
             r#"{"author":{"name":"a","name":"b"}}"#,
+            r#"{"hash":-1}"#,
+            r#"{"price":1000}"#,
+            r#"{"price":0.001}"#,
+            r#"{"counts":{"a":[1],"b":["2"]}}"#,
+            r#"{"counts":{"a":null,"b":[],"\u0061":[]}}"#,
+            r#"{"any":[{"a":{"b":1,"b":1}}]}"#,
         ],
     ));
 }
 
 #[test]
-fn rows_that_no_schema_fits() {
-    let deep = format!("{{\"a\":{}", "[".repeat(100_000));
-    let wide = Vec::from_iter((0..1_001).map(|number| format!("{{\"k{number}\":1}}\n"))).concat();
+fn rows_beyond_the_limits() {
+    let deep = format!("{{\"a\":{{\"b\":{}", "{\"c\":".repeat(100_000));
+    let long = format!("{{\"a\":{}}}", "9".repeat(4_301));
+    let columns = Vec::from_iter((0..1_000).map(|number| format!("\"k{number}\":1")));
+    let swelling = format!("{{\"a\":[{{{}}}{}]}}", columns.join(","), ",{}".repeat(110_000));
     expect![[r#"
-        error: in.jsonl: row 2: `a` is a string, and was a number before
-        error: the inferred schema: `a` has no field, which Parquet cannot store
-        error: in.jsonl: row 1: `a` is beyond a schema's limits of 1,000 columns and 16 levels
-        error: the inferred schema: the schema has more than 1000 columns
-    "#]]
-    .assert_eq(&refusals("--infer", ["{\"a\":1}\n{\"a\":\"1\"}", r#"{"a":{}}"#, &deep, &wide]));
+        error: in.jsonl: row 1: `a.b.c.c.c.c.c.c.c.c.c.c.c.c.c.c.c` nests more than 1000 levels deep
+        hint: write that value as a string
+        error: in.jsonl: row 1: it has a number with more than 4300 digits before its point, at byte 4307
+        hint: write that value as a string
+        error: in.jsonl: row 1: with the items of `a[]`, it would take more than 100663296 bytes in memory
+        hint: --max-row-bytes raises the limit
+    "#]].assert_eq(&refusals("--infer", [deep, long, swelling]));
 }
 
 #[test]
@@ -170,6 +214,9 @@ fn a_mistaken_schema_is_bad_usage() {
     for (from, to, words) in [
         ("\"date\"", "\"day\"", "columns[4].type: unknown variant `day`"),
         ("\"note\"", "\"id\"", "has `id` twice"),
+        ("\"tags\"", "\"name\"", "has `author.name` twice"),
+        ("\"scale\": 2", "\"scale\": 6", "`price` must have a precision from 1 to 38"),
+        ("\"columns\"", "\"wrapped\": true, \"columns\"", "must have one column"),
         (
             "lexops-dataset-schema/1",
             "lexops-dataset-schema/2",

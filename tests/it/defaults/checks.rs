@@ -158,6 +158,8 @@ fn a_reviewers_token_goes_to_no_server_that_only_a_strangers_checkout_names() {
 #[test]
 fn no_whole_number_is_rounded() {
     let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", r#"{"a":{"n":[0.5]}}"#);
+    sandbox.write("doubles.json", sandbox.run("dataset schema in.jsonl").exits(0).stdout);
     for number in
         ["18446744073709551617", "-9223372036854775809", "9007199254740993", &"7".repeat(40)]
     {
@@ -166,16 +168,18 @@ fn no_whole_number_is_rounded() {
             format!("{{\"a\":{{\"n\":[0.5]}}}}\n{{\"a\":{{\"n\":[{number}]}}}}\n"),
         );
         sandbox
-            .fails("dataset convert in.jsonl --infer", 1, "ROW_INVALID")
+            .fails("dataset convert in.jsonl --schema doubles.json", 1, "ROW_INVALID")
             .says("row 2: `a.n[]`")
             .says(number);
+        sandbox.ok("dataset convert in.jsonl --infer");
+        sandbox.ok("dataset check in.jsonl in.parquet");
 
         // The same rows as a program that rounds would store them.
         sandbox.write(
             "rounded.jsonl",
             sandbox.text("in.jsonl").replace(number, &format!("{number}.0")),
         );
-        sandbox.ok("dataset convert rounded.jsonl --infer");
+        sandbox.ok("dataset convert rounded.jsonl --schema doubles.json");
         sandbox.fails("dataset check in.jsonl rounded.parquet", 1, "DATASET_DIFFERS").says(number);
     }
     // A double equals each of these, or they are no integers.
@@ -189,7 +193,10 @@ fn no_whole_number_is_rounded() {
 
 #[test]
 fn the_sample_of_big_integers_is_not_rounded() {
-    let Some(data) = shared::data("jsonl/big-integers.jsonl") else { return };
-    let line = format!("dataset convert {} --infer --out out.parquet", data.display());
-    Sandbox::new().fails(&line, 1, "ROW_INVALID").says("18446744073709551617");
+    let Some(data) = shared::data("jsonl") else { return };
+    let (sandbox, data) = (Sandbox::new(), data.display());
+    sandbox.ok(&format!("dataset convert {data}/big-integers.jsonl --infer --out out.parquet"));
+    sandbox.ok(&format!("dataset check {data}/big-integers.jsonl out.parquet"));
+    let other = format!("dataset check {data}/big-integers.other.jsonl out.parquet");
+    sandbox.fails(&other, 1, "DATASET_DIFFERS").says("18446744073709551617");
 }
