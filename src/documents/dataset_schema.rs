@@ -133,7 +133,7 @@ impl ColumnType {
 
     /// `path` is its whole name, such as `authors[].name`.
     fn validate(&self, path: &str, depth: usize) -> Result<(), DocumentError> {
-        let invalid = |problem: String| Err(DocumentError::invalid(&format!("`{path}`"), problem));
+        let invalid = |problem: String| Err(DocumentError::invalid(format!("`{path}`"), problem));
         match *self {
             Self::List(_) | Self::Struct(_) | Self::Map(_) if depth == DatasetSchema::MAX_DEPTH => {
                 invalid(format!("nests more than {depth} levels deep; give it the type json"))

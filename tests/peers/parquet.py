@@ -112,7 +112,8 @@ def is_same(given: Any, read: Any, kind: Any) -> bool:
             )
         case pyarrow.ListType():
             return len(given) == len(read) and all(
-                is_same(ours, theirs, kind.value_type) for ours, theirs in zip(given, read)
+                is_same(ours, theirs, kind.value_type)
+                for ours, theirs in zip(given, read, strict=True)
             )
     match read:
         case date():

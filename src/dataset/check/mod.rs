@@ -7,6 +7,7 @@ mod cell;
 mod compare;
 mod guard;
 mod leaf;
+mod object;
 mod pages;
 mod tree;
 

@@ -176,7 +176,7 @@ fn nested_rows_give_the_same_bytes_however_they_are_spelled_or_read() {
     let row = |n: u32| {
         let any = if n < 5_000 { json!([n]) } else { json!({ "é": n }) };
         let seen = json!({ format!("k{}", n / 5): { format!("f{}", n % 7): n } });
-        let text = "x".repeat(if n % 1_000 == 0 { 400_000 } else { 10 });
+        let text = "x".repeat(if n.is_multiple_of(1_000) { 400_000 } else { 10 });
         format!("{}\n", json!({ "any": any, "seen": seen, "texts": [text, null] }))
     };
     let rows = String::from_iter((0..6_000).map(row));

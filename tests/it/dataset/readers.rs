@@ -150,11 +150,11 @@ fn ordinary_rows() -> String {
         let items =
             Vec::from_iter((0..n % 4).map(|k| json!({ "k": k, "tags": [format!("t{n}")] })));
         let row = json!({
-            "id": n, "score": f64::from(n) / 7.0, "ok": n % 2 == 0, "none": null,
+            "id": n, "score": f64::from(n) / 7.0, "ok": n.is_multiple_of(2), "none": null,
             "uuid": format!("0b0e4c1a-1111-4222-8333-{n:012x}"),
             "day": "2026-08-22", "clock": "06:30:00",
             "local": "2026-08-22 06:30:00", "at": "2026-08-22T06:30:00Z",
-            "order": (n % 5 > 0).then(|| json!({ "items": items, "grid": [[n], [], null] })),
+            "order": (!n.is_multiple_of(5)).then(|| json!({ "items": items, "grid": [[n], [], null] })),
         });
         format!("{row}\n")
     };
