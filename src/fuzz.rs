@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    config::ConfigFile,
+    config::{ConfigFile, KeySource},
     dataset,
     documents::{
         Canonical, Numbers, StoredClaim, json,
@@ -68,7 +68,9 @@ pub fn document(bytes: &[u8]) {
     survives::<DatasetSchema>(bytes, json::pretty);
     survives::<TrustRoots>(bytes, json::pretty);
     survives::<channels::Metadata>(bytes, json::pretty);
-    survives::<channels::format::RootFacts>(bytes, json::pretty);
+    survives::<channels::RootFacts>(bytes, json::pretty);
+    survives::<key_change::KeyChange>(bytes, json::pretty);
+    let _ = Approval::parse_all(bytes);
     let _ = channels::Root::parse(1, &String::from_utf8_lossy(bytes));
     if let Ok(targets) = sigstore_tuf::Metadata::from_slice(bytes) {
         let _ = channels::format::read_targets(targets.signed()).map(|it| it.pointers().count());
@@ -112,6 +114,10 @@ pub fn jsonl(bytes: &[u8]) {
 pub fn key(bytes: &[u8]) {
     if let Ok(signature) = Signature::parse(bytes) {
         assert_eq!(Signature::parse(&signature.to_bytes()).unwrap(), signature);
+    }
+    if let Ok(source) = KeySource::parse("a key", &String::from_utf8_lossy(bytes)) {
+        let written = source.to_string();
+        assert_eq!(KeySource::parse("a key", &written).unwrap().to_string(), written);
     }
     let (x, y) = bytes.split_at(bytes.len() / 2);
     let keys = [

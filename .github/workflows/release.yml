@@ -107,6 +107,9 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
           LEXOPS_SIGNING_KEY: ${{ secrets.LEXOPS_SIGNING_KEY }}
+          LEXOPS_KEY_PASSPHRASE: ${{ secrets.LEXOPS_KEY_PASSPHRASE }}
+          # If the project requires approvals, put them in this variable of the environment, and rerun this job.
+          LEXOPS_APPROVALS: ${{ vars.LEXOPS_APPROVALS }}
         run: |
           flags=(--repo "$GITHUB_REPOSITORY")
           exec lexops publish files "$RUNNER_TEMP"/assets/*/files --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

@@ -43,7 +43,7 @@ jobs:
     permissions:
       contents: write # to make the release
       attestations: read # to check GitHub's attestation of it
-      <<azure_permission>>
+      <<login_permission>>
     steps:
       # The history shows whether the builder's commit is one of this branch.
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -66,6 +66,8 @@ jobs:
           <<login>>
           <<blobs>>
           <<key>>
+          # If the project requires approvals, put them in this variable of the environment, and rerun this job.
+          LEXOPS_APPROVALS: ${{ vars.LEXOPS_APPROVALS }}
         run: |
           <<flags>>
           asked=("--staged=$PIN")

@@ -76,7 +76,7 @@ jobs:
     permissions:
       contents: write # to make the release, and to keep its claim and the channels
       attestations: read # to check GitHub's attestation of it
-      <<azure_permission>>
+      <<login_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -100,6 +100,8 @@ jobs:
           <<login>>
           <<blobs>>
           <<key>>
+          # If the project requires approvals, put them in this variable of the environment, and rerun this job.
+          LEXOPS_APPROVALS: ${{ vars.LEXOPS_APPROVALS }}
         run: |
           <<flags>>
           exec lexops publish files "$RUNNER_TEMP"/assets/*/files --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"

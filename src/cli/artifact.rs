@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::{CliError, Output, Session};
 use crate::{
+    config::key_file,
     documents::{Document, Manifest, ManifestPath, Sha256, Signature, Time, TrustRoots},
     error::{Context, Result, same},
-    services::signer::read_key_file,
     system::disk,
     verify::{Keys, artifacts},
 };
@@ -118,7 +118,8 @@ impl Command {
                     .map(|()| output)
             }
             Self::TrustRoot { keyfile, key_id } => {
-                let roots = TrustRoots::single(&key_id, &read_key_file(&keyfile)?.public_key());
+                let roots =
+                    TrustRoots::single(&key_id, &key_file(&keyfile).key().await?.public_key());
                 let line = String::from_utf8_lossy(&crate::documents::lex_json::strict(&roots))
                     .into_owned();
                 Ok(Output::new(json!({ "trust_roots": roots })).line(line))
@@ -141,7 +142,10 @@ impl Create {
             .iter()
             .map(|file| ManifestPath::normalize(file))
             .collect::<Result<Vec<_>>>()?;
-        let key = self.keyfile.as_deref().map(read_key_file).transpose()?;
+        let key = match &self.keyfile {
+            Some(path) => Some(key_file(path).key().await?),
+            None => None,
+        };
         let listed: Vec<_> =
             paths.iter().map(|path| self.root.join(path.as_str())).chain(self.keyfile).collect();
         refuse_overwrite(&self.manifest, &listed)?;
@@ -183,13 +187,13 @@ async fn sign(
     let bytes = disk::read(path, Manifest::LIMIT)?;
     let manifest = Manifest::parse(&bytes).about(path.display())?;
     let signature = match keyfile {
-        Some(keyfile) => read_key_file(keyfile)?.sign(&Sha256::of(&bytes)),
+        Some(keyfile) => key_file(keyfile).key().await?.sign(&Sha256::of(&bytes)),
         None => {
             let project = session.project()?;
             let signing = project.signing();
             same("key_id", &signing.key_id, &manifest.key_id).about(path.display())?;
             signing
-                .check(&project.keys().await?)
+                .check_alone(&project.keys().await?)
                 .await?
                 .sign(&path.display().to_string(), &bytes)
                 .await?

@@ -1,7 +1,5 @@
 //! `channel`.
 
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -11,6 +9,7 @@ use crate::{
     documents::{Channel, Repository, Tag, Time},
     error::{Result, listed},
     files::channels::{Changed, Maintainer, OldKey, Origin, Renewal},
+    transaction::Signing,
     verify::channels::ChannelError,
 };
 
@@ -48,9 +47,9 @@ pub(super) enum Command {
     },
     /// Sign the channels again, so that they expire later
     Renew {
-        /// Hand them over from this key to the configured one, where `key rotate` has not
-        #[arg(long, value_name = "PEM")]
-        old_key: Option<PathBuf>,
+        /// Hand them over from this key, a file or a URI, to the configured one, where `key rotate` has not
+        #[arg(long, value_name = "KEY")]
+        old_key: Option<String>,
         /// The same with no old key; every reader must then pin again
         #[arg(long, conflicts_with = "old_key")]
         old_key_lost: bool,
@@ -126,12 +125,21 @@ impl Command {
             }
             Self::Renew { old_key, old_key_lost, rebuild, repo } => {
                 let project = session.project()?;
-                let given = old_key
-                    .map(|path| project.other_signing(&KeySource::File(path), "the old key"))
-                    .transpose()?;
+                let open = |text: String| {
+                    let signer = project.signer(&KeySource::parse("--old-key", &text)?)?;
+                    Ok::<_, crate::Error>(Signing {
+                        signer,
+                        key_id: "the old key".to_owned(),
+                        fingerprint: None,
+                    })
+                };
+                let given = old_key.map(open).transpose()?;
                 let old_key = given.map(OldKey::Given).or(old_key_lost.then_some(OldKey::Lost));
-                let signed =
-                    repo.maintainer(project).await?.renew(&Renewal { old_key, rebuild }).await?;
+                let signed = repo
+                    .maintainer(project)
+                    .await?
+                    .renew(&Renewal { old_key, rebuild, root: Default::default() })
+                    .await?;
                 let (repository, version, expires) =
                     (&signed.channels.repository, signed.version, signed.expires);
                 Ok(Output::new(
@@ -177,7 +185,7 @@ async fn show(session: &Session, only: Option<Channel>, source: ConsumerArgs) ->
     let (project, consumer) = (source.project(session)?, source.consumer(session, false).await?);
     let (channels, signed) = match (consumer.channels().await?, &consumer.repository) {
         (Some(it), _) => {
-            (it.channels, Some((it.version, it.expires, it.chain.newest.facts.key_id)))
+            (it.channels, Some((it.version, it.expires, it.chain.newest.content.facts.key_id)))
         }
         // The maintainers can see what their first change will take in.
         (None, Some(repository))

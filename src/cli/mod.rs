@@ -3,6 +3,7 @@
 #![allow(rustdoc::invalid_html_tags, reason = "these comments are the text of `--help`")]
 
 mod actions;
+mod approve;
 mod args;
 mod artifact;
 mod attestation;
@@ -116,6 +117,8 @@ enum Command {
     /// Sign and publish a release; running it again is always safe
     #[command(subcommand)]
     Publish(publish::Command),
+    /// Consent to a release of files, as one more of the signers that the project requires
+    Approve(approve::Approve),
     /// Run the night that ingests, derives and queues, or the one-time migration
     #[command(subcommand)]
     Fleet(fleet::Command),
@@ -154,7 +157,7 @@ enum Command {
     Reproduce(inspect::Reproduce),
     /// Follow the releases of a publisher or channel, and report any gap, fork or rollback
     History(inspect::History),
-    /// Make, list, rotate and revoke signing keys
+    /// Make, add, rotate, retire and revoke keys, and set how many must sign
     #[command(subcommand)]
     Key(key::Command),
     /// Generate the GitHub Actions workflows, or detect drift in them
@@ -434,7 +437,8 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Stamp(command) => command.run(session).await,
         Command::Effects(command) => command.run(session),
         Command::Schemas(schemas) => schemas.run(),
-        Command::Key(command) => command.run(session).await,
+        Command::Key(command) => Box::pin(command.run(session)).await,
+        Command::Approve(approve) => approve.run(session).await,
         Command::Workflows(command) => command.run(session),
         Command::Completions(completions) => Ok(completions.run()),
         Command::Man(man) => man.run(),

@@ -11,9 +11,9 @@ use super::{
     published::describe,
 };
 use crate::{
-    documents::{Channel, Repository, Sha256, Tag, text},
+    documents::{Approval, Channel, Repository, Sha256, Tag, text},
     error::{Context, Gate, Result},
-    files::{self, FilesRequest, Input, Reminder, default_channel},
+    files::{self, FilesRequest, Input, Offered, Reminder, default_channel},
     system::disk,
     transaction::Options,
 };
@@ -40,6 +40,9 @@ pub(super) struct Files {
     notes_file: Option<PathBuf>,
     #[command(flatten)]
     selection: SelectionArgs,
+    /// A file from `lexops approve` (repeatable). LEXOPS_APPROVALS may hold the text of some too
+    #[arg(long = "approval", value_name = "FILE")]
+    approvals: Vec<PathBuf>,
     /// Add model.sig, which `model_signing verify` checks
     #[arg(long)]
     model: bool,
@@ -68,6 +71,15 @@ impl Files {
         folder_args::check_names(project, &self.tag, &channel)?;
         let mut files = project.files(self.repo.as_ref(), options.replace_pointer).await?;
         files.settings.is_model = self.model;
+        for path in &self.approvals {
+            let approvals =
+                Approval::parse_all(&disk::read(path, Approval::LIMIT)?).about(path.display())?;
+            let file = Some(path.display().to_string());
+            files.approvals.extend(
+                approvals.into_iter().map(|approval| Offered { approval, file: file.clone() }),
+            );
+            files.settings.has_approvals = true;
+        }
         notes.iter().try_for_each(|notes| files::check_notes(notes, &files.settings.own_keys))?;
 
         let (input, left_out) = match self.staged {
@@ -115,7 +127,8 @@ impl Files {
             ("--repo", self.repo.as_ref().map(ToString::to_string)),
             ("--notes-file", self.notes_file.as_ref().map(shown)),
         ];
-        for (flag, value) in values {
+        let approvals = self.approvals.iter().map(|path| ("--approval", Some(shown(path))));
+        for (flag, value) in values.into_iter().chain(approvals) {
             arguments.extend(value.into_iter().flat_map(|value| [flag.to_owned(), value]));
         }
         arguments.extend(self.selection.arguments());

@@ -19,7 +19,7 @@ use crate::{
         Git, GitHub, ReleaseHost, Retry,
         releases::{EmbeddedReleases, GitHubReleases, Roots},
         retrying::Retrying,
-        signer::read_key_file,
+        signer::{KeyText, read_key_file},
         store_home::StoreHome,
     },
     system::disk,
@@ -75,10 +75,14 @@ impl Project {
     pub(crate) fn own_keys(&self, trusted: &Keys) -> OwnKeys {
         let folder = std::fs::read_dir(disk::parent(&self.root.join(DEFAULT_KEY)));
         let files = folder.into_iter().flatten().flatten().map(|entry| entry.path());
-        let generated =
-            files.filter_map(|path| Some(read_key_file(&path).ok()?.public_key().fingerprint()));
+        let files = Vec::from_iter(files);
+        let generated = files
+            .iter()
+            .filter_map(|path| Some(read_key_file(path).ok()?.public_key().fingerprint()));
+        let texts = files.iter().cloned().map(KeyText::Path).chain(self.key_text());
+        let encrypted = texts.filter_map(|text| text.encrypted_digest());
         let roots = trusted.roots().roots().iter().map(|root| root.fingerprint_sha256);
-        OwnKeys(roots.chain(generated).collect())
+        OwnKeys(roots.chain(generated).chain(encrypted).collect())
     }
 
     /// The key that is being retired, and the day until which it is kept in any case.

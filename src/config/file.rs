@@ -55,6 +55,8 @@ pub(crate) struct ConfigFile {
     #[serde(default)]
     pub(super) azure: AzureSection,
     #[serde(default)]
+    pub(super) aws: super::aws::AwsSection,
+    #[serde(default)]
     pub(super) git: GitSection,
     #[serde(default)]
     pub(super) network: NetworkSection,

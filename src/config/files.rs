@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Project, fleet::WORK};
+use super::{Project, fleet::WORK, load::as_configuration, variable};
 use crate::{
-    documents::{Channel, Repository, Sha256},
-    error::Result,
-    files::{FilesProject, FilesSettings, checks},
+    documents::{Approval, Channel, Repository, Sha256},
+    error::{Context, Result},
+    files::{FilesProject, FilesSettings, Offered, OwnKeys, checks},
     services::Hook,
     transaction::{Limits, TransactionError},
 };
@@ -49,6 +49,22 @@ impl FilesSection {
 }
 
 impl Project {
+    /// For a release that is to have approvals, and no `model.sig`.
+    pub(crate) fn files_settings(&self, own_keys: OwnKeys) -> FilesSettings {
+        let (FilesSection { checks, max_asset_bytes }, limits) =
+            (&self.file.files, self.destination().limits());
+        let asset_bytes = limits.asset_bytes.min(max_asset_bytes.unwrap_or(u64::MAX));
+        FilesSettings {
+            own_keys: own_keys.into(),
+            limits: Limits { asset_bytes, ..limits },
+            is_model: false,
+            has_approvals: true,
+            checks: checks.clone(),
+            hooks: self.hook_runner(),
+            work: self.root.join(WORK),
+        }
+    }
+
     /// For the `given` repository, or else the configured one. `replace_pointer` is the digest of a
     /// current release that may be replaced although it does not verify.
     pub(crate) async fn files(
@@ -57,21 +73,21 @@ impl Project {
         replace_pointer: Option<Sha256>,
     ) -> Result<FilesProject<'_>> {
         let (repository, keys) = (self.repository(given)?, self.keys().await?);
-        let (FilesSection { checks, max_asset_bytes }, limits) =
-            (&self.file.files, self.destination().limits());
-        let asset_bytes = limits.asset_bytes.min(max_asset_bytes.unwrap_or(u64::MAX));
+        let approvals =
+            variable(Offered::VARIABLE).map(|text| Approval::parse_all(text.as_bytes()));
+        let approvals = approvals.transpose().about(Offered::VARIABLE).map_err(as_configuration)?;
+        let approvals =
+            approvals.into_iter().flatten().map(|approval| Offered { approval, file: None });
+        let approvals = Vec::from_iter(approvals);
         Ok(FilesProject {
             settings: FilesSettings {
-                own_keys: self.own_keys(&keys).into(),
-                limits: Limits { asset_bytes, ..limits },
-                is_model: false,
-                checks: checks.clone(),
-                hooks: self.hook_runner(),
-                work: self.root.join(WORK),
+                has_approvals: keys.roots().threshold > 1 || !approvals.is_empty(),
+                ..self.files_settings(self.own_keys(&keys))
             },
             maintainer: self.maintainer(&repository, keys, replace_pointer),
             staging: self.staging.clone().ok_or(TransactionError::NoStore.into()),
             builder: super::github::builder(!self.has_embedded_host()),
+            approvals,
             root: self.root.clone(),
         })
     }

@@ -57,6 +57,7 @@ impl Project {
             settings: self.lane_settings_or_default(),
             effects: &self.effects,
             root: self.root.clone(),
+            signing_variables: self.file.signing.shared_variables(),
         })
     }
 

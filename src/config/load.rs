@@ -104,7 +104,18 @@ impl ConfigFile {
         self.lanes.iter().try_for_each(|lanes| lanes.validate())?;
         self.workflows.files.validate()?;
         self.files.validate()?;
+        self.forbid_grants(self.signing.shared_variables())?;
         self.hooks()
             .try_for_each(|(section, name, hook)| hook.validate(&format!("{section}.{name}.")))
+    }
+
+    /// Requires that no hook is granted one of these `variables`, which lead to the signing key.
+    pub(super) fn forbid_grants(&self, variables: &[&str]) -> Result<(), String> {
+        let is_forbidden =
+            |name: &&String| variables.iter().any(|it| it.eq_ignore_ascii_case(name));
+        self.hooks().try_for_each(|(section, name, hook)| match hook.env.iter().find(is_forbidden) {
+            Some(variable) => Err(format!("`{section}.{name}.env` grants {variable}, with which that hook could use the signing key")),
+            None => Ok(()),
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! `lexops.toml` and the environment. Each module below gets only its own settings from here.
 
+mod aws;
 mod azure;
 mod backends;
 mod channels;
@@ -12,6 +13,7 @@ mod files;
 mod fleet;
 mod flows;
 mod github;
+mod key_source;
 mod lanes;
 mod load;
 mod nightly;
@@ -27,8 +29,9 @@ use std::{
 };
 
 pub(crate) use file::ConfigFile;
+pub(crate) use key_source::{KeySource, key_file, passphrase};
 pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
-pub(crate) use signer::KeySource;
+
 pub(crate) use workflows::{
     EvaluatedApp, FleetWorkflows, ReleaseWorkflow, StagedWorkflow, Step, WorkflowFiles,
     WorkflowSettings,
@@ -45,6 +48,7 @@ use crate::{
         azure::Login,
         http::{self, HttpSettings},
         releases::Roots,
+        signer::Signer,
     },
     system::{Clock, Reporter, Shutdown},
     transaction::{
@@ -71,6 +75,10 @@ pub(crate) enum ConfigError {
     NoLogin,
     #[error("the Azure login is `oidc`, and this is no GitHub Actions job with `id-token: write`")]
     NoRunner,
+    #[error("no way to log in to AWS has been chosen")]
+    NoAwsLogin,
+    #[error("a key in Vault needs both VAULT_ADDR and VAULT_TOKEN")]
+    NoVaultLogin,
 }
 
 impl Diagnostic for ConfigError {
@@ -85,6 +93,11 @@ impl Diagnostic for ConfigError {
             ),
             Self::NotFound(_) => Code::CONFIG_MISSING.hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
             Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => Code::CONFIG_INVALID.into(),
+            Self::NoAwsLogin => Code::LOGIN_MISSING.hint(
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; a GitHub Actions job \
+                 needs AWS_ROLE_ARN and the permission `id-token: write`",
+            ),
+            Self::NoVaultLogin => Code::LOGIN_MISSING.hint("after `vault login`, `vault print token` gives the token"),
             Self::NoLogin | Self::NoRunner => Code::LOGIN_MISSING.hint(
                 "a workflow needs `azure.login = \"oidc\"` and that permission; elsewhere run `az login` \
                  and set LEXOPS_AZURE_LOGIN=cli, or put a SAS URL for the container in LEXOPS_SAS_URL",
@@ -109,6 +122,7 @@ pub(crate) struct JobNeeds {
     /// Lines of its `env`.
     pub(crate) variables: &'static [&'static str],
     pub(crate) azure_login: bool,
+    pub(crate) aws_login: bool,
 }
 
 /// A configuration with its back ends. Making one touches no service and writes no file.
@@ -131,6 +145,8 @@ pub(crate) struct Project {
     lease: Duration,
     shutdown: Arc<Shutdown>,
     fleet: OnceLock<Fleet>,
+    /// There is one, so that a passphrase or a PIN is asked for once.
+    signer: OnceLock<Arc<dyn Signer>>,
     /// The records that live with each repository's releases, once they have been needed.
     beside_releases: Mutex<BTreeMap<Repository, Arc<dyn Records>>>,
 }
@@ -218,6 +234,7 @@ impl Project {
             staging,
             shutdown: runtime.shutdown.clone(),
             fleet: OnceLock::new(),
+            signer: OnceLock::new(),
             is_configured: true,
             root,
             retry,

@@ -81,6 +81,7 @@ impl BlobsSection {
                     "AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}",
                 ],
                 azure_login: true,
+                aws_login: false,
             },
         }
     }

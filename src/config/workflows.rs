@@ -355,7 +355,7 @@ impl Project {
             has_staging: self.staging.is_some(),
             short_life: self.file.channels.short_life(),
             store: self.file.blobs.job_needs(),
-            signer: self.key_source().job_needs(),
+            signer: self.signer_needs()?,
         })
     }
 }

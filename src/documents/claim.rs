@@ -47,6 +47,13 @@ pub(crate) struct Claim {
     pub(crate) stopped: Option<Stop>,
 }
 
+impl Claim {
+    /// What an unfinished attempt has sealed.
+    pub(crate) fn live_seal(&self) -> Option<&Sealed> {
+        self.sealed.as_ref().filter(|_| self.state != State::Abandoned)
+    }
+}
+
 /// An error, kept for `lexops status`. Nothing else depends on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

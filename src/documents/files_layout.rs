@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{
-    AssetName, Channel, Commit, Manifest, Measure, PublicKey, Repository, Sha256, Signature,
-    SignedNames, Sources, Tag, Tree, checksums,
+    Approval, Approved, AssetName, Channel, Commit, Manifest, Measure, PublicKey, Repository,
+    Sha256, Signature, SignedNames, Sources, Tag, Tree, checksums,
     dsse::{Envelope, STATEMENT_TYPE},
-    model_signature, sources,
+    json, model_signature, sources,
 };
 use crate::error::Result;
 
@@ -33,25 +33,35 @@ pub(crate) struct FilesNames {
     pub(crate) sigstore: AssetName,
     pub(crate) tree: AssetName,
     pub(crate) model: AssetName,
+    pub(crate) approvals: AssetName,
     pub(crate) signed: SignedNames,
 }
 
 impl FilesNames {
     pub(crate) const CHECKSUMS: &str = "SHA256SUMS";
     pub(crate) const TREE: &str = "release.tree.json";
-    /// How many assets lexops adds to every release. The tree and `model.sig` may come on top.
+    pub(crate) const APPROVALS: &str = "release.approvals.jsonl";
+    /// How many assets lexops adds to every release. The tree, `model.sig` and the approvals may come on top.
     pub(crate) const ALWAYS: usize = 5;
 
     pub(crate) fn new() -> Self {
-        let [checksums, provenance, sigstore, tree, model] = [
+        let [checksums, provenance, sigstore, tree, model, approvals] = [
             Self::CHECKSUMS,
             "release.intoto.jsonl",
             "release.sigstore.json",
             Self::TREE,
             "model.sig",
+            Self::APPROVALS,
         ]
         .map(|name| name.parse().expect("it is an asset name"));
-        Self { checksums, provenance, sigstore, tree, model, signed: SignedNames::of("release") }
+        let signed = SignedNames::of("release");
+        Self { checksums, provenance, sigstore, tree, model, approvals, signed }
+    }
+
+    /// Those that [`Place::derive`] makes.
+    pub(crate) fn derived() -> [AssetName; 4] {
+        let Self { checksums, tree, model, approvals, .. } = Self::new();
+        [checksums, tree, model, approvals]
     }
 
     /// The small signed documents, which every reader needs whole. The others grow with the tree.
@@ -60,9 +70,10 @@ impl FilesNames {
         [provenance, signed.manifest, signed.signature]
     }
 
-    /// What lexops may put at the top of a fetched folder, beside the files of the tree.
+    /// What lexops may put at the top of a fetched folder, beside the files of the tree. The
+    /// approvals take their name only in a release that has some.
     pub(crate) fn reserved(has_own_checksums: bool, is_model: bool) -> Vec<String> {
-        let Self { checksums, provenance, sigstore, tree, model, signed } = Self::new();
+        let Self { checksums, provenance, sigstore, tree, model, signed, .. } = Self::new();
         let optional = [(!has_own_checksums).then_some(checksums), is_model.then_some(model)];
         let always = [provenance, signed.manifest, signed.signature, sigstore, tree];
         let assets = optional.into_iter().flatten().chain(always).map(|name| name.to_string());
@@ -95,6 +106,8 @@ pub(crate) struct Place {
     pub(crate) pin: Option<Sha256>,
     /// The signature in `model.sig`. That file is too large for the claim, and follows from this.
     pub(crate) model_signature: Option<Signature>,
+    /// Their asset follows from these too, so that the manifest alone shows who has approved.
+    pub(crate) approvals: Vec<Approval>,
 }
 
 /// Where a release stood in its channel, as manifests said before the channels themselves did.
@@ -137,7 +150,9 @@ impl Builder {
 impl Place {
     pub(crate) fn sources(&self) -> Sources {
         let link = self.link.as_ref();
+        let approvals = self.approvals.iter().map(|it| format!("{}:{}", it.key, it.signature));
         sources([
+            ("approvals", Some(Vec::from_iter(approvals).join(" ")).filter(|it| !it.is_empty())),
             ("behind", link.and_then(|it| it.behind.as_ref()).map(Tag::to_string)),
             ("channel", Some(self.channel.to_string())),
             ("dirty_checkout", self.dirty_checkout.as_ref().map(Commit::to_string)),
@@ -175,6 +190,7 @@ impl Place {
             model_signature: optional("model_signature")
                 .map(|it| Signature::parse(it.as_bytes()))
                 .transpose()?,
+            approvals: approvals_in(manifest)?,
         })
     }
 
@@ -185,17 +201,18 @@ impl Place {
 
     /// The names of the assets that describe the others. A reader gets them whichever files it asks for.
     pub(crate) fn added(&self, assets: &Payload) -> Vec<AssetName> {
-        let FilesNames { checksums, sigstore, tree, model, .. } = FilesNames::new();
+        let FilesNames { checksums, sigstore, tree, model, approvals, .. } = FilesNames::new();
         let optional = [
             self.pin.map(|_| sigstore),
             self.has_tree_document(assets).then_some(tree),
             self.model_signature.as_ref().map(|_| model),
+            self.approvals.first().map(|_| approvals),
         ];
         optional.into_iter().flatten().chain([checksums]).chain(FilesNames::documents()).collect()
     }
 
-    /// Makes `SHA256SUMS`, the tree's document or `model.sig`. Nothing for another name, or for one
-    /// that this release does not get from lexops.
+    /// Makes `SHA256SUMS`, the tree's document, `model.sig` or the file of approvals. Nothing for
+    /// another name, or for one that this release does not get from lexops.
     pub(crate) fn derive(&self, name: &AssetName, tree: &Tree, key: &PublicKey) -> Option<Vec<u8>> {
         let names = FilesNames::new();
         match &self.model_signature {
@@ -205,8 +222,11 @@ impl Place {
             _ if *name == names.tree && self.pin.is_some() => {
                 (!tree.is_flat()).then(|| tree.to_bytes())
             }
+            _ if *name == names.approvals && !self.approvals.is_empty() => {
+                Some(self.approvals.iter().flat_map(json::compact).collect())
+            }
             Some(signature) if *name == names.model => {
-                let statement = model_signature::statement(&self.repository, tree);
+                let statement = model_signature::statement(self, tree);
                 Some(Envelope::new(statement, signature.to_der()).to_bundle(key))
             }
             _ => None,
@@ -246,6 +266,22 @@ impl Place {
     }
 }
 
+/// The approvals that a manifest holds, each taken to be of the release that the manifest describes.
+pub(crate) fn approvals_in(manifest: &Manifest) -> Result<Vec<Approval>> {
+    let Some(entries) = manifest.sources.get("approvals") else { return Ok(Vec::new()) };
+    let approved = Approved {
+        repository: manifest.source("release_repository")?,
+        tag: manifest.source("release_tag")?,
+        commit: manifest.code_commit.parse()?,
+        pin: manifest.source("pin")?,
+    };
+    let read = |entry: &str| {
+        let (key, signature) = entry.split_once(':').unwrap_or((entry, ""));
+        Ok(approved.by(key.parse()?, Signature::parse(signature.as_bytes())?))
+    };
+    entries.split(' ').map(read).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -270,11 +306,23 @@ mod tests {
             dirty_checkout: None,
             pin: Some(tree.pin()),
             model_signature: Some(Signature::from_raw(&[1; 64]).unwrap()),
+            approvals: Vec::new(),
         };
         let FilesNames { checksums, tree: document, model, .. } = FilesNames::new();
         let digests = [checksums, document, model]
             .map(|name| format!("{:.16}", Sha256::of(&place.derive(&name, &tree, &key).unwrap())));
         let found = format!("{:.16} {}", tree.pin(), digests.join(" "));
         assert_eq!(found, "d15695df8f1b1238 911e18528fbabba7 9af574d373eb01bf 76cb120dfec3de46");
+
+        let (repository, tag) = (place.repository.clone(), place.tag.clone());
+        let approved = Approved { repository, tag, commit: Commit::null(), pin: tree.pin() };
+        let approval = approved.by(key.fingerprint(), Signature::from_raw(&[2; 64]).unwrap());
+        let place = Place { approvals: vec![approval], ..place };
+        let [_, _, model, approvals] = FilesNames::derived()
+            .map(|name| Sha256::of(&place.derive(&name, &tree, &key).unwrap()));
+        assert_eq!(
+            format!("{:.16} {model:.16} {approvals:.16}", approved.digest()),
+            "7f280bf369eca64d 279749b217da3ff7 cb1b93690f62a7aa"
+        );
     }
 }

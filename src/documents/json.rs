@@ -33,14 +33,7 @@ pub trait Document: DeserializeOwned {
 
     /// Parses and validates it.
     fn parse(bytes: &[u8]) -> Result<Self> {
-        if bytes.len() as u64 > Self::LIMIT {
-            return Err(DocumentError::TooLarge { limit: Self::LIMIT }.into());
-        }
-        let value = if Self::EDITED {
-            explained(text::decode(bytes)?.as_bytes(), Numbers::Any, MAX_CONTAINERS)?
-        } else {
-            explained(bytes, Numbers::Any, MAX_CONTAINERS)?
-        };
+        let value = untyped::<Self>(bytes)?;
         require_schema::<Self>(value.get("schema").and_then(Value::as_str))?;
         let document: Self = typed(Self::NAME, value)?;
         document.validate()?;
@@ -48,7 +41,18 @@ pub trait Document: DeserializeOwned {
     }
 }
 
-fn require_schema<T: Document>(schema: Option<&str>) -> Result<(), DocumentError> {
+/// Reads the JSON of a document, within that document's limits.
+pub(super) fn untyped<T: Document>(bytes: &[u8]) -> Result<Value> {
+    if bytes.len() as u64 > T::LIMIT {
+        return Err(DocumentError::TooLarge { limit: T::LIMIT }.into());
+    }
+    Ok(match T::EDITED {
+        true => explained(text::decode(bytes)?.as_bytes(), Numbers::Any, MAX_CONTAINERS)?,
+        false => explained(bytes, Numbers::Any, MAX_CONTAINERS)?,
+    })
+}
+
+pub(super) fn require_schema<T: Document>(schema: Option<&str>) -> Result<(), DocumentError> {
     if T::SCHEMAS.is_empty() || schema.is_some_and(|found| T::SCHEMAS.contains(&found)) {
         return Ok(());
     }

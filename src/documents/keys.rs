@@ -14,6 +14,7 @@ use p256::{
     ecdsa,
     pkcs8::{DecodePublicKey, EncodePublicKey, LineEnding},
 };
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{DocumentError, Sha256, text};
 use crate::error::Result;
@@ -27,6 +28,11 @@ impl PublicKey {
     pub fn from_pem(pem: &str) -> Result<Self> {
         let key = ecdsa::VerifyingKey::from_public_key_pem(pem.trim());
         Ok(Self(key.map_err(|_| DocumentError::NotKeyMaterial("a P-256 public key in PEM"))?))
+    }
+
+    /// Reads a SubjectPublicKeyInfo.
+    pub(crate) fn from_der(der: &[u8]) -> Option<Self> {
+        ecdsa::VerifyingKey::from_public_key_der(der).ok().map(Self)
     }
 
     /// Reads the coordinates of a JSON Web Key, with however many zeros they start.
@@ -110,5 +116,17 @@ impl Signature {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&STANDARD.encode(self.0.to_bytes()))
+    }
+}
+
+impl Serialize for Signature {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Signature {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        Self::parse(String::deserialize(parser)?.as_bytes()).map_err(serde::de::Error::custom)
     }
 }

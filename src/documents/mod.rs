@@ -23,6 +23,7 @@ macro_rules! constant {
         }
     };
 }
+pub(crate) use approval::{Approval, Approved};
 pub(crate) use canonical::Canonical;
 pub(crate) use channels::Channels;
 pub(crate) use claim::{Claim, ClaimRecord, Contents, Listing, Sealed, StoredClaim};
@@ -53,10 +54,12 @@ pub(crate) use manifest::{SignedNames, Sources, sources};
 pub use pointer::{ChannelPointer, IndexPointer, LegacyPointer, Pointer};
 pub(crate) use private_key::PrivateKey;
 pub(crate) use tree::{Tree, TreeFile};
+pub(crate) use trust_roots::KeptRelease;
 pub use trust_roots::{TrustRoot, TrustRoots};
 
 use crate::error::{Code, Diagnosis, Diagnostic};
 
+mod approval;
 pub(crate) mod canonical;
 pub(crate) mod channels;
 pub(crate) mod checksums;
@@ -67,6 +70,7 @@ pub(crate) mod dsse;
 pub(crate) mod files_layout;
 mod ids;
 pub(crate) mod json;
+pub(crate) mod key_change;
 mod keys;
 pub(crate) mod lex;
 pub(crate) mod lex_json;
@@ -74,7 +78,7 @@ mod manifest;
 pub(crate) mod model_signature;
 mod pointer;
 pub(crate) mod portable;
-mod private_key;
+pub(crate) mod private_key;
 #[cfg(test)]
 mod properties;
 pub(crate) mod text;

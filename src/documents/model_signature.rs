@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{FilesNames, Hasher, ManifestPath, Repository, Sha256, Tree, dsse::STATEMENT_TYPE};
+use super::{FilesNames, Hasher, ManifestPath, Place, Sha256, Tree, dsse::STATEMENT_TYPE};
 
 /// A verifier passes over these at the top of the folder, and refuses a statement that lists them.
 const ALWAYS_IGNORED: [&str; 3] = [".gitattributes", ".github", ".gitignore"];
@@ -32,7 +32,7 @@ struct Resource<'a> {
 }
 
 /// A reader makes these bytes again and compares them, so they must never change.
-pub(crate) fn statement(repository: &Repository, tree: &Tree) -> Vec<u8> {
+pub(crate) fn statement(place: &Place, tree: &Tree) -> Vec<u8> {
     let (mut root, mut resources) = (Hasher::new(), Vec::new());
     for file in tree.files() {
         if !file.path.as_str().split('/').take(1).any(|top| ALWAYS_IGNORED.contains(&top)) {
@@ -40,15 +40,17 @@ pub(crate) fn statement(repository: &Repository, tree: &Tree) -> Vec<u8> {
             resources.push(Resource { name: &file.path, algorithm: "sha256", digest: file.sha256 });
         }
     }
+    let mut ignored = FilesNames::reserved(tree.own_checksums().is_some(), true);
+    ignored.extend(place.approvals.first().map(|_| FilesNames::APPROVALS.to_owned()));
     let statement = Statement {
         kind: STATEMENT_TYPE,
-        subject: json!([{ "digest": { "sha256": root.finish() }, "name": repository.name() }]),
+        subject: json!([{ "digest": { "sha256": root.finish() }, "name": place.repository.name() }]),
         predicate_type: "https://model_signing/signature/v1.0",
         predicate: Predicate {
             serialization: json!({
                 "allow_symlinks": false,
                 "hash_type": "sha256",
-                "ignore_paths": FilesNames::reserved(tree.own_checksums().is_some(), true),
+                "ignore_paths": ignored,
                 "method": "files",
             }),
             resources,

@@ -16,8 +16,10 @@ enum Unusable {
     NoKey,
     #[error("it is a public key, and signing takes the private one")]
     Public,
-    #[error("the private key is encrypted")]
+    #[error("the private key is encrypted, and not as PKCS#8 is")]
     Encrypted,
+    #[error("the private key is in cosign's own format")]
+    Cosign,
     #[error("the private key is in OpenSSH's own format")]
     OpenSsh,
     #[error("it is {0}, and lexops signs only with ECDSA on the curve P-256")]
@@ -29,10 +31,10 @@ enum Unusable {
 impl Diagnostic for Unusable {
     fn diagnose(&self) -> Diagnosis {
         Code::DOCUMENT_INVALID.hint(match self {
-            Self::NoKey | Self::Public | Self::OtherKind(_) => {
+            Self::NoKey | Self::Public | Self::Cosign | Self::OtherKind(_) => {
                 "`lexops key generate` makes a key of the right kind"
             }
-            Self::Encrypted => "`openssl pkey -in KEY -out PLAIN` writes it with no passphrase",
+            Self::Encrypted => "`openssl pkcs8 -topk8 -in KEY -out NEW` converts it",
             Self::OpenSsh => "`ssh-keygen -p -m pkcs8 -f KEY` converts it",
             Self::Damaged => "copy it again, from its BEGIN line to its END line",
         })
@@ -66,7 +68,26 @@ impl PrivateKey {
             let is_public = text.contains("PUBLIC KEY-----");
             return Err(if is_public { Unusable::Public } else { Unusable::NoKey }.into());
         };
-        Self::from_pem_body(body).ok_or_else(|| explain(label.trim_end(), body).into())
+        let fault = || match label.trim_end() {
+            label if label.ends_with("SIGSTORE") || label.ends_with("COSIGN") => Unusable::Cosign,
+            label if label.ends_with("OPENSSH") => Unusable::OpenSsh,
+            _ if body.contains(",ENCRYPTED") => Unusable::Encrypted,
+            label if label.ends_with("RSA") => Unusable::OtherKind("an RSA key"),
+            _ => explain(&der(body).unwrap_or_default()),
+        };
+        Self::from_pem_body(body).ok_or_else(|| fault().into())
+    }
+
+    /// As [`Self::from_der`], with the reason if it is no usable key.
+    pub(crate) fn from_decrypted(der: &[u8]) -> Result<Self> {
+        Self::from_der(der).ok_or_else(|| explain(der).into())
+    }
+
+    /// The DER of a key in PEM that is encrypted as PKCS#8. Nothing for any other text.
+    pub(crate) fn encrypted_in(bytes: &[u8]) -> Option<Vec<u8>> {
+        let text = text::decode(bytes).ok()?;
+        let (label, body) = text.split_once(Self::PEM_MARK)?;
+        label.trim_end().ends_with("BEGIN ENCRYPTED").then(|| der(body))?
     }
 
     /// Reads the text that follows [`Self::PEM_MARK`].
@@ -76,6 +97,11 @@ impl PrivateKey {
 
     pub(crate) fn to_pem(&self) -> impl AsRef<[u8]> + use<> {
         self.0.to_pkcs8_pem(LineEnding::LF).expect("a valid key encodes")
+    }
+
+    /// As PKCS#8.
+    pub(crate) fn to_der(&self) -> p256::pkcs8::SecretDocument {
+        self.0.to_pkcs8_der().expect("a valid key encodes")
     }
 
     pub(crate) fn public_key(&self) -> PublicKey {
@@ -91,13 +117,13 @@ impl PrivateKey {
 
 /// A secret that has been through a form or a JSON string has spaces, `\n` or nothing for its line
 /// breaks. They carry no meaning, so all of these give the same bytes.
-fn der(body: &str) -> Option<Vec<u8>> {
+pub(crate) fn der(body: &str) -> Option<Vec<u8>> {
     let mut digits = body.split('-').next()?.replace("\\n", "").replace("\\r", "");
     digits.retain(|c| !c.is_whitespace());
     STANDARD.decode(digits).ok()
 }
 
-fn explain(label: &str, body: &str) -> Unusable {
+fn explain(der: &[u8]) -> Unusable {
     /// By the DER of the object id of an algorithm or a curve.
     const KINDS: [(&[u8], &str); 5] = [
         (b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01", "an RSA key"),
@@ -107,16 +133,10 @@ fn explain(label: &str, body: &str) -> Unusable {
         (b"\x06\x05\x2b\x81\x04\x00\x0a", "a key on the curve secp256k1"),
     ];
     const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
-    let der = der(body).unwrap_or_default();
-    let names = |id: &[u8]| memchr::memmem::find(&der, id).is_some();
+    let names = |id: &[u8]| memchr::memmem::find(der, id).is_some();
     match KINDS.iter().find(|(id, _)| names(id)) {
-        _ if label.contains("BEGIN ENCRYPTED") || body.contains(",ENCRYPTED") => {
-            Unusable::Encrypted
-        }
-        _ if label.ends_with("OPENSSH") => Unusable::OpenSsh,
-        _ if label.ends_with("RSA") => Unusable::OtherKind(KINDS[0].1),
         Some((_, kind)) => Unusable::OtherKind(kind),
-        None if !names(P256) && PrivateKeyInfoRef::try_from(&der[..]).is_ok() => {
+        None if !names(P256) && PrivateKeyInfoRef::try_from(der).is_ok() => {
             Unusable::OtherKind("a key of another algorithm or curve")
         }
         None => Unusable::Damaged,

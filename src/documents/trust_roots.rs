@@ -1,19 +1,53 @@
-//! The keys that a reader trusts, in a file that Lex reads too.
+//! The keys that a reader trusts, and how many of them must sign a release.
+//!
+//! While one is enough, the file is the array that Lex reads too. With a higher threshold it is an
+//! object with a version, which a reader who knows of no threshold refuses.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Document, DocumentError, PublicKey, Sha256, Time, first_repeat};
+use super::{Document, DocumentError, PublicKey, Sha256, Time, first_repeat, json};
 use crate::error::{Context, Result, same};
 
-/// The keys that a reader trusts: a non-empty array with distinct ids.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct TrustRoots(Vec<TrustRoot>);
+constant!(RootsSchema = "lexops-trust-roots/1");
+
+/// The keys that a reader trusts, with distinct ids, and how many must sign a release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "Written", into = "Written")]
+pub struct TrustRoots {
+    keys: Vec<TrustRoot>,
+    pub(crate) threshold: usize,
+    /// Counts the changes that have taken a threshold. The array has none, and is read as zero.
+    pub(crate) serial: u64,
+}
+
+/// The keys that a reader trusts: an array while one signature is enough, and otherwise an object.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Written {
+    Array(Vec<TrustRoot>),
+    Versioned(Versioned),
+}
+
+/// The trust roots of a project that requires several signers.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Versioned {
+    schema: RootsSchema,
+    /// How many different keys must sign or approve a release.
+    #[schemars(range(min = 1))]
+    threshold: usize,
+    /// Rises with each change, so that a reader can tell whether the signed channels are ahead of this file.
+    #[serde(default)]
+    serial: u64,
+    keys: Vec<TrustRoot>,
+}
 
 /// One trusted key.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TrustRoot {
     /// The name by which a manifest refers to the key.
@@ -23,88 +57,163 @@ pub struct TrustRoot {
     pub fingerprint_sha256: Sha256,
     /// The key, as a `PUBLIC KEY` block.
     pub public_key_pem: String,
-    /// If set, nothing that the key signed counts, before that time or after. Lex ignores this.
+    /// If set, what the key signed does not count, before that time or after. Lex ignores this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revoked_at: Option<Time>,
     /// Why it was revoked, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revocation_reason: Option<String>,
-    /// The ids of the keys that signed before this one. They sign no channel any more. Lex ignores this.
+    /// If true, the key signs and approves nothing new. Lex ignores this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retired: bool,
+    /// Releases that it signed, and that stay good whatever the threshold is and whichever keys are retired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub replaces: Vec<String>,
+    kept: Vec<KeptRelease>,
+    /// Takes the place of `kept` once the key is revoked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    kept_after_revocation: Vec<KeptRelease>,
     // What other people have noted here survives a rewrite.
     #[serde(flatten)]
     #[schemars(skip)]
     other: Map<String, Value>,
 }
 
+/// An earlier release that stays good.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeptRelease {
+    /// For people. Only the digest decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tag: Option<String>,
+    #[serde(deserialize_with = "Sha256::deserialize_any_case")]
+    pub(crate) manifest_sha256: Sha256,
+}
+
+// A key is known by its fingerprint, so what is said of it under one id holds under any other.
 impl TrustRoots {
     /// Trusts one key.
     pub fn single(key_id: &str, key: &PublicKey) -> Self {
-        Self(vec![TrustRoot::new(key_id, key)])
+        Written::Array(vec![TrustRoot::new(key_id, key)]).into()
     }
 
     /// Every root, in file order.
     pub fn roots(&self) -> &[TrustRoot] {
-        &self.0
+        &self.keys
+    }
+
+    /// How many different keys must sign or approve a release.
+    pub fn threshold(&self) -> usize {
+        self.threshold
     }
 
     pub(crate) fn find(&self, key_id: &str) -> Option<&TrustRoot> {
-        self.0.iter().find(|root| root.key_id == key_id)
+        self.keys.iter().find(|root| root.key_id == key_id)
+    }
+
+    pub(crate) fn with_fingerprint(&self, key: Sha256) -> Option<&TrustRoot> {
+        self.entries(key).next()
+    }
+
+    /// What messages call a key: its id, or its fingerprint if it has none here.
+    pub(crate) fn name_of(&self, key: Sha256) -> String {
+        self.with_fingerprint(key).map_or_else(|| format!("{key:.16}"), |it| it.key_id.clone())
+    }
+
+    pub(crate) fn revoked_at(&self, key: Sha256) -> Option<Time> {
+        self.entries(key).filter_map(|root| root.revoked_at).min()
+    }
+
+    pub(crate) fn revocations(&self) -> BTreeMap<Sha256, Time> {
+        self.fingerprints().filter_map(|key| Some((key, self.revoked_at(key)?))).collect()
+    }
+
+    pub(crate) fn is_retired(&self, key: Sha256) -> bool {
+        self.entries(key).any(|root| root.retired)
+    }
+
+    /// Whether the key is listed as retired or revoked.
+    pub(crate) fn is_marked(&self, key: Sha256) -> bool {
+        self.is_retired(key) || self.revoked_at(key).is_some()
+    }
+
+    /// The keys that count toward the threshold.
+    pub(crate) fn active(&self) -> BTreeSet<Sha256> {
+        self.fingerprints().filter(|key| !self.is_marked(*key)).collect()
+    }
+
+    /// The releases that a key has signed and that stay good, oldest first.
+    pub(crate) fn kept(&self, key: Sha256) -> impl DoubleEndedIterator<Item = &KeptRelease> {
+        let is_revoked = self.revoked_at(key).is_some();
+        self.entries(key)
+            .flat_map(move |root| if is_revoked { &root.kept_after_revocation } else { &root.kept })
+    }
+
+    pub(crate) fn keeps(&self, key: Sha256, manifest: Sha256) -> bool {
+        self.kept(key).any(|release| release.manifest_sha256 == manifest)
     }
 
     /// The caller has seen that the id is free.
     pub(crate) fn add(&mut self, key_id: &str, key: &PublicKey) {
-        self.0.push(TrustRoot::new(key_id, key));
+        self.keys.push(TrustRoot::new(key_id, key));
     }
 
-    /// A key that is listed twice is revoked under both its ids.
-    pub(crate) fn revoked_at(&self, key: &TrustRoot) -> Option<Time> {
-        let twins = self.0.iter().filter(|root| root.fingerprint_sha256 == key.fingerprint_sha256);
-        twins.filter_map(|root| root.revoked_at).min()
-    }
-
-    pub(crate) fn revoke(&mut self, fingerprint: Sha256, at: Time, reason: Option<&str>) {
-        for root in self.0.iter_mut().filter(|root| root.fingerprint_sha256 == fingerprint) {
+    pub(crate) fn revoke(&mut self, key: Sha256, at: Time, reason: Option<&str>) {
+        for root in self.entries_mut(key) {
             root.revoked_at.get_or_insert(at);
             root.revocation_reason = reason.map(str::to_owned).or(root.revocation_reason.take());
         }
     }
 
-    pub(crate) fn with_fingerprint(&self, fingerprint: Sha256) -> Option<&TrustRoot> {
-        self.0.iter().find(|root| root.fingerprint_sha256 == fingerprint)
+    pub(crate) fn retire(&mut self, key: Sha256) {
+        self.entries_mut(key).for_each(|root| root.retired = true);
     }
 
-    /// The fingerprints of the keys that a later one has replaced.
-    pub(crate) fn retired(&self) -> impl Iterator<Item = Sha256> {
-        let ids = self.0.iter().flat_map(|root| &root.replaces);
-        ids.filter_map(|id| Some(self.find(id)?.fingerprint_sha256))
+    /// Adds to [`Self::kept`].
+    pub(crate) fn keep(&mut self, key: Sha256, releases: impl IntoIterator<Item = KeptRelease>) {
+        let mut known = BTreeSet::from_iter(self.kept(key).map(|it| it.manifest_sha256));
+        let is_revoked = self.revoked_at(key).is_some();
+        if let Some(root) = self.entries_mut(key).next() {
+            let list = if is_revoked { &mut root.kept_after_revocation } else { &mut root.kept };
+            list.extend(releases.into_iter().filter(|it| known.insert(it.manifest_sha256)));
+        }
     }
 
-    /// Records that a key has replaced the `earlier` ones. Says whether that was news.
-    pub(crate) fn retire(&mut self, by: &str, earlier: &[String]) -> bool {
-        let Some(own) = self.find(by).map(|root| root.fingerprint_sha256) else { return false };
-        let known = Vec::from_iter(self.retired().chain([own]));
-        let is_news =
-            |id: &&String| self.find(id).is_some_and(|it| !known.contains(&it.fingerprint_sha256));
-        let news = Vec::from_iter(earlier.iter().filter(is_news).cloned());
-        let root = self.0.iter_mut().find(|root| root.key_id == by).expect("it was found");
-        root.replaces.extend_from_slice(&news);
-        !news.is_empty()
+    /// The same roots, as if this key were neither revoked nor retired.
+    pub(crate) fn trusting(mut self, key: Sha256) -> Self {
+        self.entries_mut(key).for_each(|root| (root.revoked_at, root.retired) = (None, false));
+        self
     }
 
-    /// The same keys, as if none were revoked or retired.
+    /// The same keys, as if none were revoked or retired, and any one were enough.
     pub(crate) fn unmarked(&self) -> Self {
-        let unmark =
-            |root: &TrustRoot| TrustRoot { revoked_at: None, replaces: Vec::new(), ..root.clone() };
-        Self(self.0.iter().map(unmark).collect())
+        self.fingerprints().fold(Written::Array(self.keys.clone()).into(), Self::trusting)
     }
 
-    pub(crate) fn with_revocations_of(mut self, newer: &Self) -> Self {
-        for root in &mut self.0 {
-            root.revoked_at = root.revoked_at.or(newer.revoked_at(root));
+    /// These keys, under the threshold, revocations and retirements of a `newer` file too.
+    pub(crate) fn restricted_by(mut self, newer: &Self) -> Self {
+        self.threshold = self.threshold.max(newer.threshold);
+        for key in Vec::from_iter(self.fingerprints()) {
+            newer.revoked_at(key).into_iter().for_each(|at| self.revoke(key, at, None));
+            if newer.is_retired(key) {
+                self.retire(key);
+            }
+            if self.revoked_at(key).is_some() == newer.revoked_at(key).is_some() {
+                self.keep(key, newer.kept(key).cloned());
+            }
         }
         self
+    }
+
+    fn fingerprints(&self) -> impl Iterator<Item = Sha256> {
+        self.keys.iter().map(|root| root.fingerprint_sha256)
+    }
+
+    fn entries(&self, key: Sha256) -> impl DoubleEndedIterator<Item = &TrustRoot> {
+        self.keys.iter().filter(move |root| root.fingerprint_sha256 == key)
+    }
+
+    fn entries_mut(&mut self, key: Sha256) -> impl Iterator<Item = &mut TrustRoot> {
+        self.keys.iter_mut().filter(move |root| root.fingerprint_sha256 == key)
     }
 }
 
@@ -116,7 +225,9 @@ impl TrustRoot {
             public_key_pem: key.to_pem(),
             revoked_at: None,
             revocation_reason: None,
-            replaces: Vec::new(),
+            retired: false,
+            kept: Vec::new(),
+            kept_after_revocation: Vec::new(),
             other: Map::new(),
         }
     }
@@ -130,35 +241,74 @@ impl TrustRoot {
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        self.check_revocation()?;
+        self.check_spelling()?;
         self.public_key().map(drop)
     }
 
-    /// A revocation that was typed in some other way must not be passed over.
-    fn check_revocation(&self) -> Result<(), DocumentError> {
-        let is_meant = self.revocation_reason.is_some()
-            || self.other.keys().any(|member| member.to_ascii_lowercase().starts_with("revo"));
-        if is_meant && self.revoked_at.is_none() {
-            let problem =
-                "speaks of a revocation, and lacks `revoked_at`, the member that makes one";
-            return Err(DocumentError::invalid(format!("trust root `{}`", self.key_id), problem));
+    /// A revocation or a retirement that was typed in some other way must not be passed over.
+    fn check_spelling(&self) -> Result<(), DocumentError> {
+        let has = |start| self.other.keys().any(|it| it.to_ascii_lowercase().starts_with(start));
+        let problem =
+            if (self.revocation_reason.is_some() || has("revo")) && self.revoked_at.is_none() {
+                "speaks of a revocation, and lacks `revoked_at`, the member that makes one"
+            } else if has("retired") && !self.retired {
+                "speaks of a retirement, and lacks `\"retired\": true`, the member that makes one"
+            } else {
+                return Ok(());
+            };
+        Err(DocumentError::invalid(format!("trust root `{}`", self.key_id), problem))
+    }
+}
+
+impl From<Written> for TrustRoots {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::Array(keys) => Self { keys, threshold: 1, serial: 0 },
+            Written::Versioned(Versioned { threshold, serial, keys, .. }) => {
+                Self { keys, threshold, serial }
+            }
         }
-        Ok(())
+    }
+}
+
+impl From<TrustRoots> for Written {
+    fn from(TrustRoots { keys, threshold, serial }: TrustRoots) -> Self {
+        match threshold {
+            1 => Self::Array(keys),
+            _ => Self::Versioned(Versioned { schema: RootsSchema::Only, threshold, serial, keys }),
+        }
     }
 }
 
 impl Document for TrustRoots {
     const NAME: &str = "trust-roots file";
-    const SCHEMAS: &[&str] = &[];
+    const SCHEMAS: &[&str] = &["lexops-trust-roots/1"];
+    const LIMIT: u64 = 16 << 20;
     const EDITED: bool = true;
 
+    // The form is chosen first, so that an error can name the member at fault.
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let value = json::untyped::<Self>(bytes)?;
+        let roots = Self::from(match value.get("schema") {
+            Some(schema) => {
+                json::require_schema::<Self>(schema.as_str())?;
+                Written::Versioned(json::typed(Self::NAME, value)?)
+            }
+            None => Written::Array(json::typed(Self::NAME, value)?),
+        });
+        roots.validate().map(|()| roots)
+    }
+
     fn validate(&self) -> Result<()> {
-        if self.0.is_empty() {
+        if self.keys.is_empty() {
             return Err(DocumentError::invalid("the array", "has no key").into());
         }
-        if let Some(id) = first_repeat(self.0.iter().map(|root| &root.key_id)) {
+        if self.threshold == 0 {
+            return Err(DocumentError::invalid("threshold", "must be at least 1").into());
+        }
+        if let Some(id) = first_repeat(self.keys.iter().map(|root| &root.key_id)) {
             return Err(DocumentError::invalid(format!("key_id `{id}`"), "is repeated").into());
         }
-        self.0.iter().try_for_each(TrustRoot::validate)
+        self.keys.iter().try_for_each(TrustRoot::validate)
     }
 }

@@ -46,6 +46,8 @@ impl Code {
 
 codes! {
     Refused {
+        /// An approval is of another release, is damaged, or is by a key that does not count.
+        APPROVAL_INVALID => "Have a listed key approve these very files, with `lexops approve`.",
         /// A gzip or zstd file is cut short or damaged.
         ARCHIVE_DAMAGED => "Download or make the file again.",
         /// A file of the articles tree cannot be exported.
@@ -128,9 +130,9 @@ codes! {
         KEY_HANDOVER_NEEDED => "Use that key. Or run `lexops channel renew` with `--old-key` or `--old-key-lost`.",
         /// A file or the notes hold a private key of the project.
         KEY_IN_RELEASE => "Take the key out. If others have had the file, revoke and rotate the key.",
-        /// A later key has replaced this one, so it signs no channel.
+        /// The key is retired, so it counts only for the earlier releases that the trust roots keep.
         KEY_RETIRED => "Use the current key, or a source that is up to date.",
-        /// The key is revoked, so nothing that it signs counts.
+        /// The key is revoked, so its signature does not count.
         KEY_REVOKED => "Use a later release. To sign, run `lexops key rotate`.",
         /// The signing key is disabled, expired or exportable.
         KEY_UNFIT => "Change its settings, or pin another version.",
@@ -196,6 +198,8 @@ codes! {
         SCHEMA_EMPTY => "Give one with `--schema`.",
         /// A signature was not made by its key over these bytes.
         SIGNATURE_INVALID => "Fetch the release again. If it still fails, do not use it.",
+        /// A release, or a root of the channels, has fewer signers than the threshold.
+        SIGNERS_TOO_FEW => "Do not use it. If the maintainers have changed their keys, get their current trust roots.",
         /// A ticket's digest was taken with other line endings than git holds.
         SOURCE_LINE_ENDINGS => "Run `lexops fleet run`, which queues a new ticket.",
         /// Nothing is staged for the ticket, or under the tag and the pin.
@@ -277,11 +281,11 @@ codes! {
         /// The trust roots have no key with that id.
         KEY_UNKNOWN => "`lexops key show` lists them.",
         /// The signing key is missing, or is not a plain P-256 key in PEM.
-        KEY_UNUSABLE => "Check `signing.key_file` or `LEXOPS_SIGNING_KEY`.",
+        KEY_UNUSABLE => "Check `[signing]`, `LEXOPS_SIGNING_KEY`, and the passphrase or PIN.",
         /// No lane of that name has a command.
         LANE_UNKNOWN => "Check `[lanes]` in `lexops.toml`.",
         /// There is no way to log in to Azure.
-        LOGIN_MISSING => "Set `azure.login`, `LEXOPS_AZURE_LOGIN` or `LEXOPS_SAS_URL`.",
+        LOGIN_MISSING => "For Azure, set `azure.login`, `LEXOPS_AZURE_LOGIN` or `LEXOPS_SAS_URL`. For AWS or Vault, follow the hint.",
         /// The token's owner is not a trusted author.
         LOGIN_UNTRUSTED => "Add the login to `lanes.trusted_authors`.",
         /// `--confirmation` is not the configured text.
@@ -318,8 +322,12 @@ codes! {
         TICKET_UNKNOWN => "`lexops ticket list --all` shows their ids.",
         /// The command needs a token for GitHub.
         TOKEN_MISSING => "Set the variable that the message names.",
+        /// The threshold could not be met: there are too few keys, or this kind of release holds one signature.
+        THRESHOLD_UNREACHABLE => "Add a key, or lower the threshold with `lexops key threshold`.",
         /// The command has no trust roots that it may use.
         TRUST_ROOTS_NEEDED => "Name a file with `--trust-roots`, outside the folder being checked.",
+        /// The signed channels know of a later change of the keys than the trust-roots file does.
+        TRUST_ROOTS_STALE => "Get the current file.",
         /// The command line is wrong.
         USAGE => "Read the command's `--help`.",
         /// A workflow's file exists, and lexops did not generate it.
@@ -328,10 +336,14 @@ codes! {
     Waiting {
         /// An evaluation's admission is valid for longer than a run waits.
         ADMISSION_LIVE => "Run again nearer the time in the message.",
+        /// A release has fewer signers than the threshold, and nothing has been published.
+        APPROVALS_NEEDED => "Have others run `lexops approve`, and pass their files with `--approval`.",
         /// The commit's required checks have not ended.
         CHECKS_PENDING => "Run again once they have.",
         /// A change that must not be repeated may have been made.
         EFFECT_UNCERTAIN => "Look at the service. The hint says how to go on if it was not.",
+        /// A change of the keys or of the threshold has too few signers so far.
+        KEY_CHANGE_WAITING => "Add `--key`, or have others run `lexops key approve`. Then run the same command again.",
         /// An evaluation's draft holds no signed evidence yet.
         NOT_PREPARED => "Run the same command with `--phase prepare` first.",
     }

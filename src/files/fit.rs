@@ -53,7 +53,7 @@ enum Packing {
 pub(super) fn fit<'a>(
     files: &'a [Entry],
     has_empty_folders: bool,
-    FilesSettings { limits, is_model, .. }: &FilesSettings,
+    FilesSettings { limits, is_model, has_approvals, .. }: &FilesSettings,
 ) -> Result<Vec<Plan<'a>>, TooLarge> {
     let most = limits.asset_bytes;
     // A flat folder needs no asset for its tree, and may use that one too.
@@ -63,7 +63,8 @@ pub(super) fn fit<'a>(
     let is_flat = !has_empty_folders && files.iter().all(is_plain);
     let room = |packing| {
         let has_tree = !is_flat || packing != Packing::None;
-        limits.assets - FilesNames::ALWAYS - usize::from(*is_model) - usize::from(has_tree)
+        let optional: usize = [*is_model, *has_approvals, has_tree].map(usize::from).iter().sum();
+        limits.assets - FilesNames::ALWAYS - optional
     };
     let renamed = files.iter().filter(|file| file.size > 0 && own_name(file).is_none()).count();
     let unpacked = (renamed <= MOST_RENAMED).then_some((Packing::None, 0));

@@ -86,12 +86,7 @@ impl Folder {
         reporter: &dyn Reporter,
     ) -> Result<Self> {
         let own_checksums = files.iter().find(|it| it.path.as_str() == FilesNames::CHECKSUMS);
-        faults.extend(check_paths(
-            &files,
-            &empty_folders,
-            own_checksums.is_some(),
-            settings.is_model,
-        ));
+        faults.extend(check_paths(&files, &empty_folders, own_checksums.is_some(), settings));
         let mut plans = fit::fit(&files, !empty_folders.is_empty(), settings)?;
         // The largest decides when the work ends, so it starts first.
         plans.sort_by_cached_key(|plan| {
@@ -212,9 +207,11 @@ fn check_paths(
     files: &[Entry],
     empty: &[ManifestPath],
     has_checksums: bool,
-    is_model: bool,
+    settings: &FilesSettings,
 ) -> Vec<Error> {
-    let mut paths = Paths::new(FilesNames::reserved(has_checksums, is_model));
+    let mut reserved = FilesNames::reserved(has_checksums, settings.is_model);
+    reserved.extend(settings.has_approvals.then(|| FilesNames::APPROVALS.to_owned()));
+    let mut paths = Paths::new(reserved);
     let all = files.iter().map(|file| (&file.path, false)).chain(empty.iter().map(|it| (it, true)));
     let mut faults =
         Vec::from_iter(all.filter_map(|(path, is_folder)| {

@@ -13,7 +13,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use crate::{
-    documents::{PrivateKey, Sha256},
+    documents::{PrivateKey, Sha256, private_key},
     error::{Code, Diagnosis, Diagnostic, Error, Result},
 };
 
@@ -38,7 +38,8 @@ impl Diagnostic for KeyInRelease {
     }
 }
 
-/// The fingerprints of the keys whose private halves must never be published.
+/// The fingerprints of the keys whose private halves must never be published. For an encrypted key,
+/// whose passphrase a reader could guess at leisure, it has the digest of the encrypted bytes too.
 pub(crate) struct OwnKeys(pub(crate) BTreeSet<Sha256>);
 
 impl OwnKeys {
@@ -116,8 +117,9 @@ impl OwnKeys {
         let Some((_, body)) = text.split_once(PrivateKey::PEM_MARK) else { return false };
         let margin = body.lines().skip(1).find_map(|line| Some(line.split_once("-----END")?.0));
         let bare = body.lines().map(|line| line.strip_prefix(margin.unwrap_or("")).unwrap_or(line));
-        self.include(PrivateKey::from_pem_body(body))
-            || self.include(PrivateKey::from_pem_body(&String::from_iter(bare)))
+        [body, &String::from_iter(bare)].into_iter().filter_map(private_key::der).any(|der| {
+            self.0.contains(&Sha256::of(&der)) || self.include(PrivateKey::from_der(&der))
+        })
     }
 
     fn include(&self, key: Option<PrivateKey>) -> bool {

@@ -1,5 +1,6 @@
 //! A release of any folder of files, in a channel.
 
+mod approvals;
 mod builder;
 pub(crate) mod channels;
 pub(crate) mod checks;
@@ -18,6 +19,7 @@ mod walk;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+pub(crate) use approvals::Offered;
 pub(crate) use builder::TagStaging;
 use channels::IfListed;
 pub(crate) use channels::{Maintainer, STABLE, default_channel};
@@ -92,6 +94,8 @@ pub(crate) struct FilesSettings {
     pub(crate) limits: Limits,
     /// Whether the release gets a `model.sig`.
     pub(crate) is_model: bool,
+    /// Whether it may get approvals, which take one asset.
+    pub(crate) has_approvals: bool,
     pub(crate) checks: BTreeMap<String, Hook>,
     pub(crate) hooks: Hooks,
     /// Where temporary copies go.
@@ -105,6 +109,7 @@ pub(crate) struct FilesProject<'a> {
     /// An error in a project that has no blob store.
     pub(crate) staging: Result<Arc<dyn Staging>>,
     pub(crate) builder: Builder,
+    pub(crate) approvals: Vec<Offered>,
     /// The folder of `lexops.toml`. Files are said to come from the checkout that it lies in.
     pub(crate) root: PathBuf,
 }
@@ -123,6 +128,7 @@ impl FilesProject<'_> {
             checkout: Checkout::around(&self.root),
             allow_dirty: false,
             builder: self.builder.clone(),
+            approvals: self.approvals.clone(),
             reminder: None,
         }
     }
@@ -157,6 +163,7 @@ pub(crate) struct FilesRequest {
     pub(crate) checkout: Option<Checkout>,
     pub(crate) allow_dirty: bool,
     pub(crate) builder: Builder,
+    pub(crate) approvals: Vec<Offered>,
     pub(crate) reminder: Option<Reminder>,
 }
 

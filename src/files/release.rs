@@ -6,17 +6,19 @@ use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::{
-    FilesRequest, Folder, Input, Maintainer, Reminder, StagedTree,
+    FilesRequest, Folder, Input, Maintainer, Reminder, StagedTree, approvals,
     channels::MaintainerError,
     checks, sign,
     source::{self, Built, SourceCommit},
     staging::Downloaded,
 };
 use crate::{
-    documents::{AssetName, Channels, Commit, Contents, Listing, Measure, Place, Time},
+    documents::{
+        Approval, Approved, AssetName, Channels, Commit, Contents, Listing, Measure, Place, Time,
+    },
     error::{Code, Context, Error, Gate, Mismatch, Result, same, same_or_absent},
     services::{Body, Release},
-    transaction::{Checked, Preview, Publishable, SignedRelease, Subject, same_notes},
+    transaction::{Checked, CheckedKey, Preview, Publishable, SignedRelease, Subject, same_notes},
     verify::{Bundle, Keys, files_bundle::FilesBundle},
 };
 
@@ -33,6 +35,10 @@ pub(super) struct FilesRelease<'a> {
     target: Commit,
     downloaded: OnceCell<Downloaded>,
     has_passed_checks: OnceCell<()>,
+    /// The keys that count for a reader who follows the channels.
+    followed_keys: OnceCell<Keys>,
+    approvals: OnceCell<Vec<Approval>>,
+    key: OnceCell<CheckedKey<'a>>,
 }
 
 impl<'a> FilesRelease<'a> {
@@ -57,18 +63,19 @@ impl<'a> FilesRelease<'a> {
             Some(commit) => commit.clone(),
             None => source::commit_to_tag(request, built.as_ref()).await?,
         };
-        let (is_sealed, downloaded, has_passed_checks) =
-            (sealed.is_some(), OnceCell::new(), OnceCell::new());
         Ok(Self {
             maintainer,
             request,
             subject,
             tagged,
             built,
-            is_sealed,
+            is_sealed: sealed.is_some(),
             target,
-            downloaded,
-            has_passed_checks,
+            downloaded: OnceCell::new(),
+            has_passed_checks: OnceCell::new(),
+            followed_keys: OnceCell::new(),
+            approvals: OnceCell::new(),
+            key: OnceCell::new(),
         })
     }
 
@@ -100,10 +107,32 @@ impl<'a> FilesRelease<'a> {
         SourceCommit::find(self.request, self.tagged.as_ref(), self.built.as_ref()).await
     }
 
+    async fn key(&self) -> Result<&CheckedKey<'a>> {
+        self.key.get_or_try_init(|| self.maintainer.signing.check(&self.maintainer.keys)).await
+    }
+
+    /// The approvals that count, which must be enough.
+    async fn approvals(&self) -> Result<&[Approval]> {
+        let accept = async || {
+            let Maintainer { transaction, signing, keys, .. } = self.maintainer;
+            let Subject { repository, tag, .. } = self.subject.clone();
+            let (commit, pin) = (self.target.clone(), self.request.input.pin());
+            approvals::accept(
+                &self.request.approvals,
+                &Approved { repository, tag, commit, pin },
+                keys.root(&signing.key_id)?.fingerprint_sha256,
+                [keys, self.followed_keys.get().unwrap_or(keys)],
+                &*transaction.retry.reporter,
+            )
+        };
+        Ok(self.approvals.get_or_try_init(accept).await?)
+    }
+
     /// Requires that the channels can take the release (G5), and gives them.
     async fn check_channels(&self) -> Result<Channels> {
         let (tag, channel) = (&self.subject.tag, self.request.channel());
-        let channels = self.maintainer.check(Some(tag)).await?;
+        let (channels, keys) = self.maintainer.check(Some(tag)).await?;
+        let _ = self.followed_keys.set(keys);
         // A channel that nobody has named must not pass from one product to another.
         let is_chosen = self.request.channel.is_some() || self.maintainer.replace_pointer.is_some();
         match channels
@@ -134,21 +163,15 @@ impl Publishable for FilesRelease<'_> {
         if !self.is_sealed {
             self.source().await?;
             self.check_channels().await?;
+            self.approvals().await?;
             // A key that cannot sign is found now, and not after a long download or a long check.
-            if matches!(self.request.input, Input::Staged(..))
-                || !self.request.settings.checks.is_empty()
-            {
-                self.maintainer.signing.check(&self.maintainer.keys).await?;
-            }
+            self.key().await?;
             self.checked_folder().await?;
         }
         Ok(vec![Gate::Staging])
     }
 
     async fn preview(&self) -> Result<Preview> {
-        if !self.is_sealed {
-            self.maintainer.signing.check(&self.maintainer.keys).await?;
-        }
         let (tag, channel) = (&self.subject.tag, self.request.channel());
         let channels = self.check_channels().await?;
         let before = channels.current(&channel).cloned();
@@ -175,17 +198,26 @@ impl Publishable for FilesRelease<'_> {
         self.request.reminder.iter().try_for_each(Reminder::save)?;
         let Folder { tree, pin, .. } = self.checked_folder().await?;
         let SourceCommit { commit, dirty_checkout } = self.source().await?;
-        let Maintainer { transaction, signing, keys, .. } = self.maintainer;
-        let (key, time) = (signing.check(keys).await?, Time::floor(transaction.retry.clock.now()));
+        let (key, time) =
+            (self.key().await?, Time::floor(self.maintainer.transaction.retry.clock.now()));
         let (Subject { repository, tag, .. }, channel) =
             (self.subject.clone(), self.request.channel());
         let (link, pin, model_signature) = (None, Some(*pin), None);
-        let mut place =
-            Place { repository, tag, channel, link, dirty_checkout, pin, model_signature };
+        let approvals = self.approvals().await?.to_vec();
+        let mut place = Place {
+            repository,
+            tag,
+            channel,
+            link,
+            dirty_checkout,
+            pin,
+            model_signature,
+            approvals,
+        };
         if self.request.settings.is_model {
-            place.model_signature = Some(sign::sign_model(&key, &place, tree).await?);
+            place.model_signature = Some(sign::sign_model(key, &place, tree).await?);
         }
-        sign::sign(&key, &place, tree, (time, &commit), &self.request.builder).await
+        sign::sign(key, &place, tree, (time, &commit), &self.request.builder).await
     }
 
     async fn verify_contents(&self, contents: &Contents) -> Result<Checked> {

@@ -19,7 +19,7 @@ pub(super) async fn sign_model(
     place: &Place,
     tree: &Tree,
 ) -> Result<Signature> {
-    let digest = Envelope::digest(&model_signature::statement(&place.repository, tree));
+    let digest = Envelope::digest(&model_signature::statement(place, tree));
     key.sign_digest(FilesNames::new().model.as_str(), digest).await
 }
 
@@ -48,9 +48,8 @@ pub(crate) async fn sign(
 
 /// The assets of the tree, and those that follow from it.
 pub(super) fn described(place: &Place, tree: &Tree, key: &PublicKey) -> Payload {
-    let FilesNames { checksums, tree: document, model, .. } = FilesNames::new();
     let derive = |name| Some((Measure::of(&place.derive(&name, tree, key)?), name));
-    let derived = [checksums, document, model].into_iter().filter_map(derive);
+    let derived = FilesNames::derived().into_iter().filter_map(derive);
     tree.assets().into_iter().chain(derived.map(|(measure, name)| (name, measure))).collect()
 }
 

@@ -27,7 +27,7 @@ pub(crate) enum TrustSource {
 
 impl Trust {
     /// Roots in the code repository are read at `commit`, or else at the head of its main branch.
-    /// A key that is revoked at the head is revoked at every commit.
+    /// A key that is revoked or retired at the head is so at every commit.
     pub(crate) async fn keys(
         &self,
         fleet: Option<&Fleet>,
@@ -45,7 +45,7 @@ impl Trust {
                 match commit {
                     Some(commit) => {
                         code.require("build commit", commit).gate(Gate::Sources)?;
-                        read(commit).await.gate(Gate::Key)?.with_revocations_of(&newest)
+                        read(commit).await.gate(Gate::Key)?.restricted_by(&newest)
                     }
                     None => newest,
                 }

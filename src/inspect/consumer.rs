@@ -51,7 +51,7 @@ pub(crate) struct Fetched {
 /// The signed channels, and how they stand to a folder's floor.
 pub(super) struct Reading {
     pub(super) signed: SignedChannels,
-    /// Whether they revoke or withdraw anything that the floor does not.
+    /// Whether they change the keys, or withdraw anything, beyond what the floor does.
     takes_back_more: bool,
 }
 
@@ -146,8 +146,9 @@ impl Consumer<'_> {
         };
         let chain =
             stored.map(|floor| floor.trusted_chain(keys)).transpose().about(FLOOR)?.flatten();
-        let chain = chain
-            .filter(|it| self.repository.as_ref().is_none_or(|ours| it.newest.repository == *ours));
+        let chain = chain.filter(|it| {
+            self.repository.as_ref().is_none_or(|ours| it.newest.facts.repository == *ours)
+        });
         let floor = stored.zip(chain);
         let signed = match &self.origin {
             Some(origin) => origin.read(keys, floor.as_ref().map(|it| it.0)).await?,
@@ -226,6 +227,9 @@ impl Consumer<'_> {
             (Code::RELEASE_MISSING, _) if is_channel => error.with_hint(format!("that is a channel: --channel {tag}")),
             (Code::RELEASE_MISSING, Some(near)) => error.with_hint(format!("there is a release {near}")),
             (Code::KEY_REVOKED, _) => error.about(tag).with_hint("only a release under the project's new key can be used"),
+            (Code::KEY_RETIRED | Code::SIGNERS_TOO_FEW, _) => {
+                error.with_hint("do not use it, unless it verifies under the project's current trust roots")
+            }
             (Code::MISMATCH | Code::FILE_MISSING | Code::DOCUMENT_TOO_LARGE, _) if self.is_mirror() => {
                 error.about(tag).with_hint("the mirror's copy is damaged; read from another, or have `lexops mirror` run again there")
             }

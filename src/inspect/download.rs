@@ -121,14 +121,12 @@ impl<'a> Download<'a> {
 
     /// Opens the release's tree, unless the assets are to stay as they are.
     pub(super) async fn unpacked(&mut self, keeps_assets: bool) -> Result<Unpacked> {
-        let Some(files) = self.files.as_ref().filter(|_| !keeps_assets) else {
-            let added = self.contents.documents.keys().cloned().collect();
-            return Ok(Unpacked {
-                tree: Tree::flat(&self.contents.assets),
-                has_tree_document: false,
-                added,
-            });
-        };
+        let added = self.contents.documents.keys().cloned().collect();
+        let as_they_are =
+            Unpacked { tree: Tree::flat(&self.contents.assets), has_tree_document: false, added };
+        // Approvals cover the pin, and only the tree shows that the assets have it.
+        let is_needed = |files: &&FilesBundle| !keeps_assets || !files.place.approvals.is_empty();
+        let Some(files) = self.files.as_ref().filter(is_needed) else { return Ok(as_they_are) };
         let (name, has_tree_document) = (FilesNames::new().tree, files.has_tree_document());
         if has_tree_document {
             let sink = Sink::memory(Tree::LIMIT.min(self.contents.assets[&name].size));
@@ -137,6 +135,9 @@ impl<'a> Download<'a> {
             self.contents.add_document(name.clone(), sink.into_bytes());
         }
         let tree = files.tree(self.contents.document(&name)).gate(Gate::Bundle)?;
+        if keeps_assets {
+            return Ok(as_they_are);
+        }
         Ok(Unpacked {
             tree: tree.with_other(&self.contents.assets),
             has_tree_document,

@@ -112,7 +112,10 @@ impl Consumer<'_> {
                         .map(<[u8]>::to_vec));
                 }
                 Err(error) => match error.cause() {
-                    Code::KEY_REVOKED | Code::KEY_UNTRUSTED => error.to_string(),
+                    Code::KEY_REVOKED
+                    | Code::KEY_RETIRED
+                    | Code::KEY_UNTRUSTED
+                    | Code::SIGNERS_TOO_FEW => error.to_string(),
                     Code::RELEASE_MISSING | Code::FILE_MISSING
                         if signed.channels.naming(tag).is_empty() =>
                     {

@@ -8,7 +8,7 @@ mod fetch;
 mod folder;
 mod history;
 mod mirror;
-mod signed_by;
+mod survey;
 
 pub(crate) use channel_history::{ChannelRequest, channel_history};
 pub(crate) use consumer::{Consumer, Fetched, Wanted};
@@ -16,7 +16,7 @@ pub(crate) use download::Download;
 pub(crate) use fetch::{Saved, save};
 pub(crate) use folder::{OnDifference, OutFolder};
 pub(crate) use history::{History, IndexRequest, Served, index_history};
-pub(crate) use signed_by::signed_by;
+pub(crate) use survey::{Survey, Surveyed};
 
 use crate::{
     documents::Tag,

@@ -104,4 +104,6 @@ pub(crate) struct Lanes<'a> {
     pub(crate) effects: &'a Effects,
     /// The folder of `lexops.toml`.
     pub(crate) root: PathBuf,
+    /// The variables that lead to the signing key, beside lexops' own.
+    pub(crate) signing_variables: &'static [&'static str],
 }

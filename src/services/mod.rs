@@ -5,6 +5,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod apps;
+pub(crate) mod aws;
 pub(crate) mod azure;
 mod body;
 pub(crate) mod database;

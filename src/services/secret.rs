@@ -17,9 +17,21 @@ pub(crate) const VARIABLES: &[&str] = &[
     "LEXOPS_ADMIN_TOKEN",
     "LEXOPS_APP_KEY",
     "LEXOPS_JOB_TOKEN",
+    "LEXOPS_KEY_PASSPHRASE",
+    "LEXOPS_PKCS11_PIN",
     "LEXOPS_SAS_URL",
     "LEXOPS_SIGNING_KEY",
 ];
+
+/// These are credentials too, and other programs have their own uses for them. So a project may
+/// grant one to a hook, unless it leads to the signing key.
+pub(crate) const SHARED_VARIABLES: &[&str] =
+    &["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "VAULT_TOKEN"];
+
+/// What the programs that lexops runs for its own purposes do not inherit.
+pub(crate) fn withheld() -> impl Iterator<Item = &'static &'static str> {
+    VARIABLES.iter().chain(SHARED_VARIABLES)
+}
 
 /// Anything shorter is a placeholder, and hiding it would garble ordinary words.
 pub(super) const SHORTEST: usize = 8;

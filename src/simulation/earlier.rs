@@ -76,6 +76,7 @@ impl Publishable for Earlier<'_> {
             dirty_checkout: None,
             pin: None,
             model_signature: None,
+            approvals: Vec::new(),
         };
         let (key, origin) = (
             self.maintainer.signing.check(&KEYS).await?,

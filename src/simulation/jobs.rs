@@ -137,6 +137,7 @@ impl Process<'_> {
                         own_keys: OwnKeys(Default::default()).into(),
                         limits: transaction.destination.limits(),
                         is_model: false,
+                        has_approvals: false,
                         checks: Default::default(),
                         hooks: Hooks { root: Default::default(), reporter: retry.reporter.clone() },
                         work: Default::default(),
@@ -149,6 +150,7 @@ impl Process<'_> {
                     checkout: None,
                     allow_dirty: false,
                     builder: Default::default(),
+                    approvals: Vec::new(),
                     reminder: None,
                 };
                 files::publish(&maintainer, &request, &Options::default()).await.map(drop)

@@ -30,7 +30,7 @@ pub(super) fn attest(attested: &Attested) -> Vec<u8> {
 #[async_trait]
 impl Signer for Link {
     async fn describe(&self) -> Result<KeyInfo> {
-        let key = KeyInfo { public_key: PUBLIC_KEY.clone(), enabled: true, exportable: false };
+        let key = KeyInfo::fit(PUBLIC_KEY.clone());
         self.ask(Verb::Read, "the key", |_| key).await
     }
 

@@ -33,13 +33,14 @@ fn parsed(name: &str, read: Result<Option<Record>>) -> Result<Option<ClaimRecord
     }
 }
 
-/// The claims in one of the folders of claims, each with the name of its record.
+/// The claims in one of the folders of claims, or with no name in all of them, each with the name of its record.
 pub(crate) async fn read_claims(
     records: &dyn Records,
     folder: &str,
 ) -> Result<Vec<(String, ClaimRecord)>> {
+    let slash = if folder.is_empty() { "" } else { "/" };
     let (names, mut claims) =
-        (records.names(&format!("{}{folder}/", claim::PREFIX)).await?, Vec::new());
+        (records.names(&[claim::PREFIX, folder, slash].concat()).await?, Vec::new());
     for names in names.chunks(READS_IN_FLIGHT) {
         let reads = names.iter().map(|name| records.read_along(name, StoredClaim::LIMIT));
         for (name, read) in names.iter().zip(join_all(Vec::from_iter(reads)).await) {
@@ -220,10 +221,9 @@ impl Transaction<'_> {
         }
     }
 
-    /// What an unfinished attempt has sealed.
     pub(crate) async fn live_seal(&self, subject: &Subject) -> Result<Option<Sealed>> {
         let claim = self.current_claim(subject).await?;
-        Ok(claim.filter(|claim| claim.state != State::Abandoned).and_then(|claim| claim.sealed))
+        Ok(claim.and_then(|claim| claim.live_seal().cloned()))
     }
 
     /// Passes a result on. A refusal or a conflict is also left in the claim, for `status`, if that

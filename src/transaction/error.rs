@@ -10,6 +10,8 @@ pub(crate) enum TransactionError {
     NoStore,
     #[error("the signing key is {0}")]
     KeyState(&'static str),
+    #[error("the project requires {0} signers, and only a release of files can have more than one")]
+    OneSignature(usize),
     #[error("{name} has {size} bytes, but a release asset must have 1 to {most}")]
     Size { name: String, size: u64, most: u64 },
     #[error("this run lost its claim on {0}: another took over, or the publication was abandoned")]
@@ -42,7 +44,8 @@ impl Diagnostic for TransactionError {
     fn diagnose(&self) -> Diagnosis {
         match self {
             Self::NoStore => Code::NO_BLOB_STORE.hint("set `blobs.kind` in lexops.toml"),
-            Self::KeyState(_) => Code::KEY_UNFIT.hint("change the key's settings in its vault, or pin another version in lexops.toml"),
+            Self::KeyState(_) => Code::KEY_UNFIT.hint("change the key's settings where it is kept, or change to another with `lexops key rotate`"),
+            Self::OneSignature(_) => Code::THRESHOLD_UNREACHABLE.hint("publish it with `lexops publish files`, or from a project with no threshold"),
             Self::Size { .. } => Code::ASSET_SIZE.into(),
             Self::ClaimLost(_) => Code::CLAIM_LOST.hint("`lexops status` shows where it stands; running the same command again is safe"),
             Self::NotLocked(_) => Code::RELEASES_MUTABLE.hint(

@@ -45,7 +45,7 @@ pub(crate) use publication::{Options, Outcome, Published};
 pub(crate) use publishable::{Checked, Publishable, SignedRelease};
 pub(crate) use read_back::{AttestedRelease, ReadBack, VerifiedRelease, unsigned};
 pub(crate) use seal::{Attempt, same_listing, same_notes};
-pub(crate) use signing::{CheckedKey, Notary, Signing};
+pub(crate) use signing::{CheckedKey, Notary, Signing, require_one_signer};
 pub(crate) use subject::{DraftOwner, Subject, Tagging};
 
 use crate::{

@@ -55,9 +55,23 @@ impl Signing {
         check.await.gate(Gate::Key)
     }
 
+    /// The same, for a kind of release whose format holds one signature.
+    pub(crate) async fn check_alone(&self, keys: &Keys) -> Result<CheckedKey<'_>> {
+        require_one_signer(keys).gate(Gate::Key)?;
+        self.check(keys).await
+    }
+
     /// A key that is to sign only its own replacement. It may do that although it is revoked.
     pub(crate) async fn outgoing(&self) -> Result<CheckedKey<'_>> {
         Ok(CheckedKey { signing: self, public_key: self.signer.describe().await?.public_key })
+    }
+}
+
+/// Requires that the project has no threshold, for a kind of release that could not meet one.
+pub(crate) fn require_one_signer(keys: &Keys) -> Result<()> {
+    match keys.roots().threshold {
+        1 => Ok(()),
+        needed => Err(TransactionError::OneSignature(needed).into()),
     }
 }
 

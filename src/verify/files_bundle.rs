@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::{
-    VerifyError,
+    Authentic, VerifyError,
     reader::{Reader, Summary},
 };
 use crate::{
@@ -35,10 +35,12 @@ impl FilesBundle {
     pub(super) fn check(reader: &mut Reader) -> Result<(Summary, Self)> {
         let names = FilesNames::new();
         let manifest_name = &names.signed.manifest;
-        let mut signed = reader.signed(&names.signed)?;
-        let place = Place::read(&signed.manifest).about(manifest_name)?;
+        let authentic = reader.authentic(&names.signed)?;
+        let place = Place::read(&authentic.manifest).about(manifest_name)?;
+        reader.keys.require_signers(&authentic, &place.approvals).about(&place.tag)?;
+        let Authentic { manifest, key, .. } = authentic;
+        let mut signed = reader.listed_by(manifest, &names.signed)?;
         let commit: Commit = signed.manifest.code_commit.parse().about(manifest_name)?;
-        let key = reader.keys.public_key(&signed.manifest.key_id)?;
 
         let mut take = |name: &AssetName| {
             let missing = || VerifyError::Missing(name.to_string());
@@ -119,7 +121,7 @@ impl FilesBundle {
     /// Requires that the manifest and the provenance are what follows from the tree.
     fn require_agreement(&self, tree: &Tree) -> Result<()> {
         let (names, mut expected) = (FilesNames::new(), tree.assets());
-        for name in [&names.checksums, &names.tree, &names.model] {
+        for name in &FilesNames::derived() {
             let Some(bytes) = self.place.derive(name, tree, &self.key) else { continue };
             if expected.insert(name.clone(), Measure::of(&bytes)).is_some() {
                 return Err(VerifyError::Unlisted(name.to_string())).about(&names.tree);
@@ -140,9 +142,12 @@ impl FilesBundle {
             .about("its subjects")
             .about(&names.provenance)?;
         self.place.pin.map_or(Ok(()), |pin| same("the pin", &pin, &tree.pin()))?;
+        if !self.place.approvals.is_empty() {
+            portable::require_room_for(FilesNames::APPROVALS, tree.paths())?;
+        }
         let Some(signature) = &self.place.model_signature else { return Ok(()) };
         portable::require_room_for(names.model.as_str(), tree.paths())?;
-        let statement = model_signature::statement(&self.place.repository, tree);
+        let statement = model_signature::statement(&self.place, tree);
         let is_valid = self.key.verifies(&Envelope::digest(&statement), signature);
         same("having a valid signature", &true, &is_valid).about(&names.model)
     }

@@ -155,6 +155,7 @@ fn of_bundle(bundle: &Bundle, keys: &Keys, attestation: Attestation) -> Result<R
                 "SHA256SUMS and the signed provenance list the same files; it names {builder}"
             );
             report.check("provenance", true, detail);
+            report.approved(files, keys);
             if let Some(head) = &files.place.dirty_checkout {
                 let detail = format!(
                     "that the tagged commit made these files; the publisher says that they came \
@@ -229,10 +230,36 @@ impl Report {
     }
 
     fn signed(&mut self, keys: &Keys) -> Result<()> {
-        let fingerprint = keys.public_key(&self.key_id)?.fingerprint();
-        let detail = format!("signed by the trusted key `{}` ({fingerprint:.16})", self.key_id);
+        let (roots, key) = (keys.roots(), keys.root(&self.key_id)?.fingerprint_sha256);
+        let named = format!("`{}` ({key:.16})", self.key_id);
+        let detail = match roots.revoked_at(key) {
+            _ if !roots.is_marked(key) => format!("signed by the trusted key {named}"),
+            Some(_) => {
+                format!("signed by {named}, which is revoked; the trust roots keep this release")
+            }
+            None => {
+                format!("signed by {named}, which is retired; the trust roots keep this release")
+            }
+        };
         self.check("signature", true, detail);
         Ok(())
+    }
+
+    fn approved(&mut self, files: &FilesBundle, keys: &Keys) {
+        let signers = keys.signers(files.key.fingerprint(), &files.place.approvals);
+        let (names, needed) = (keys.names(&signers), keys.roots().threshold);
+        let detail = match signers.len() {
+            1 if needed == 1 => return,
+            count if count < needed => {
+                format!(
+                    "the trust roots keep it as an earlier release, so it needs no {needed} signers"
+                )
+            }
+            count => format!(
+                "{count} keys have signed or approved these files, of {needed} needed: {names}"
+            ),
+        };
+        self.check("signers", true, detail);
     }
 
     /// `was_fetched` says that a fetch has filled the folder, and so has set the executable bits.

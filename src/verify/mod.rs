@@ -30,6 +30,7 @@ pub(crate) use attestation::{Attested, Authority, RootSource};
 pub(crate) use bundle::{Bundle, Detail, Layout};
 pub(crate) use expected::Expected;
 pub use folder::{Check, Report};
+pub(crate) use keys::Authentic;
 pub use keys::Keys;
 pub(crate) use only::{Only, Selector};
 
@@ -62,8 +63,16 @@ pub(crate) enum VerifyError {
     UnknownKey { key_id: String, known: String },
     #[error("the key `{key_id}` may not sign releases; these may: {allowed}")]
     NotReleaseKey { key_id: String, allowed: String },
-    #[error("the key `{key_id}` was revoked at {at}, so nothing that it signed counts")]
+    #[error("the key `{key_id}` was revoked at {at}, so its signature does not count")]
     RevokedKey { key_id: String, at: Time },
+    #[error(
+        "the key `{0}` is retired, so it counts only for the earlier releases that the trust roots keep"
+    )]
+    RetiredKey(String),
+    #[error(
+        "a release needs {needed} signers, and of the keys that count, this one has only {signers}"
+    )]
+    TooFewSigners { signers: String, needed: usize },
     #[error(
         "{signature} is not a signature of {manifest} by the key `{key_id}` ({fingerprint:.16})"
     )]
@@ -101,6 +110,8 @@ impl Diagnostic for VerifyError {
         match self {
             Self::UnknownKey { .. } | Self::NotReleaseKey { .. } => Code::KEY_UNTRUSTED.into(),
             Self::RevokedKey { .. } => Code::KEY_REVOKED.into(),
+            Self::RetiredKey(_) => Code::KEY_RETIRED.into(),
+            Self::TooFewSigners { .. } => Code::SIGNERS_TOO_FEW.into(),
             Self::BadSignature { .. } => Code::SIGNATURE_INVALID.into(),
             Self::Missing(_) => Code::FILE_MISSING.into(),
             Self::Unlisted(_) => Code::FILE_UNLISTED.into(),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Keys, VerifyError};
+use super::{Authentic, Keys, VerifyError};
 use crate::{
     documents::{
         AssetName, Channel, Commit, Contents, Document, Manifest, Measure, Pointer, Repository,
@@ -64,13 +64,27 @@ impl<'a> Reader<'a> {
         T::parse(self.document(name)?).about(name)
     }
 
-    /// Opens a manifest, and requires each file that it lists.
+    /// Opens a manifest that needs no approvals, and requires each file that it lists.
     pub(crate) fn signed(&mut self, names: &SignedNames) -> Result<Signed> {
-        let (bytes, signature) =
-            (self.document(&names.manifest)?, self.document(&names.signature)?);
-        let manifest = self
-            .keys
-            .open((names.manifest.as_str(), bytes), (names.signature.as_str(), signature))?;
+        let [manifest, signature] = self.pair(names)?;
+        self.listed_by(self.keys.open(manifest, signature)?, names)
+    }
+
+    /// The caller must go on to count the signers.
+    pub(super) fn authentic(&self, names: &SignedNames) -> Result<Authentic> {
+        let [manifest, signature] = self.pair(names)?;
+        self.keys.authenticate(manifest, signature)
+    }
+
+    /// The name and the bytes of a manifest, and those of its signature.
+    fn pair<'n>(&self, names: &'n SignedNames) -> Result<[(&'n str, &'a [u8]); 2]> {
+        let read = |name: &'n AssetName| self.document(name).map(|bytes| (name.as_str(), bytes));
+        Ok([read(&names.manifest)?, read(&names.signature)?])
+    }
+
+    /// Requires each file of a manifest that has been opened.
+    pub(super) fn listed_by(&mut self, manifest: Manifest, names: &SignedNames) -> Result<Signed> {
+        let [(_, bytes), (_, signature)] = self.pair(names)?;
         let mut files = BTreeMap::new();
         for file in &manifest.files {
             let name = file.path.as_str().parse().about(&names.manifest)?;

@@ -84,7 +84,9 @@ fn the_trust_roots_keep_the_shape_that_lex_reads_and_what_people_have_added() {
                 .all(|it| root[it].is_string())
         );
     }
-    assert!(roots[0].as_object_mut().unwrap().remove("revoked_at").is_some());
+    for added in ["revoked_at", "retired", "kept"] {
+        assert!(roots[0].as_object_mut().unwrap().remove(added).is_some());
+    }
     assert_eq!(roots[0], first);
 
     first["revoked"] = true.into();

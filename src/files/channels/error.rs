@@ -16,8 +16,8 @@ pub(crate) enum MaintainerError {
         "the channels of {repository} are signed by the key `{theirs:.100}`, and lexops.toml names `{ours}`"
     )]
     OtherKey { repository: Repository, theirs: String, ours: String },
-    #[error("the key `{0}` has been replaced by a later one, and signs no channel")]
-    Retired(String),
+    #[error("the channels of {repository} need a new root, and that takes {needed} signers")]
+    RootUnsigned { repository: Repository, needed: usize },
     #[error(
         "the channels of {repository} are signed by the key `{key_id:.100}`, which must sign their handover: {problem}"
     )]
@@ -40,7 +40,9 @@ impl Diagnostic for MaintainerError {
                 "if that key is the newer, get the current lexops.toml, or finish `lexops key rotate`; if it is \
                  the older, run `lexops channel renew --old-key PEM`",
             ),
-            Self::Retired(_) => Code::KEY_RETIRED.hint("get the current lexops.toml, or finish `lexops key rotate`"),
+            Self::RootUnsigned { repository, needed } => Code::KEY_CHANGE_WAITING.hint(format!(
+                "finish any `lexops key` command that waits, or run: lexops key threshold {needed} --repo {repository}"
+            )),
             Self::NoOldKey { .. } => Code::KEY_HANDOVER_NEEDED.hint(
                 "run this where that key is. If it is lost, add --old-key-lost; every reader must then \
                  pin again, with the new trust roots",

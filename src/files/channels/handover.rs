@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sigstore_tuf::{Metadata, Targets};
 
 use super::{
-    Maintainer, MaintainerError,
+    Maintainer, MaintainerError, NewRoot,
     earlier::Overruled,
     origin::record_name,
     write::{Contention, State, with_maintainers_hint},
@@ -16,7 +16,7 @@ use crate::{
     services::store::Batch,
     transaction::{CheckedKey, Signing},
     verify::channels::{
-        ChannelError, Root, SignedChannels,
+        ChannelError, Root, RootChain, SignedChannels,
         format::{self, TARGETS_LIMIT, numbered},
     },
 };
@@ -24,7 +24,7 @@ use crate::{
 /// The key that has signed the channels until now, if that is not the configured one.
 pub(crate) enum OldKey {
     Given(Signing),
-    /// The new root then has only its own signature, so every reader must pin again.
+    /// Unless a threshold of other keys signs the new root, every reader must then pin again.
     Lost,
 }
 
@@ -34,6 +34,7 @@ pub(crate) struct Renewal {
     /// If the channels do not verify, go on from the newest version that does, or else from the
     /// public releases.
     pub(crate) rebuild: bool,
+    pub(crate) root: NewRoot,
 }
 
 impl Maintainer<'_> {
@@ -43,7 +44,7 @@ impl Maintainer<'_> {
             (Contention::default(), self.keys.public_key(&self.signing.key_id)?);
         loop {
             let state = match renewal {
-                Renewal { old_key: None, rebuild: false } => self.state(None).await?,
+                Renewal { old_key: None, rebuild: false, .. } => self.state(None).await?,
                 _ => self.state_under_any_key(renewal.rebuild).await?,
             };
             contention.note(&state)?;
@@ -53,9 +54,9 @@ impl Maintainer<'_> {
                 // the loop goes on, and ends with one that only the new key has.
                 Some((root, old_key)) => {
                     let old_key = self.outgoing_key(&root, old_key).await?;
-                    self.write(&state, Some(old_key.as_ref())).await?;
+                    self.write(&state, Some(old_key.as_ref()), &renewal.root).await?;
                 }
-                None => match self.write(&state, None).await? {
+                None => match self.write(&state, None, &renewal.root).await? {
                     Some(signed) => return Ok(signed),
                     None => continue,
                 },
@@ -63,19 +64,22 @@ impl Maintainer<'_> {
         }
     }
 
-    /// Renews the channels if their roots lack a revocation of the trust roots.
-    pub(crate) async fn announce_revocations(&self) -> Result<()> {
-        match self.needs_root(&self.state(None).await?)? {
-            true => self.renew(&Renewal::default()).await.map(drop),
-            false => Ok(()),
-        }
-    }
-
-    /// The newest root, whether or not its key is trusted. Nothing if there is none that can be read.
-    pub(crate) async fn newest_root(&self) -> Result<Option<Root>> {
+    /// The newest root and its number, whether or not its keys are trusted. Nothing if there is none
+    /// that can be read.
+    pub(crate) async fn newest_root(&self) -> Result<Option<(u64, Root)>> {
         self.timestamp().await?;
         let roots = self.origin().roots_after(Vec::new()).await?;
-        Ok(roots.last().and_then(|text| Root::parse(roots.len() as u64, text).ok()))
+        let number = roots.len() as u64;
+        Ok(roots.last().and_then(|text| Some((number, Root::parse(number, text).ok()?))))
+    }
+
+    pub(crate) async fn is_signed(&self) -> Result<bool> {
+        Ok(self.timestamp().await?.is_some())
+    }
+
+    pub(crate) async fn has_root(&self) -> Result<bool> {
+        let first = record_name(&self.repository, &numbered(1, "root"));
+        Ok(self.transaction.records.version(&first).await?.is_some())
     }
 
     async fn outgoing_key<'k>(
@@ -90,7 +94,7 @@ impl Maintainer<'_> {
             Err(error) if error.status() == Status::Unavailable => return Err(error),
             Err(error) => error.to_string(),
         };
-        let (repository, key_id) = (self.repository.clone(), root.key_id.clone());
+        let (repository, key_id) = (self.repository.clone(), root.facts.key_id.clone());
         Err(MaintainerError::NoOldKey { repository, key_id, problem }.into())
     }
 
@@ -107,11 +111,19 @@ impl Maintainer<'_> {
             }
         }
         let is_known = |root: &Root| {
-            root.repository == self.repository
+            root.facts.repository == self.repository
                 && self.keys.roots().with_fingerprint(root.fingerprint).is_some()
         };
         if rebuild {
-            texts.truncate(roots.iter().rposition(is_known).map_or(0, |at| at + 1));
+            // Under a threshold, that a known key has signed a root is not enough.
+            let is_trusted = |count: &usize| {
+                self.keys.roots().threshold > 1
+                    && RootChain::follow(&texts[..*count], &self.keys).is_ok_and(|it| it.is_ok())
+            };
+            let known = roots.iter().rposition(is_known).map_or(0, |at| at + 1);
+            let count = (1..=known).rev().find(is_trusted).unwrap_or(known);
+            texts.truncate(count);
+            roots.truncate(count);
             self.remove_roots_after(texts.len() as u64).await?;
         }
         roots.retain(is_known);
@@ -181,7 +193,7 @@ impl Maintainer<'_> {
         };
         let Some(last) = self.last_signed_by(newest).await? else { return Ok(None) };
         let is_handing_over = |root: &Root| {
-            root.has_signed(&last) && !self.revocations().contains_key(&root.fingerprint)
+            root.has_signed(&last) && self.keys.roots().revoked_at(root.fingerprint).is_none()
         };
         match named {
             Some((channels, root)) if is_handing_over(root) => Ok(Some(channels)),

@@ -8,6 +8,7 @@ pub(crate) mod earlier;
 mod error;
 mod handover;
 mod latest;
+mod new_root;
 mod origin;
 mod write;
 
@@ -16,6 +17,7 @@ use std::{collections::BTreeSet, time::Duration};
 use earlier::Found;
 pub(super) use error::MaintainerError;
 pub(crate) use handover::{OldKey, Renewal};
+pub(crate) use new_root::NewRoot;
 pub(crate) use origin::{Origin, are_signed, repositories};
 use tokio::sync::OnceCell;
 use write::State;
@@ -209,11 +211,13 @@ impl Maintainer<'_> {
     }
 
     /// Requires, before a release is signed, that the channels can be read and that this key signs
-    /// them. Gives them.
-    pub(crate) async fn check(&self, tag: Option<&Tag>) -> Result<Channels> {
+    /// them. Gives them, and the keys that count for a reader who follows them.
+    pub(crate) async fn check(&self, tag: Option<&Tag>) -> Result<(Channels, Keys)> {
         self.own_fingerprint()?;
         let state = self.state(tag).await?;
-        self.require_own(&state).map(|()| state.channels)
+        self.require_own(&state)?;
+        self.next_root(&state, &NewRoot::IfNeeded)?;
+        Ok((state.channels, state.signed.map_or_else(|| self.keys.clone(), |it| it.chain.keys)))
     }
 
     /// The channels as they stand, even before they are first signed.
@@ -238,7 +242,7 @@ impl Maintainer<'_> {
             if is_changed || first.is_none() {
                 first = Some(before);
             }
-            if !is_changed || self.write(&state, None).await?.is_some() {
+            if !is_changed || self.write(&state, None, &NewRoot::IfNeeded).await?.is_some() {
                 break state.channels;
             }
         };

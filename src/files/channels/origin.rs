@@ -11,7 +11,7 @@ use crate::{
         Keys,
         channels::{
             ChannelError, Freshness, Metadata, NextFile, Reading, Root, RootChain, SignedChannels,
-            format::{MAX_ROOTS, SMALL_LIMIT, TIMESTAMP, numbered},
+            format::{MAX_ROOTS, ROOT_LIMIT, SMALL_LIMIT, TIMESTAMP, numbered},
         },
     },
 };
@@ -89,7 +89,11 @@ impl Origin {
         let roots = self.roots_after(floor.map(|it| it.roots.clone()).unwrap_or_default()).await?;
         let chain = RootChain::follow(&roots, keys)??;
         if let Self::Store(_, repository) | Self::GitHub(.., repository) = self {
-            same("the repository of the signed channels", repository, &chain.newest.repository)?;
+            same(
+                "the repository of the signed channels",
+                repository,
+                &chain.newest.facts.repository,
+            )?;
         }
         let (reading, snapshot, targets) = self.under(&chain.newest, &timestamp, floor).await?;
         reading.finish(
@@ -126,7 +130,7 @@ impl Origin {
     pub(super) async fn roots_after(&self, mut known: Vec<String>) -> Result<Vec<String>> {
         while known.len() < MAX_ROOTS
             && let Some(text) =
-                self.text(&numbered(known.len() as u64 + 1, "root"), SMALL_LIMIT).await?
+                self.text(&numbered(known.len() as u64 + 1, "root"), ROOT_LIMIT).await?
         {
             known.push(text);
         }

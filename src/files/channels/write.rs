@@ -9,12 +9,12 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::{
-    Maintainer, MaintainerError, Origin,
+    Maintainer, MaintainerError, NewRoot, Origin,
     earlier::{Found, Overruled},
     origin::record_name,
 };
 use crate::{
-    documents::{Channels, PublicKey, Repository, Sha256, Tag, Time},
+    documents::{Channels, Repository, Sha256, Tag, Time},
     effects::{Effect, Made},
     error::{Code, Context, Error, Gate, Result},
     services::{
@@ -24,7 +24,7 @@ use crate::{
     transaction::{CheckedKey, TransactionError},
     verify::channels::{
         Metadata, Root, RootChain, SignedChannels,
-        format::{self, RootFacts, SMALL_LIMIT, TIMESTAMP, Unsigned, numbered},
+        format::{self, SMALL_LIMIT, TIMESTAMP, Unsigned, numbered},
     },
 };
 
@@ -134,11 +134,13 @@ impl Maintainer<'_> {
 
     /// The fingerprint of the configured key, which must be neither revoked nor retired.
     pub(super) fn own_fingerprint(&self) -> Result<Sha256> {
-        let fingerprint = self.keys.public_key(&self.signing.key_id).gate(Gate::Key)?.fingerprint();
-        match self.keys.roots().retired().any(|it| it == fingerprint) {
-            true => Err(MaintainerError::Retired(self.signing.key_id.clone())).gate(Gate::Key),
-            false => Ok(fingerprint),
-        }
+        let key = self.keys.public_key(&self.signing.key_id).map_err(|error| match error.cause() {
+            Code::KEY_RETIRED => {
+                error.with_hint("get the current lexops.toml, or finish `lexops key rotate`")
+            }
+            _ => error,
+        });
+        Ok(key.gate(Gate::Key)?.fingerprint())
     }
 
     /// Requires that the configured key is the one that signs the channels.
@@ -146,7 +148,7 @@ impl Maintainer<'_> {
         let (ours, fingerprint) = (&self.signing.key_id, self.own_fingerprint()?);
         let error = match state.newest_root()? {
             Some(root) if root.fingerprint != fingerprint => {
-                let (repository, theirs) = (self.repository.clone(), root.facts.key_id);
+                let (repository, theirs) = (self.repository.clone(), root.content.facts.key_id);
                 MaintainerError::OtherKey { repository, theirs, ours: ours.clone() }
             }
             _ => return Ok(()),
@@ -161,21 +163,23 @@ impl Maintainer<'_> {
         &self,
         state: &State,
         handover: Option<Option<&CheckedKey<'_>>>,
+        new_root: &NewRoot,
     ) -> Result<Option<SignedChannels>> {
         if handover.is_none() {
             self.require_own(state)?;
         }
         let key = self.signing.check(&self.keys).await?;
         let signers = Vec::from_iter(handover.flatten().into_iter().chain([&key]));
-        let (records, mut stored) = (&*self.transaction.records, self.stored().await?);
+        let mut stored = self.stored().await?;
         stored.retain(|(_, role)| role == "targets" || role == "snapshot");
         let current = state.signed.as_ref().map_or(0, |signed| signed.version);
         // A run that lost, or is still racing, may have taken some numbers.
         let version = 1 + stored.last().map_or(0, |(number, _)| *number).max(current);
 
-        let root = match self.needs_root(state)? {
-            true => Some(sign(self.next_root(state, key.public_key()), &signers).await?),
-            false => None,
+        let root = match (new_root, self.next_root(state, new_root)?) {
+            (NewRoot::Signed(text), _) => Some(text.clone()).filter(|it| !state.roots.contains(it)),
+            (_, Some(unsigned)) => Some(sign(unsigned, &signers).await?),
+            (_, None) => None,
         };
         let expires = Time::floor(self.transaction.retry.clock.after(self.life));
         let targets = sign(Unsigned::targets(version, expires, &state.channels), &signers).await?;
@@ -199,17 +203,28 @@ impl Maintainer<'_> {
         batch.obsolete = obsolete
             .map(|(number, role)| record_name(&self.repository, &numbered(*number, role)))
             .collect();
-        let timestamp = Sha256::of(next.metadata.timestamp.as_bytes());
+        Ok(self.swap(batch, ("version", version), &next.metadata.timestamp).await?.then_some(next))
+    }
+
+    /// Stores a batch that ends with this `text`, which is a version or a root with this number.
+    /// False if another run came first.
+    pub(super) async fn swap(
+        &self,
+        batch: Batch,
+        (what, number): (&'static str, u64),
+        text: &str,
+    ) -> Result<bool> {
+        let records = &*self.transaction.records;
         let input = SwapInput {
             store: records.location(),
             repository: self.repository.clone(),
-            version,
-            timestamp,
+            version: number,
+            timestamp: Sha256::of(text.as_bytes()),
         };
         let job = self.transaction.effects.job(format!("channels/{}", self.repository));
-        match job.ensure("swap", &Swap { records, batch }, &input).await {
-            Err(error) if error.cause() == Code::POINTER_SWAP_LOST => Ok(None),
-            swapped => swapped.map(|_| Some(next)),
+        match job.ensure("swap", &Swap { records, batch, what }, &input).await {
+            Err(error) if error.cause() == Code::POINTER_SWAP_LOST => Ok(false),
+            swapped => swapped.map(|_| true),
         }
     }
 
@@ -222,41 +237,6 @@ impl Maintainer<'_> {
         let mut files = Vec::from_iter(files.map(|(number, role)| (number, role.to_owned())));
         files.sort();
         Ok(files)
-    }
-
-    pub(super) fn revocations(&self) -> BTreeMap<Sha256, Time> {
-        let roots = self.keys.roots();
-        roots
-            .roots()
-            .iter()
-            .filter_map(|it| Some((it.fingerprint_sha256, roots.revoked_at(it)?)))
-            .collect()
-    }
-
-    /// Whether the stored roots lack this key, or a revocation of the trust roots. A checkout that is
-    /// out of date knows less than they do, and that calls for no new one.
-    pub(super) fn needs_root(&self, state: &State) -> Result<bool> {
-        let (chain, ours) = (RootChain::follow(&state.roots, &self.keys)?, self.own_fingerprint()?);
-        let is_known = |chain: RootChain| {
-            chain.newest.fingerprint == ours
-                && self.revocations().keys().all(|it| chain.revoked.contains_key(it))
-        };
-        Ok(!chain.is_ok_and(is_known))
-    }
-
-    fn next_root(&self, state: &State, key: &PublicKey) -> Unsigned {
-        let own = self.keys.roots().roots().iter().filter(|it| self.keys.allows(&it.key_id));
-        let facts = RootFacts {
-            schema: Default::default(),
-            repository: self.repository.clone(),
-            key_id: self.signing.key_id.clone(),
-            retired: own
-                .map(|it| it.fingerprint_sha256)
-                .filter(|it| *it != key.fingerprint())
-                .collect(),
-            revoked: self.revocations(),
-        };
-        Unsigned::root(state.roots.len() as u64 + 1, key, &facts)
     }
 }
 
@@ -312,6 +292,9 @@ pub(crate) fn with_maintainers_hint(error: Error) -> Error {
         Code::KEY_REVOKED | Code::KEY_RETIRED => {
             "hand the channels over to a new key: `lexops key rotate`, or after that, `lexops channel renew --old-key PEM`"
         }
+        Code::SIGNERS_TOO_FEW => {
+            "finish any `lexops key` command that waits, or get the current trust roots; if no maintainer made that root, see `lexops channel renew --rebuild`"
+        }
         Code::KEY_UNTRUSTED => "get the current trust roots; if no maintainer has that key, see `lexops channel renew --rebuild`",
         Code::CHANNELS_INVALID | Code::DOCUMENT_INVALID | Code::DOCUMENT_TOO_LARGE | Code::MISMATCH => {
             "find out who has written to the store; `lexops channel renew --rebuild` then signs the channels anew"
@@ -323,6 +306,7 @@ pub(crate) fn with_maintainers_hint(error: Error) -> Error {
 struct Swap<'a> {
     records: &'a dyn Records,
     batch: Batch,
+    what: &'static str,
 }
 
 #[derive(Serialize)]
@@ -352,6 +336,6 @@ impl Effect for Swap<'_> {
     }
 
     fn describe(&self, input: &SwapInput) -> String {
-        format!("signed version {} of the channels", input.version)
+        format!("signed {} {} of the channels", self.what, input.version)
     }
 }

@@ -185,7 +185,7 @@ impl Publishable for EvaluationRelease<'_> {
     }
 
     async fn preview(&self) -> Result<Preview> {
-        self.evaluations.signing.check(&self.evaluations.keys).await?;
+        self.evaluations.signing.check_alone(&self.evaluations.keys).await?;
         self.check_candidate().await?;
         Ok(Preview::new([Gate::Key], self.target(), &self.staged.contents.assets))
     }
@@ -194,7 +194,7 @@ impl Publishable for EvaluationRelease<'_> {
         if self.request.phase == Some(Phase::Publish) {
             return self.prepared().await;
         }
-        let key = self.evaluations.signing.check(&self.evaluations.keys).await?;
+        let key = self.evaluations.signing.check_alone(&self.evaluations.keys).await?;
         self.check_candidate().await?;
         let bench = self.staged.verifier.prepare(&self.staged.findings).await?;
         let mut contents =

@@ -101,7 +101,7 @@ impl<'a> IndexRelease<'a> {
 
     async fn check_before_signing(&self) -> Result<ReadyToSign<'_>> {
         let Self { indexes, order, .. } = self;
-        let key = indexes.signing.check(self.keys).await?;
+        let key = indexes.signing.check_alone(self.keys).await?;
         let previous_pointer = self.previous_pointer().await.gate(Gate::Lineage)?;
         let (folder, area) = (self.assets().await?, indexes.staging(order));
         let staging =

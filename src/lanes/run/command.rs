@@ -28,6 +28,7 @@ pub(super) struct Job<'a> {
     /// What people are told to read.
     pub(super) log: &'a str,
     pub(super) lease: &'a Lease,
+    pub(super) signing_variables: &'a [&'static str],
     pub(super) variables: Vec<(&'static str, String)>,
 }
 
@@ -38,7 +39,11 @@ impl Job<'_> {
         if AZURE.iter().any(|start| name.starts_with(start)) {
             return self.lane.delivers != Delivery::Artifact;
         }
-        let mut withheld = secret::VARIABLES.iter().chain(&FLEET_TOKENS).chain(&JOB_FILES);
+        let mut withheld = secret::VARIABLES
+            .iter()
+            .chain(self.signing_variables)
+            .chain(&FLEET_TOKENS)
+            .chain(&JOB_FILES);
         withheld.any(|it| *it == name) || name.eq_ignore_ascii_case(&self.runner.token_variable)
     }
 }

@@ -123,6 +123,7 @@ impl Lanes<'_> {
                     desk: &desk,
                     log: &log,
                     lease: &lease,
+                    signing_variables: self.signing_variables,
                     variables: snapshot.variables(id, unit),
                 };
                 self.execute(job, &snapshot.prompt(id, unit, &document)).await?

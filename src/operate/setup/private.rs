@@ -95,7 +95,7 @@ pub(crate) async fn ignore_key(path: &Path) -> Result<()> {
 pub(crate) async fn exposed(project: &Project) -> Result<Vec<String>> {
     let Some(checkout) = Checkout::around(&project.root) else { return Ok(Vec::new()) };
     let mut private: Vec<PathBuf> = PRECIOUS.map(|folder| project.root.join(folder)).into();
-    private.extend(project.key_source().file().map(Path::to_owned));
+    private.extend(project.key_source().ok().and_then(|it| Some(it.file()?.to_owned())));
     private.extend(project.embedded_folders());
     let mut exposed = Vec::new();
     for path in private {

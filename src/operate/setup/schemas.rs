@@ -5,8 +5,8 @@ use schemars::{Schema, schema_for};
 use crate::{
     config::ConfigFile,
     documents::{
-        BenchmarkReport, Claim, CorpusManifest, DatasetSchema, Generation, Manifest, ModelManifest,
-        Pointer, Receipt, Registry, Ticket, Tree, TrustRoots,
+        Approval, BenchmarkReport, Claim, CorpusManifest, DatasetSchema, Generation, Manifest,
+        ModelManifest, Pointer, Receipt, Registry, Ticket, Tree, TrustRoots,
         lex::night::{Kpi, Record, Turn},
     },
     flow::Program,
@@ -16,6 +16,7 @@ use crate::{
 /// Each schema under the stem of its file in `schemas/`.
 pub(crate) fn all() -> Vec<(&'static str, Schema)> {
     vec![
+        ("approval", schema_for!(Approval)),
         ("benchmark-report", schema_for!(BenchmarkReport)),
         ("claim", schema_for!(Claim)),
         ("corpus-manifest", schema_for!(CorpusManifest)),

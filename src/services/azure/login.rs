@@ -176,7 +176,7 @@ struct WithoutSecrets;
 impl Executor for WithoutSecrets {
     async fn run(&self, program: &OsStr, args: &[&OsStr]) -> io::Result<Output> {
         let mut command = tokio::process::Command::new(program);
-        for name in secret::VARIABLES {
+        for name in secret::withheld() {
             command.env_remove(name);
         }
         command.args(args).stdin(std::process::Stdio::null()).kill_on_drop(true).output().await

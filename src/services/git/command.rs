@@ -68,7 +68,7 @@ pub(super) struct GitCommand {
 impl GitCommand {
     pub(super) fn in_folder(folder: &Path) -> Self {
         let mut command = Command::new("git");
-        for name in AMBIENT.iter().chain(secret::VARIABLES) {
+        for name in AMBIENT.iter().chain(secret::withheld()) {
             command.env_remove(name);
         }
         command

@@ -14,7 +14,7 @@ impl GitHub {
             .stdin(Stdio::null())
             .kill_on_drop(true);
         // It would only repeat one of these.
-        secret::VARIABLES.iter().for_each(|name| _ = gh.env_remove(name));
+        secret::withheld().for_each(|name| _ = gh.env_remove(name));
         let output = gh.output().await.ok().filter(|it| it.status.success())?;
         let token = String::from_utf8(output.stdout).ok()?;
         Some(token.trim()).filter(|it| !it.is_empty()).map(Secret::new)

@@ -1,6 +1,6 @@
 //! One version of a key in Azure Key Vault. The private half never leaves the vault.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 use azure_core::time::OffsetDateTime;
@@ -12,7 +12,7 @@ use azure_security_keyvault_keys::{
 };
 use url::Url;
 
-use super::{KeyInfo, Signer};
+use super::{BadUri, KeyInfo, Signer, is_host, is_plain};
 use crate::{
     documents::{DocumentError, PublicKey, Sha256, Signature},
     error::{Context, Mismatch, Result},
@@ -26,11 +26,37 @@ use crate::{
 const HINT: &str = "check the vault, name and version of the key, that it is enabled, and that \
                     the identity has the role Key Vault Crypto User on it";
 
+#[derive(Clone)]
 pub(crate) struct KeyAddress {
     pub(crate) vault: Url,
     pub(crate) name: String,
     /// Never empty: to the vault that would mean whichever version is the newest.
     pub(crate) version: String,
+}
+
+impl KeyAddress {
+    pub(crate) const SCHEME: &str = "azurekms://";
+
+    /// Reads what follows the scheme.
+    pub(crate) fn parse(rest: &str) -> Result<Self, BadUri> {
+        let expected = BadUri("expected azurekms://VAULT.vault.azure.net/NAME/VERSION");
+        let [host, name, version] = Vec::from_iter(rest.split('/'))[..] else {
+            return Err(expected);
+        };
+        let is_named = is_host(host) && is_plain(name) && Self::is_version(version);
+        let vault = format!("https://{host}").parse().ok().filter(|_| is_named).ok_or(expected)?;
+        Ok(Self { vault, name: name.to_owned(), version: version.to_ascii_lowercase() })
+    }
+
+    pub(crate) fn is_version(text: &str) -> bool {
+        text.len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit())
+    }
+}
+
+impl fmt::Display for KeyAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}/{}/{}", Self::SCHEME, self.vault.authority(), self.name, self.version)
+    }
 }
 
 pub(crate) struct KeyVaultSigner {
@@ -89,6 +115,7 @@ impl Signer for KeyVaultSigner {
                 && attributes.not_before.is_none_or(|start| start <= now)
                 && attributes.expires.is_none_or(|end| now < end),
             exportable: attributes.exportable == Some(true) || found.release_policy.is_some(),
+            exact_uri: None,
         })
     }
 

@@ -30,6 +30,10 @@ pub(crate) enum ChannelError {
     RetiredSigner(String),
     #[error("the channels are signed by the key `{0:.100}`, which is revoked")]
     RevokedSigner(String),
+    #[error(
+        "the newest root of the channels needs {needed} signers, and of the keys that count, it has {signers}"
+    )]
+    TooFewSigners { signers: String, needed: usize },
     #[error("{0} has no signed channels")]
     Missing(String),
     #[error("the channel `{channel}` of {repository} names no release; {detail}")]
@@ -60,6 +64,9 @@ impl Diagnostic for ChannelError {
                 .hint("the source is out of date or forged; read from another, or tell the maintainers"),
             Self::RevokedSigner(_) => Code::KEY_REVOKED
                 .hint("the source is out of date or forged, or the maintainers have yet to run `lexops key rotate`"),
+            Self::TooFewSigners { .. } => Code::SIGNERS_TOO_FEW.hint(
+                "the source is out of date or forged; if the maintainers have lost keys, get their trust roots anew",
+            ),
             Self::Missing(_) => Code::CHANNELS_MISSING.hint(
                 "check the address; a private repository needs GH_TOKEN, and a project that keeps its \
                  channels elsewhere is read with --from. An older project gets them from `lexops channel renew`",

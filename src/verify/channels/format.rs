@@ -1,6 +1,6 @@
 //! What the files of the TUF repository hold. `docs/formats.md` describes them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,12 +13,14 @@ use crate::{
         channels::{Listed, Step},
         constant, json,
     },
-    error::{Context, Result, same},
+    error::{Context, Result},
 };
 
 pub(crate) const TIMESTAMP: &str = "timestamp.json";
-/// Of a root, a timestamp or a snapshot.
+/// Of a timestamp or a snapshot.
 pub(crate) const SMALL_LIMIT: u64 = 64 << 10;
+/// python-tuf and tuf-js take no more.
+pub(crate) const ROOT_LIMIT: u64 = 512_000;
 pub(crate) const TARGETS_LIMIT: u64 = 32 << 20;
 /// python-tuf and tuf-js follow no more than this at a time.
 pub(crate) const MAX_ROOTS: usize = 256;
@@ -26,32 +28,10 @@ pub(crate) const MAX_ROOTS: usize = 256;
 pub(crate) const VERSIONS_KEPT: u64 = 8;
 
 /// The member of a root's or the targets' `signed` that is lexops' own.
-const EXTENSION: &str = "x-lexops";
-/// The root's key signs the timestamp too, so its expiry would prove nothing more. And each renewal
-/// would add a root that every new reader must fetch.
-const ROOT_EXPIRES: &str = "2999-01-01T00:00:00Z";
+pub(super) const EXTENSION: &str = "x-lexops";
 const MANIFEST_TARGET: [&str; 2] = ["releases/", "/release.manifest.json"];
 
-constant!(pub(crate) RootSchema = "lexops-channel-root/1");
 constant!(JournalSchema = "lexops-channels/1");
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RootFacts {
-    pub(crate) schema: RootSchema,
-    pub(crate) repository: Repository,
-    /// What manifests call the root's key.
-    pub(crate) key_id: String,
-    /// The fingerprints of the keys that signed before it.
-    pub(crate) retired: BTreeSet<Sha256>,
-    /// Those of the revoked keys, each with the time.
-    pub(crate) revoked: BTreeMap<Sha256, Time>,
-}
-
-impl Document for RootFacts {
-    const NAME: &str = "root of signed channels";
-    const SCHEMAS: &[&str] = &["lexops-channel-root/1"];
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -102,25 +82,18 @@ pub(crate) fn pointer_files(channels: &Channels) -> BTreeMap<String, Vec<u8>> {
 }
 
 /// The `signed` member of one file.
-pub(crate) struct Unsigned(Value);
+pub(crate) struct Unsigned(pub(super) Value);
 
 impl Unsigned {
-    fn new(role: &str, version: u64, expires: impl Serialize, mut members: Value) -> Self {
+    pub(super) fn new(
+        role: &str,
+        version: u64,
+        expires: impl Serialize,
+        mut members: Value,
+    ) -> Self {
         (members["_type"], members["spec_version"]) = (role.into(), "1.0.31".into());
         (members["version"], members["expires"]) = (version.into(), json!(expires));
         Self(members)
-    }
-
-    pub(crate) fn root(number: u64, key: &PublicKey, facts: &RootFacts) -> Self {
-        let (id, key) = tuf_key(key);
-        let role = json!({ "keyids": [id], "threshold": 1 });
-        let members = json!({
-            "consistent_snapshot": true,
-            "keys": { id: key },
-            "roles": { "root": role, "targets": role, "snapshot": role, "timestamp": role },
-            EXTENSION: facts,
-        });
-        Self::new("root", number, ROOT_EXPIRES, members)
     }
 
     pub(crate) fn targets(version: u64, expires: Time, channels: &Channels) -> Self {
@@ -174,25 +147,14 @@ fn measured(Measure { size, sha256 }: Measure) -> Value {
 }
 
 /// A key as TUF writes it, after its id. Some clients require that the id is the digest of this form.
-fn tuf_key(key: &PublicKey) -> (String, Value) {
+pub(super) fn tuf_key(key: &PublicKey) -> (String, Value) {
     let public = key.to_pem() + "\n";
     let key = json!({ "keytype": "ecdsa", "scheme": "ecdsa-sha2-nistp256", "keyval": { "public": public } });
     (Sha256::of(&canonical(&key)).to_string(), key)
 }
 
-fn extension<T: Document>(members: &BTreeMap<String, Value>) -> Result<T> {
+pub(super) fn extension<T: Document>(members: &BTreeMap<String, Value>) -> Result<T> {
     T::parse(members.get(EXTENSION).unwrap_or(&Value::Null).to_string().as_bytes())
-}
-
-/// Requires that one key has every role, so that trusting that key is trusting the root.
-pub(super) fn read_root(root: &sigstore_tuf::Root) -> Result<(PublicKey, RootFacts)> {
-    let facts = extension(&root.extra)?;
-    same("the number of its keys", &1, &root.keys.len())?;
-    let written = root.keys.values().next().expect("there is one");
-    let key = PublicKey::from_pem(&written.keyval.public)?;
-    // The TUF client parses the text for itself, and could find another key in any other form of it.
-    same("the id of its key", &tuf_key(&key).0, &written.key_id().unwrap_or_default())?;
-    Ok((key, facts))
 }
 
 /// The pointers are left out, since they follow from the rest.
@@ -214,33 +176,4 @@ pub(crate) fn read_targets(targets: &sigstore_tuf::Targets) -> Result<Channels> 
         return Err(ChannelError::Unnamed(manifest_target(tag)).into());
     }
     Ok(Channels { repository, releases, steps })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::documents::PrivateKey;
-
-    /// The TUF client would check signatures against the first of these keys, and we would trust the second.
-    #[test]
-    fn a_root_whose_key_can_be_read_in_two_ways_is_refused() {
-        let [pinned, other] =
-            [1, 2].map(|it| PrivateKey::from_scalar(&[it; 32]).unwrap().public_key());
-        let facts = RootFacts {
-            schema: Default::default(),
-            repository: "me/tool".parse().unwrap(),
-            key_id: "release-1".to_owned(),
-            retired: BTreeSet::new(),
-            revoked: BTreeMap::new(),
-        };
-        let Unsigned(mut root) = Unsigned::root(1, &pinned, &facts);
-        let read = |root: &Value| read_root(&serde_json::from_value(root.clone()).unwrap());
-        assert!(read(&root).unwrap().0 == pinned);
-
-        let both =
-            format!("-----BEGINX {}\n{}\n", other.to_pem().replace('\n', ""), pinned.to_pem());
-        assert!(PublicKey::from_pem(&both).unwrap() == pinned);
-        root["keys"][tuf_key(&pinned).0]["keyval"]["public"] = both.into();
-        assert_eq!(read(&root).err().unwrap().code(), "MISMATCH");
-    }
 }

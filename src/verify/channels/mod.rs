@@ -1,15 +1,20 @@
 //! Signed channels: the TUF repository that holds a repository's [`Channels`].
 //!
 //! `sigstore-tuf` makes every check that TUF asks of a client. lexops adds where trust starts
-//! (`roots.rs`), and what the files hold (`format.rs`). Nothing here reads a clock unless it is given one.
+//! (`roots.rs`), and what the files hold (`root_content.rs`, `format.rs`).
+//! Nothing here reads a clock unless it is given one.
 
 mod error;
 pub(crate) mod format;
+mod root_content;
 mod roots;
 
 pub(crate) use error::ChannelError;
 use format::{TIMESTAMP, numbered};
 use jiff::Timestamp;
+pub(crate) use root_content::RootContent;
+#[cfg(any(test, fuzzing))]
+pub(crate) use root_content::RootFacts;
 pub(crate) use roots::{Root, RootChain};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -112,7 +117,11 @@ impl Reading {
         let targets = self.0.update_targets(text.as_bytes(), NO_CLOCK);
         let channels =
             format::read_targets(targets.map_err(ChannelError::in_file("the targets"))?)?;
-        same("the repository of the signed channels", &root.repository, &channels.repository)?;
+        same(
+            "the repository of the signed channels",
+            &root.facts.repository,
+            &channels.repository,
+        )?;
         Ok(channels)
     }
 
@@ -138,7 +147,7 @@ impl Metadata {
     /// Whose channels they say that they are, whoever has signed them.
     pub(crate) fn repository(&self) -> Result<Repository> {
         let first = self.roots.first().ok_or(ChannelError::Incomplete(numbered(1, "root")))?;
-        Ok(Root::parse(1, first)?.facts.repository)
+        Ok(Root::parse(1, first)?.content.facts.repository)
     }
 
     pub(crate) fn open(self, chain: RootChain) -> Result<SignedChannels> {
@@ -176,15 +185,15 @@ impl SignedChannels {
         }
     }
 
-    /// Whether these channels revoke or withdraw anything that the `floor` does not.
+    /// Whether these channels change the keys, or withdraw anything, beyond what the `floor` does.
     pub(crate) fn takes_back_more_than(&self, floor: Option<&Self>) -> bool {
         let is_withdrawn = |by: &Self, tag: &Tag| by.channels.withdrawal(tag).is_some();
         let is_news =
             |tag| is_withdrawn(self, tag) && !floor.is_some_and(|it| is_withdrawn(it, tag));
-        self.chain
-            .revoked
-            .keys()
-            .any(|key| !floor.is_some_and(|it| it.chain.revoked.contains_key(key)))
-            || self.channels.releases.keys().any(is_news)
+        let has_new_root = match floor {
+            Some(floor) => self.metadata.roots.len() > floor.metadata.roots.len(),
+            None => self.metadata.roots.len() > 1 || !self.chain.revoked.is_empty(),
+        };
+        has_new_root || self.channels.releases.keys().any(is_news)
     }
 }

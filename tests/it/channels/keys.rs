@@ -148,6 +148,12 @@ fn a_key_that_was_changed_by_hand_signs_once_the_old_one_has_handed_over() {
         &format!("{{ key_id = \"release-2\", key_file = {} }}", rotated["key_file"]),
     );
     project.configure("trust.earlier_key_ids", r#"["release-1"]"#);
+    // The other folder has no releases, so it has kept none.
+    let kept = format!(
+        r#""kept": [{{ "manifest_sha256": {} }}], "retired""#,
+        project.ok("channel show --trust-roots ../reader/pinned.json")["channels"][0]["manifest_sha256"]
+    );
+    project.replace("trust-roots.json", r#""retired""#, &kept);
 
     project.fails(&project.build("v2"), 1, "KEY_RETIRED").says("--old-key PEM");
     project.run("doctor").exits(1).says("--old-key PEM");

@@ -18,7 +18,7 @@ use crate::support::{Ran, Sandbox, text};
 const TIMESTAMP: &str = "tuf/local/project/metadata/timestamp.json";
 
 /// A project that keeps a mirror beside itself, and a reader who pinned its first key.
-struct Followed(Sandbox);
+pub struct Followed(Sandbox);
 
 impl Deref for Followed {
     type Target = Sandbox;
@@ -36,7 +36,7 @@ impl DerefMut for Followed {
 
 impl Followed {
     /// With these tags published and mirrored. The reader has fetched nothing yet.
-    fn new(tags: &[&str]) -> Self {
+    pub fn new(tags: &[&str]) -> Self {
         let project = Self(Sandbox::new());
         project.ok("init");
         project.sh("mkdir ../reader; cp trust-roots.json ../reader/pinned.json");
@@ -48,7 +48,7 @@ impl Followed {
     }
 
     /// A release has a file that says its tag, one that never changes, and one that only it has.
-    fn build(&self, line: &str) -> String {
+    pub fn build(&self, line: &str) -> String {
         let tag = line.split(' ').next().unwrap();
         let folder = format!("dist/{tag}");
         self.write(&format!("{folder}/tool"), tag);
@@ -58,23 +58,23 @@ impl Followed {
     }
 
     #[track_caller]
-    fn publish(&self, line: &str) -> Value {
+    pub fn publish(&self, line: &str) -> Value {
         self.ok(&self.build(line))
     }
 
     #[track_caller]
-    fn mirror(&self) -> Value {
+    pub fn mirror(&self) -> Value {
         self.ok("mirror ../mirror")
     }
 
     /// The reader's command line. It runs outside the project, and so with no configuration.
-    fn reading(&self, from: &str, flags: &str) -> String {
+    pub fn reading(&self, from: &str, flags: &str) -> String {
         format!("-C ../reader fetch --from {from} --trust-roots pinned.json --out app {flags}")
     }
 
     /// Updates the reader's folder from the mirror, and gives the tag that it then holds.
     #[track_caller]
-    fn update(&self) -> String {
+    pub fn update(&self) -> String {
         let tag = text(&self.ok(&self.reading("../mirror", ""))["tag"]).to_owned();
         self.ok(&format!("-C ../reader verify app --trust-roots pinned.json --tag {tag}"));
         assert_eq!(self.text("../reader/app/tool"), tag);
@@ -82,13 +82,13 @@ impl Followed {
     }
 
     /// Every file of the reader's folder, with its digest.
-    fn readers_folder(&self) -> String {
+    pub fn readers_folder(&self) -> String {
         self.sh("cd ../reader; find . -type f -exec sha256sum {} + | sort; find . -type d | sort")
     }
 
     /// Requires that the reader refuses a source, and that nothing in its folder changes.
     #[track_caller]
-    fn refuses(&self, from: &str, code: &str) -> Ran {
+    pub fn refuses(&self, from: &str, code: &str) -> Ran {
         let before = self.readers_folder();
         let ran = self.fails(&self.reading(from, ""), 1, code);
         assert_eq!(self.readers_folder(), before);
@@ -96,7 +96,7 @@ impl Followed {
     }
 
     /// Another project with the same key, as a thief of that key or a sister project would have.
-    fn with_same_key(&self, repository: &str) -> Self {
+    pub fn with_same_key(&self, repository: &str) -> Self {
         let other = Self(Sandbox::new());
         other.sh(&format!(
             "cp -R {}/.lexops {0}/lexops.toml {0}/trust-roots.json .",
@@ -106,7 +106,7 @@ impl Followed {
         other
     }
 
-    fn mirror_path(&self) -> String {
+    pub fn mirror_path(&self) -> String {
         self.path("../mirror").display().to_string()
     }
 }

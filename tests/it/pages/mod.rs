@@ -5,6 +5,7 @@ mod consumer;
 mod deployment;
 mod fleet;
 mod flows;
+mod keys;
 mod lanes;
 mod releases;
 mod reviewer;

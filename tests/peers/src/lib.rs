@@ -1,9 +1,12 @@
 //! What the tests of lexops talk to, all on loopback: fakes of GitHub, Key Vault, Entra and ARM,
 //! as awkward as the real services, and real Azurite behind a front that counts and misbehaves.
+//! Keys are also kept in real Vault and SoftHSM, and in ministack's KMS.
 
 mod arm;
+mod daemon;
 mod entra;
 pub mod github;
+mod key_homes;
 mod pki;
 mod server;
 pub mod shared;
@@ -17,6 +20,7 @@ pub use arm::{Arm, ArmState};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use entra::Entra;
 pub use github::GitHub;
+pub use key_homes::{Kms, SoftHsm, Transit};
 pub use pki::ca_file;
 pub use server::{Fault, Logged, Server};
 pub use sigstore::attestation_root;

@@ -125,7 +125,7 @@ fn publishing(
         ("environment", Yaml::text(environment)?),
         ("token", token.unwrap_or_else(|| Yaml::lines(["${{ github.token }}"]))),
         ("flags", Yaml::lines([repository])),
-        ("azure_permission", when(uses_azure(settings), ["id-token: write # to log in to Azure"])),
+        ("login_permission", login_permission(settings)),
     ]);
     Ok(values)
 }
@@ -178,6 +178,15 @@ pub(super) fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Y
         ("blobs", Yaml::lines(settings.store.variables.iter().copied())),
         ("key", Yaml::lines(settings.signer.variables.iter().copied())),
     ])
+}
+
+fn login_permission(settings: &WorkflowSettings) -> Yaml {
+    Yaml::lines(match (uses_azure(settings), settings.signer.aws_login) {
+        (true, true) => Some("id-token: write # to log in to Azure and to AWS"),
+        (true, false) => Some("id-token: write # to log in to Azure"),
+        (false, true) => Some("id-token: write # to log in to AWS"),
+        (false, false) => None,
+    })
 }
 
 fn uses_azure(settings: &WorkflowSettings) -> bool {

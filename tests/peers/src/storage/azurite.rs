@@ -1,8 +1,6 @@
 //! The Azurite process that the tests share.
 
 use std::{
-    io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
     sync::{Arc, LazyLock, Mutex},
     time::{Duration, Instant},
 };
@@ -10,11 +8,10 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{ACCOUNT_KEY, Storage};
-use crate::{keep, pki::TLS, shared};
+use crate::{daemon::Daemon, keep, pki::TLS, shared};
 
 pub(super) struct Azurite {
-    /// A shell, which kills it when its standard input closes: on a drop, or when this process ends.
-    shell: Child,
+    _daemon: Daemon,
     pub(super) url: String,
     started: Instant,
 }
@@ -40,37 +37,23 @@ impl Azurite {
             ]
         });
         let accounts = format!("{}:{}", Storage::ACCOUNT, STANDARD.encode(ACCOUNT_KEY));
-        let mut shell = Command::new("sh")
-            .args(["-c", r#"{ "$0" "$@" || echo failed; } & read -r _; pkill -9 -P $!"#])
-            .arg(program)
-            .args([
-                "--blobHost",
-                "127.0.0.1",
-                "--blobPort",
-                "0",
-                "--inMemoryPersistence",
-                "--silent",
-            ])
-            .args(["--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert"])
-            .arg(&FILES[0])
-            .arg("--key")
-            .arg(&FILES[1])
-            .env("AZURITE_ACCOUNTS", accounts)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(shell.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let mut lines = lines.take_while(|line| line != "failed");
-        let url = lines.find_map(|line| Some(line.split_once("listens on ")?.1.to_owned()));
-        Self { shell, url: url.expect("Azurite did not start"), started: Instant::now() }
-    }
-}
-
-impl Drop for Azurite {
-    fn drop(&mut self) {
-        // Waiting closes its standard input first.
-        let _ = self.shell.wait();
+        let started = Daemon::start(program, "listens on ", |azurite| {
+            azurite
+                .args(["--blobHost", "127.0.0.1", "--blobPort", "0", "--inMemoryPersistence"])
+                .args([
+                    "--silent",
+                    "--disableTelemetry",
+                    "--skipApiVersionCheck",
+                    "--oauth",
+                    "basic",
+                ])
+                .arg("--cert")
+                .arg(&FILES[0])
+                .arg("--key")
+                .arg(&FILES[1])
+                .env("AZURITE_ACCOUNTS", accounts)
+        });
+        let (_daemon, url) = started.expect("Azurite did not start");
+        Self { _daemon, url, started: Instant::now() }
     }
 }
