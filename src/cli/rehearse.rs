@@ -15,6 +15,7 @@ use crate::{
     documents::lex::IndexId,
     error::{Code, Diagnosis, Diagnostic, Result, Status},
     operate::setup::example::{self, ExampleOptions},
+    services::secret,
 };
 
 /// Variables that would make a command mean something other than what is shown.
@@ -115,6 +116,7 @@ async fn step(session: &Session, folder: &Path, arguments: &str) -> Result<Value
     {
         command.env_remove(name);
     }
+    secret::withheld().for_each(|name| _ = command.env_remove(name));
     if session.json {
         command.arg("--json").stdout(Stdio::piped());
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Project, fleet::WORK, load::as_configuration, variable};
+use super::{Project, fleet::WORK, variable};
 use crate::{
     documents::{Approval, Channel, Repository, Sha256},
-    error::{Context, Result},
+    error::{Error, Result},
     files::{FilesProject, FilesSettings, Offered, OwnKeys, checks},
     services::Hook,
     transaction::{Limits, TransactionError},
@@ -73,12 +73,14 @@ impl Project {
         replace_pointer: Option<Sha256>,
     ) -> Result<FilesProject<'_>> {
         let (repository, keys) = (self.repository(given)?, self.keys().await?);
-        let approvals =
-            variable(Offered::VARIABLE).map(|text| Approval::parse_all(text.as_bytes()));
-        let approvals = approvals.transpose().about(Offered::VARIABLE).map_err(as_configuration)?;
-        let approvals =
-            approvals.into_iter().flatten().map(|approval| Offered { approval, file: None });
-        let approvals = Vec::from_iter(approvals);
+        let read = |text: String| {
+            let warn = |error: &Error| {
+                self.retry.reporter.warn(&format!("{} is passed over: {error}", Offered::VARIABLE))
+            };
+            Approval::parse_all(text.as_bytes()).inspect_err(warn).ok()
+        };
+        let approvals = variable(Offered::VARIABLE).and_then(read).into_iter().flatten();
+        let approvals = Vec::from_iter(approvals.map(|approval| Offered { approval, file: None }));
         Ok(FilesProject {
             settings: FilesSettings {
                 has_approvals: keys.roots().threshold > 1 || !approvals.is_empty(),

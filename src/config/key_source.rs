@@ -40,7 +40,10 @@ impl KeySource {
             TransitKey::parse(rest).map(Self::Transit)
         } else if let Some(rest) = text.strip_prefix(TokenKey::SCHEME) {
             TokenKey::parse(rest).map(Self::Pkcs11)
-        } else if text.contains("://") || text.starts_with("arn:") {
+        } else if ["://", "arn:aws", "module-path=", "pin-value="]
+            .iter()
+            .any(|it| text.contains(it))
+        {
             Err(BadUri(
                 "expected a file, or a URI that starts with awskms:///, azurekms://, hashivault:// or pkcs11:",
             ))

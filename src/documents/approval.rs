@@ -57,7 +57,8 @@ impl Approval {
 
     /// Reads one approval or several, as `cat` joins them.
     pub(crate) fn parse_all(bytes: &[u8]) -> Result<Vec<Self>> {
-        let text = text::decode(bytes)?;
+        // Each of the joined files may have begun with a byte-order mark.
+        let text = text::decode(bytes)?.replace('\u{FEFF}', "");
         let approvals = serde_json::Deserializer::from_str(&text).into_iter();
         let approvals =
             approvals.collect::<Result<Vec<Self>, _>>().map_err(|error| DocumentError::Shape {

@@ -17,8 +17,6 @@ pub(crate) struct KeyChange {
     pub(crate) schema: ChangeSchema,
     /// As they will be.
     pub(crate) trust_roots: TrustRoots,
-    /// Their serial, which their array form has no place for.
-    pub(crate) serial: u64,
     pub(crate) signing_key_id: String,
     pub(crate) roots: Vec<PendingRoot>,
 }

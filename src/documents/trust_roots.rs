@@ -20,7 +20,7 @@ constant!(RootsSchema = "lexops-trust-roots/1");
 pub struct TrustRoots {
     keys: Vec<TrustRoot>,
     pub(crate) threshold: usize,
-    /// Counts the changes that have taken a threshold. The array has none, and is read as zero.
+    /// Counts the changes that have taken a threshold.
     pub(crate) serial: u64,
 }
 
@@ -72,6 +72,9 @@ pub struct TrustRoot {
     /// Takes the place of `kept` once the key is revoked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     kept_after_revocation: Vec<KeptRelease>,
+    /// Only in the array of a project that has once had a threshold: the serial of the whole file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    serial: Option<u64>,
     // What other people have noted here survives a rewrite.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -228,6 +231,7 @@ impl TrustRoot {
             retired: false,
             kept: Vec::new(),
             kept_after_revocation: Vec::new(),
+            serial: None,
             other: Map::new(),
         }
     }
@@ -263,7 +267,10 @@ impl TrustRoot {
 impl From<Written> for TrustRoots {
     fn from(written: Written) -> Self {
         match written {
-            Written::Array(keys) => Self { keys, threshold: 1, serial: 0 },
+            Written::Array(mut keys) => {
+                let serial = keys.iter_mut().filter_map(|root| root.serial.take()).max();
+                Self { keys, threshold: 1, serial: serial.unwrap_or(0) }
+            }
             Written::Versioned(Versioned { threshold, serial, keys, .. }) => {
                 Self { keys, threshold, serial }
             }
@@ -272,9 +279,12 @@ impl From<Written> for TrustRoots {
 }
 
 impl From<TrustRoots> for Written {
-    fn from(TrustRoots { keys, threshold, serial }: TrustRoots) -> Self {
+    fn from(TrustRoots { mut keys, threshold, serial }: TrustRoots) -> Self {
         match threshold {
-            1 => Self::Array(keys),
+            1 => {
+                keys.iter_mut().for_each(|root| root.serial = (serial > 0).then_some(serial));
+                Self::Array(keys)
+            }
             _ => Self::Versioned(Versioned { schema: RootsSchema::Only, threshold, serial, keys }),
         }
     }

@@ -84,6 +84,8 @@ fn a_project_with_no_store_id_is_told_from_its_clone_and_init_gives_it_one() {
         tool.run("doctor").exits(0).says("`git clean -xdf` would delete");
         tool.run("init").exits(0).says("now names the store");
         tool.sh("git commit -qam named; git clean -xdfq");
+        tool.run("doctor").says("lexops key retire release-1");
+        tool.ok("key retire release-1");
         assert_eq!(tool.ok("doctor")["warnings"], 0);
         assert_eq!(tags(&tool.ok("history")), ["v2.0.0", "v1.0.0"]);
     });

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     cli::{Output, Session},
-    documents::{Sha256, TrustRoots},
+    documents::{KeptRelease, Sha256, TrustRoots},
     error::{Result, listed},
     operate::setup::keys::Proposal,
     system::disk,
@@ -78,14 +78,23 @@ fn describe(roots: &TrustRoots, signing: &str, known: Option<&TrustRoots>) -> Ve
         let was = was.map(|it| format!(" (WAS {})", it.to_uppercase())).unwrap_or_default();
         let role = if id == signing { ", as the signing key" } else { "" };
         lines.push(format!("  {key}  {}{was}{role}: {id:?}", state(roots, key)));
-        let is_new = |manifest| known.is_none_or(|it| !it.keeps(key, manifest));
-        lines.extend(roots.kept(key).filter(|it| is_new(it.manifest_sha256)).map(|it| {
+        let shown = |what: &str, it: &KeptRelease| {
             format!(
-                "    KEEPS the manifest {} of {:?}",
+                "    {what} the manifest {} of {:?}",
                 it.manifest_sha256,
                 it.tag.as_deref().unwrap_or("no tag")
             )
-        }));
+        };
+        let new = roots
+            .kept(key)
+            .filter(|it| known.is_none_or(|known| !known.keeps(key, it.manifest_sha256)));
+        let dropped = known
+            .into_iter()
+            .flat_map(|it| it.kept(key))
+            .filter(|it| !roots.keeps(key, it.manifest_sha256));
+        lines.extend(
+            new.map(|it| shown("KEEPS", it)).chain(dropped.map(|it| shown("NO LONGER KEEPS", it))),
+        );
     }
     lines
 }

@@ -18,6 +18,8 @@ use crate::{
     verify::Keys,
 };
 
+const GIVE_READERS: &str = "Give readers the new file.";
+
 #[derive(Args)]
 struct Common {
     /// The file to change; by default, the configured one
@@ -156,7 +158,7 @@ impl Common {
         &self,
         project: &'a Project,
         file: &Locked,
-        (flag, keys): (&str, &[String]),
+        (flag, keys): (&'static str, &[String]),
     ) -> Result<Editor<'a>> {
         let mut held = Vec::new();
         for key in keys {
@@ -168,6 +170,7 @@ impl Common {
             path: file.path.clone(),
             roots: disk::read_document(&file.path)?,
             held,
+            key_flag: flag,
             other_repositories: repositories.collect::<Result<_>>()?,
             is_old_key_lost: self.old_key_lost,
         })
@@ -318,20 +321,22 @@ impl Revoke {
         let key = keys::find(&roots, key_id)?;
         let at = roots.revoked_at(key).unwrap_or(Time::floor(session.runtime.clock.now()));
         roots.revoke(key, at, self.reason.as_deref());
-        keys::write_roots(&file.path, &roots)?;
+        let is_news = keys::write_roots(&file.path, &roots)?;
         let (path, except) =
             (file.path.display(), if is_keeping { ", but the releases that you keep" } else { "" });
         let output = Output::new(
             json!({ "key_id": key_id, "revoked_at": at, "trust_roots": file.path, "releases": null, "channels": [] }),
         )
-        .line(format_args!("Revoked `{key_id}` in {path}. Nothing that it signed verifies now{except}."))
-        .line("Give readers the new file.");
+        .line(format_args!("Revoked `{key_id}` in {path}. Nothing that it signed verifies now{except}."));
         if !is_keeping && !session.has_project()? {
-            return Ok(output);
+            return Ok(output.line(GIVE_READERS));
         }
 
         let follow_up = async {
             let project = current_project(session)?;
+            if is_news {
+                project.effects.note(format!("revoked `{key_id}` in {path}"));
+            }
             let mut editor =
                 self.common.editor(&project, &file, ("--key", &self.signers.keys)).await?;
             let revoked = editor.after_revocation(key, &keep).await?;
@@ -365,15 +370,16 @@ async fn report(output: Output, editor: &Editor<'_>, key: Sha256, revoked: Revok
             .then_some("Lex ignores a revocation, and trusts the key until its entry is removed."),
     );
     match revoked {
-        Revoked::Announced(channels) if channels.is_empty() => output,
+        Revoked::Announced(channels) if channels.is_empty() => output.line(GIVE_READERS),
         Revoked::Announced(channels) => output
             .line(format_args!("The signed channels of {} tell their readers.", listed(&channels)))
+            .line(GIVE_READERS)
             .with("channels", channels),
         Revoked::NeedsRotation => output.line(
-            "The signing key is revoked, so readers of the channels learn of this from its replacement. Next: lexops key rotate",
+            "The signing key is revoked, so readers of the channels learn of this from its replacement. Give them the file after that. Next: lexops key rotate",
         ),
         Revoked::NeedsKey => output.line(
-            "Too few keys are left for the threshold, so readers of the channels learn of this with the next. Next: lexops key add",
+            "Too few keys are left for the threshold, so readers of the channels learn of this with the next. Give them the file after that. Next: lexops key add",
         ),
     }
 }

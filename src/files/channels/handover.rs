@@ -11,7 +11,7 @@ use super::{
     write::{Contention, State, with_maintainers_hint},
 };
 use crate::{
-    documents::Channels,
+    documents::{Channels, text::counted},
     error::{Code, Result, Status},
     services::store::Batch,
     transaction::{CheckedKey, Signing},
@@ -75,11 +75,6 @@ impl Maintainer<'_> {
 
     pub(crate) async fn is_signed(&self) -> Result<bool> {
         Ok(self.timestamp().await?.is_some())
-    }
-
-    pub(crate) async fn has_root(&self) -> Result<bool> {
-        let first = record_name(&self.repository, &numbered(1, "root"));
-        Ok(self.transaction.records.version(&first).await?.is_some())
     }
 
     async fn outgoing_key<'k>(
@@ -228,9 +223,15 @@ impl Maintainer<'_> {
         let obsolete =
             Vec::from_iter(later.map(|it| record_name(&self.repository, &numbered(it.0, "root"))));
         if !obsolete.is_empty() {
+            let removal = format!(
+                "removed {} that the trust roots do not bear out",
+                counted(obsolete.len() as i64, "root")
+            );
             self.transaction
-                .effects
-                .note(format!("removed {} roots that no trusted key leads to", obsolete.len()));
+                .retry
+                .reporter
+                .warn(&format!("{removal}; a reader who has followed one must pin again"));
+            self.transaction.effects.note(removal);
             let _ = self.transaction.records.apply(&Batch { writes: Vec::new(), obsolete }).await?;
         }
         Ok(())

@@ -96,6 +96,16 @@ impl RootContent {
         Ok(Self { key, keys, threshold: roots.threshold, facts })
     }
 
+    /// Whether it has a key, a revocation or a retirement that `roots` lack.
+    pub(crate) fn knows_more_than(&self, roots: &TrustRoots) -> bool {
+        let (facts, is_listed) =
+            (&self.facts, |key: &&Sha256| roots.with_fingerprint(**key).is_some());
+        let retired = facts.retired.iter().filter(|key| facts.kept.contains_key(key));
+        !self.keys.keys().all(|key| is_listed(&key))
+            || facts.revoked.keys().filter(is_listed).any(|key| roots.revoked_at(*key).is_none())
+            || retired.filter(is_listed).any(|key| !roots.is_marked(*key))
+    }
+
     pub(crate) fn unsigned(&self, number: u64) -> Unsigned {
         let keys = Map::from_iter(self.keys.values().map(tuf_key));
         let members = json!({

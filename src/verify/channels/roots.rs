@@ -1,12 +1,13 @@
 //! From the keys that a reader has pinned to the keys that count now.
 //!
 //! Trust starts at a root that the threshold of the pinned keys has signed. It passes to the next
-//! root by TUF's rule: the threshold of each root's keys has signed the later one. What a trusted
-//! root says then takes the place of what was pinned, so one key cannot start trust anew after a
-//! root has raised the threshold.
+//! root by TUF's rule: the threshold of each root's keys has signed the later one. A key that is
+//! known to be revoked or retired counts for neither. What a trusted root says then takes the place
+//! of what was pinned, so one key cannot start trust anew after a root has raised the threshold.
 //!
-//! A root from before the pinned file is **outdated**. It may be the newest that there is, but it
-//! changes no threshold and passes no trust on, since it may count a key that has leaked since.
+//! A root with a lower serial than the pinned file is outdated. It may be the newest that there is,
+//! but it changes no threshold and passes no trust on. Otherwise a threshold that was once lowered
+//! could be lowered again, by showing the reader that old root.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -75,13 +76,11 @@ impl Root {
         roots.active().into_iter().filter(|key| public_key(*key).is_some_and(has_signed)).collect()
     }
 
-    fn hands_over_to(mut self, next: &Self, text: &str) -> bool {
+    fn hands_over_to(mut self, next: &Self, text: &str, known: &TrustRoots) -> bool {
+        let signers = next.signers(known).into_iter().filter(|key| self.keys.contains_key(key));
         self.facts.repository == next.facts.repository
+            && signers.count() >= self.threshold
             && self.set.update_root(text.as_bytes()).is_ok()
-    }
-
-    fn is_outdated_by(&self, pinned: &TrustRoots) -> bool {
-        self.facts.serial < pinned.serial || self.keys.keys().any(|key| pinned.is_marked(*key))
     }
 
     /// Whether trust can start here.
@@ -95,13 +94,15 @@ impl Root {
         }
     }
 
-    /// Adds what it says to the `known` roots, apart from its revocations.
-    fn teach(&self, known: &mut TrustRoots) {
+    /// Adds what it says to the `known` roots.
+    fn teach(&self, known: &mut TrustRoots, pinned: &TrustRoots) {
         let facts = &self.facts;
         for (fingerprint, key) in &self.keys {
             let id = facts.approvers.get(fingerprint).unwrap_or(&facts.key_id);
             if known.find(id).is_none() {
                 known.add(id, key);
+            } else if known.with_fingerprint(*fingerprint).is_none() {
+                known.add(&fingerprint.to_string(), key);
             }
         }
         let others = known.active().into_iter().filter(|key| !self.keys.contains_key(key));
@@ -109,9 +110,18 @@ impl Root {
             self.threshold > 1 || (facts.retired.contains(key) && facts.kept.contains_key(key))
         };
         others.filter(is_retired).for_each(|key| known.retire(key));
-        for key in facts.kept.keys() {
-            if !facts.revoked.contains_key(key) && known.revoked_at(*key).is_none() {
-                known.keep(*key, self.kept(*key));
+        facts.revoked.iter().for_each(|(key, at)| known.revoke(*key, *at, None));
+        for (&key, digests) in &facts.kept {
+            // Only a root that knows of a revocation keeps a release in spite of it, and of a key
+            // that the pinned file revokes, only that file does.
+            let is_informed = facts.revoked.contains_key(&key) == known.revoked_at(key).is_some();
+            if is_informed && pinned.revoked_at(key).is_none() {
+                known.keep(
+                    key,
+                    digests
+                        .iter()
+                        .map(|&manifest_sha256| KeptRelease { tag: None, manifest_sha256 }),
+                );
             }
         }
         // Only a later change can lower the threshold.
@@ -120,11 +130,6 @@ impl Root {
             false => self.threshold.max(known.threshold),
         };
         known.serial = known.serial.max(facts.serial);
-    }
-
-    fn kept(&self, key: Sha256) -> impl Iterator<Item = KeptRelease> {
-        let digests = self.facts.kept.get(&key).into_iter().flatten();
-        digests.map(|&manifest_sha256| KeptRelease { tag: None, manifest_sha256 })
     }
 }
 
@@ -148,15 +153,11 @@ impl RootChain {
         for (number, text) in (1..).zip(texts) {
             let root = Root::parse(number, text)?;
             let (key_id, fingerprint) = (root.facts.key_id.clone(), root.fingerprint);
+            let is_current = |root: &Root| root.facts.serial >= pinned.serial;
             let follows = trusted.is_ok_and(|earlier| {
-                !earlier.is_outdated_by(pinned) && earlier.hands_over_to(&root, text)
+                is_current(&earlier) && earlier.hands_over_to(&root, text, &known)
             });
             let is_reached = follows || root.is_anchored_in(&keys.with_roots(known.clone()));
-            let is_outdated = root.is_outdated_by(pinned);
-            if is_reached && is_outdated {
-                // The pinned file is newer than this root, and so than all before it.
-                known.clone_from(pinned);
-            }
             trusted =
                 if pinned.revoked_at(fingerprint).is_some() || revoked.contains_key(&fingerprint) {
                     Err(ChannelError::RevokedSigner(key_id))
@@ -168,8 +169,8 @@ impl RootChain {
                 } else if !is_reached {
                     Err(ChannelError::UnknownSigner { key_id, fingerprint })
                 } else {
-                    if !is_outdated {
-                        root.teach(&mut known);
+                    if is_current(&root) {
+                        root.teach(&mut known, pinned);
                     }
                     revoked.extend(&root.facts.revoked);
                     retired.extend(&root.facts.retired);
@@ -177,13 +178,6 @@ impl RootChain {
                 };
             revoked.iter().for_each(|(key, at)| known.revoke(*key, *at, None));
         }
-        Ok(trusted.map(|newest| {
-            // Of a key that the pinned file revokes, only that file can keep a release.
-            let news = newest.facts.revoked.keys().filter(|key| pinned.revoked_at(**key).is_none());
-            if !newest.is_outdated_by(pinned) {
-                news.for_each(|key| known.keep(*key, newest.kept(*key)));
-            }
-            Self { newest, keys: keys.with_roots(known), revoked }
-        }))
+        Ok(trusted.map(|newest| Self { newest, keys: keys.with_roots(known), revoked }))
     }
 }

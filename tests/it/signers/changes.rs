@@ -52,7 +52,7 @@ fn one_key_alone_neither_lowers_the_threshold_nor_changes_a_key() {
     project
         .write("trust-roots.json", read_json(project.path("trust-roots.json"))["keys"].to_string());
     project.fails("key threshold 1", 2, "TRUST_ROOTS_STALE");
-    project.fails("key rotate", 3, "KEY_CHANGE_WAITING");
+    project.fails("key rotate", 2, "TRUST_ROOTS_STALE");
     assert_eq!(project.remote_state(), store);
 }
 
@@ -101,10 +101,24 @@ fn signers_on_other_machines_pass_a_file_along() {
     let add = "key add fourth --public-key ../fourth.pub";
     // The signing key is in CI, where nobody can use it for this.
     project.sh("mv .lexops/keys/release.pem ..");
-    project.run(&format!("{add} --key ../second.pem --quiet")).exits(3).complains(expect![[""]]);
+    project.run(&format!("{add} --key ../second.pem --quiet")).exits(3).complains(expect![[r#"
+        error: the change has been signed by `second`, and still needs 1 of `release-1`, `third`
+        changed: wrote the signatures so far to <root>/trust-roots.change.json
+        hint: name keys that are here with --key. Or send <root>/trust-roots.change.json to their holders, who each run
+                lexops key approve FILE --key KEY
+              and pass it on. Put it back, and run this command again
+    "#]]);
     project.sh(&format!("mv {CHANGE} ../reader"));
     let approve = format!("-C ../reader key approve {CHANGE} --trust-roots pinned.json");
-    project.run(&format!("{approve} --key ../third.pem")).exits(0).prints(expect![[""]]);
+    project.run(&format!("{approve} --key ../third.pem")).exits(0).prints(expect![[r#"
+        After this change of local/project:
+          signers that a release needs: 2
+          <1>  counts, as the signing key: "release-1"
+          <2>  counts: "second"
+          <3>  counts: "third"
+          <4>  counts (WAS ABSENT): "fourth"
+        `third` has signed it in trust-roots.change.json. If all of that is what you meant, pass the file on; if not, delete it.
+    "#]]);
 
     // What is signed follows from what is shown, so an edit voids the signatures.
     let signed = project.text(&format!("../reader/{CHANGE}"));
@@ -141,7 +155,7 @@ fn a_release_that_comes_while_a_raise_waits_is_not_lost() {
 #[test]
 fn every_change_reaches_every_reader_and_loses_no_release() {
     let project = two_of_three();
-    new_key(&project, "fourth");
+    ["fourth", "fifth"].iter().for_each(|name| new_key(&project, name));
     let mut pins = vec![project.read("../reader/first.json")];
     for (number, (change, approvers)) in (2..).zip([
         ("key add fourth --public-key ../fourth.pub --key ../third.pem", &["fourth"][..]),
@@ -150,7 +164,8 @@ fn every_change_reaches_every_reader_and_loses_no_release() {
         ("key threshold 3 --key ../second.pem --key ../fourth.pem", &["second", "fourth"]),
         ("key threshold 1 --key ../second.pem --key ../fourth.pem", &[]),
         ("key retire fourth", &[]),
-        ("key rotate", &[]),
+        ("key add fifth --public-key ../fifth.pub", &[]),
+        ("key rotate --key ../fifth.pem", &[]),
         ("key threshold 2 --key ../second.pem", &["second"]),
     ]) {
         project.ok(change);
@@ -202,8 +217,10 @@ fn a_signing_key_that_leaks_or_is_lost_is_replaced_by_the_others_and_nobody_pins
 #[test]
 fn with_too_few_keys_left_readers_pin_again() {
     let project = two_of_three();
+    project.ok(&approved(&project, "v1.1", &["second"]));
+    project.mirror();
     project.update();
-    project.fails("key revoke second", 3, "KEY_CHANGE_WAITING").says("is revoked in");
+    project.fails("key revoke second --keep v1.1", 3, "KEY_CHANGE_WAITING").says("is revoked in");
     project.run("key revoke third").exits(0).says("Too few keys are left");
     project.fails("key threshold 1", 3, "KEY_CHANGE_WAITING");
     project.run("key threshold 1 --old-key-lost").exits(0).says("must pin again");
@@ -212,6 +229,60 @@ fn with_too_few_keys_left_readers_pin_again() {
     project.refuses("../mirror", "SIGNERS_TOO_FEW");
     pin_again(&project);
     assert_eq!(project.update(), "v2");
+    project.ok(&project.reading("../mirror", "v1.1"));
+}
+
+#[test]
+fn a_release_outlasts_the_revocation_of_both_its_signers_if_it_is_named() {
+    let project = two_of_three();
+    project.ok(&approved(&project, "v2", &["second"]));
+    project.ok("fetch v2 --out ../got");
+    project.ok("key revoke release-1");
+    project.ok("key revoke second");
+    project.fails("key revoke second --keep v2", 1, "RELEASE_MISSING");
+    project.fails("verify ../got", 1, "KEY_REVOKED");
+    project.ok("key revoke release-1 --keep v2");
+    project.ok("verify ../got");
+}
+
+#[test]
+fn a_file_that_is_out_of_date_undoes_nothing() {
+    // A revocation in a file from before the threshold does not switch that off.
+    let project = Followed::new(&["v1"]);
+    for name in ["second", "third"] {
+        new_key(&project, name);
+        project.ok(&format!("key add {name} --public-key ../{name}.pub"));
+    }
+    let (old, config) = (project.read("trust-roots.json"), project.read("lexops.toml"));
+    let stale = project.with_same_key("local/project");
+    project.ok("key threshold 2 --key ../second.pem");
+    project.write("trust-roots.json", &old);
+    project.fails("key revoke third", 2, "TRUST_ROOTS_STALE");
+    project.fails(&project.build("v2"), 3, "APPROVALS_NEEDED");
+
+    // With a threshold of one, no serial tells that a file is old.
+    stale.write("../third.pem", project.read("../third.pem"));
+    for change in ["key revoke third", "key rotate"] {
+        stale.ok(change);
+        let (current, store) = (stale.read("trust-roots.json"), stale.remote_state());
+        stale.write("trust-roots.json", &old);
+        stale.write("lexops.toml", &config);
+        stale.fails("key threshold 2 --key ../third.pem", 2, "TRUST_ROOTS_STALE");
+        stale.fails("key rotate --key-id other", 2, "TRUST_ROOTS_STALE");
+        assert_eq!((stale.read("trust-roots.json"), stale.remote_state()), (old.clone(), store));
+        stale.write("trust-roots.json", current);
+    }
+}
+
+#[test]
+fn a_key_that_the_reader_has_revoked_hands_nothing_over() {
+    let project = two_of_three();
+    project.ok("-C ../reader key revoke third --trust-roots pinned.json");
+    assert_eq!(project.update(), "v1");
+    project.ok("key threshold 1 --key ../third.pem");
+    project.publish("v2");
+    project.mirror();
+    project.refuses("../mirror", "SIGNERS_TOO_FEW");
 }
 
 #[test]

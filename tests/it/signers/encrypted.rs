@@ -39,6 +39,9 @@ fn what_openssl_encrypts_signs_and_what_lexops_encrypts_openssl_opens() {
     project.fails("publish files leaky --tag v9", 1, "KEY_IN_RELEASE");
 
     // The next key gets a passphrase because this one has one.
+    project.ok("key generate");
+    project.fails("key rotate", 2, "KEY_UNUSABLE").says("has no passphrase");
+    project.sh("rm .lexops/keys/release-2.pem");
     project.ok("key rotate");
     let new = ".lexops/keys/release-2.pem";
     assert!(project.text(new).starts_with("-----BEGIN ENCRYPTED PRIVATE KEY-----"));

@@ -297,6 +297,7 @@ fn a_uri_that_is_mistyped_is_explained() {
         ("azurekms://a.vault.azure.net/name", "NAME/VERSION"),
         ("hashivault://../sys", "hashivault://NAME"),
         ("pkcs11:token=a", "in quotes"),
+        ("PKCS11:token=a?pin-value=1234", "or pkcs11:"),
     ] {
         project.fails(&format!("key rotate --key {uri}"), 2, "CONFIG_INVALID").says(says);
     }

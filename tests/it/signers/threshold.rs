@@ -63,7 +63,13 @@ fn approval(project: &Sandbox, key: &str, flags: &str) -> Value {
 fn one_signer_waits_with_nothing_public_and_two_publish() {
     let project = two_of_three();
     let before = project.remote_state();
-    project.run(&project.build("v2")).exits(3).complains(expect![[""]]);
+    project.run(&project.build("v2")).exits(3).complains(expect![[r#"
+        error: v2 needs 2 signers, and has `release-1`; these may still approve: `second`, `third`
+        changed: nothing
+        hint: each approver checks the files, whose pin is <1>, and runs
+                lexops approve DIR --tag v2 --repo local/project --commit <2> --key KEY --out FILE
+              Then publish again with --approval FILE, or with its text in LEXOPS_APPROVALS
+    "#]]);
     project.fails(&format!("{} --dry-run", project.build("v2")), 3, "APPROVALS_NEEDED");
     assert_eq!(project.remote_state(), before);
 
@@ -199,7 +205,7 @@ fn approvals_come_as_people_save_them_and_from_a_variable_that_may_hold_old_ones
     project.set("LEXOPS_APPROVALS", &old);
     project.run(&project.build("v3")).exits(3).says("passed over");
     approved(&project, "v3", &["third"]);
-    let both = old + &project.text("../third.approval");
+    let both = format!("\u{FEFF}{old}\u{FEFF}") + &project.text("../third.approval");
     project.set("LEXOPS_APPROVALS", both);
     project.ok(&project.build("v3"));
     project.write("../junk", "{}");
@@ -260,7 +266,9 @@ fn the_file_is_lexs_array_at_a_threshold_of_one_and_otherwise_nothing_that_an_ol
     project.fails("key show --trust-roots ../typed.json", 1, "DOCUMENT_INVALID");
 
     project.ok("key threshold 1 --key ../third.pem");
-    assert_eq!(read_json(project.path("trust-roots.json")), versioned["keys"]);
+    let mut keys = versioned["keys"].clone();
+    keys.as_array_mut().unwrap().iter_mut().for_each(|key| key["serial"] = 2.into());
+    assert_eq!(read_json(project.path("trust-roots.json")), keys);
     let first = &read_json(project.path("../reader/first.json"))[0];
     assert!(
         first.as_object().unwrap().iter().all(|(name, value)| versioned["keys"][0][name] == *value)

@@ -1,6 +1,6 @@
 //! The changes that can be made to the trust roots, and how each reaches the signed channels.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{HeldKey, Keep, KeyError, keeping::without_login, write_roots};
 use crate::{
@@ -9,8 +9,11 @@ use crate::{
     error::Result,
     files::channels::Maintainer,
     transaction::Signing,
-    verify::Keys,
+    verify::{Keys, channels::Root},
 };
+
+/// The newest root of each repository with its number, if it has one.
+pub(super) type Newest = BTreeMap<Repository, Option<(u64, Root)>>;
 
 /// Changes one trust-roots file. Its maker holds the [`super::lock`].
 pub(crate) struct Editor<'a> {
@@ -20,6 +23,8 @@ pub(crate) struct Editor<'a> {
     pub(crate) roots: TrustRoots,
     /// Keys beside the signing key that consent to the change.
     pub(crate) held: Vec<HeldKey>,
+    /// The flag that names those.
+    pub(crate) key_flag: &'static str,
     /// Repositories that the project publishes in, and that nothing else names.
     pub(crate) other_repositories: Vec<Repository>,
     /// The keys of the channels' newest root cannot sign the next one, so readers must pin again.
@@ -84,22 +89,24 @@ impl<'a> Editor<'a> {
     pub(crate) async fn after_revocation(&mut self, key: Sha256, chosen: &Keep) -> Result<Revoked> {
         let mut to = self.roots.clone();
         self.keep_chosen(&mut to, key, chosen).await?;
-        let is_signing_revoked = to.revocations().into_keys().any(|it| self.is_signing_key(it));
-        let waiting = match require_enough(&to) {
-            _ if is_signing_revoked => Revoked::NeedsRotation,
+        // This waits for no signature, since the next change would otherwise lose it.
+        self.save(to.clone())?;
+        Ok(match require_enough(&to) {
+            _ if to.revocations().into_keys().any(|it| self.is_signing_key(it)) => {
+                Revoked::NeedsRotation
+            }
             _ if !self.project.signs() => Revoked::Announced(Vec::new()),
             Err(_) => Revoked::NeedsKey,
-            Ok(()) => return self.announce(to).await.map(Revoked::Announced),
-        };
-        self.save(to).map(|()| waiting)
+            Ok(()) => Revoked::Announced(self.announce(to).await?),
+        })
     }
 
     async fn announce(&mut self, to: TrustRoots) -> Result<Vec<Repository>> {
         if to.threshold > 1 {
             return self.agree(to, None).await;
         }
+        let repositories = self.with_channels(&to).await?;
         self.save(to)?;
-        let repositories = self.with_channels().await?;
         for repository in &repositories {
             self.maintainer(repository, &self.roots, None).announce_keys().await?;
         }
@@ -107,7 +114,11 @@ impl<'a> Editor<'a> {
     }
 
     pub(super) fn save(&mut self, to: TrustRoots) -> Result<()> {
-        write_roots(&self.path, &to).map(|()| self.roots = to)
+        if write_roots(&self.path, &to)? {
+            self.project.effects.note(format!("changed {}", self.path.display()));
+        }
+        self.roots = to;
+        Ok(())
     }
 
     /// Those that have signed channels of this project's, or are to have them.
@@ -132,15 +143,29 @@ impl<'a> Editor<'a> {
         Ok(repositories)
     }
 
-    /// Those of [`Self::repositories`] whose channels have a root.
-    pub(super) async fn with_channels(&self) -> Result<Vec<Repository>> {
-        let mut signed = Vec::new();
+    /// Requires that the channels know of no key, revocation or retirement that `to` lacks. A change
+    /// that was made from an old file would undo those.
+    pub(super) async fn newest_roots(&self, to: &TrustRoots) -> Result<Newest> {
+        let mut newest = Newest::new();
         for repository in self.repositories().await? {
-            if self.maintainer(&repository, &self.roots, None).has_root().await? {
-                signed.push(repository);
+            let root = self.maintainer(&repository, to, None).newest_root().await?;
+            if root.as_ref().is_some_and(|(_, root)| root.knows_more_than(to)) {
+                return Err(KeyError::Stale(repository).into());
             }
+            newest.insert(repository, root);
         }
-        Ok(signed)
+        Ok(newest)
+    }
+
+    /// For a change that one signer makes: the repositories whose channels have a root.
+    pub(super) async fn with_channels(&self, to: &TrustRoots) -> Result<Vec<Repository>> {
+        let check = |(repository, root): (Repository, Option<(u64, Root)>)| {
+            Some(match root?.1.facts.serial > to.serial {
+                true => Err(KeyError::Stale(repository).into()),
+                false => Ok(repository),
+            })
+        };
+        self.newest_roots(to).await?.into_iter().filter_map(check).collect()
     }
 
     /// With `roots` as the trust roots, and a `successor` to the configured signing key if there is one.

@@ -36,7 +36,9 @@ pub(super) enum KeyError {
     #[error("the channels of {0} know of a later change of the keys than the trust roots do")]
     Stale(Repository),
     #[error("the change has been signed by {signers}, and still needs {needs}")]
-    Waiting { signers: String, needs: String, file: String },
+    Waiting { signers: String, needs: String, file: String, flag: &'static str },
+    #[error("{0} exists, and has no passphrase")]
+    NotEncrypted(String),
 }
 
 impl Diagnostic for KeyError {
@@ -56,15 +58,17 @@ impl Diagnostic for KeyError {
             ),
             Self::NoVault => Code::USAGE.hint("name the new key with --key URI"),
             Self::Unfit(_) => Code::KEY_UNFIT.into(),
-            Self::NotKeepable { .. } => Code::RELEASE_MISSING.hint("check the tag; for another repository, add --repo"),
+            Self::NotKeepable { .. } => Code::RELEASE_MISSING.hint("check the tag, and add --repo for another repository; if the key that signed it is revoked too, keep it under that key"),
             Self::TooFewKeys { .. } => Code::THRESHOLD_UNREACHABLE
                 .hint("add a key first, with `lexops key add`, or choose a lower threshold with `lexops key threshold`"),
             Self::OneSignature => Code::THRESHOLD_UNREACHABLE.hint("publish the files from a project of their own"),
             Self::Stale(_) => Code::TRUST_ROOTS_STALE.hint(
                 "get the current trust roots; if no maintainer made that change, see `lexops channel renew --rebuild`",
             ),
-            Self::Waiting { file, .. } => Code::KEY_CHANGE_WAITING.hint(format!(
-                "name keys that are here with --key. Or send {file} to their holders, who each run\n        \
+            Self::NotEncrypted(_) => Code::KEY_UNUSABLE
+.hint("give it one with `openssl pkcs8 -topk8`; or, if nothing uses it, delete it"),
+Self::Waiting { file, flag, .. } => Code::KEY_CHANGE_WAITING.hint(format!(
+                "name keys that are here with {flag}. Or send {file} to their holders, who each run\n        \
                  lexops key approve FILE --key KEY\n      \
                  and pass it on. Put it back, and run this command again"
             )),

@@ -65,8 +65,13 @@ impl Editor<'_> {
         if tags.is_empty() && chosen.before.is_none() {
             return Ok(());
         }
-        let mut found = self.survey(&self.roots.clone().trusting(key)).await?;
-        found.retain(|it| it.verifies && it.involves(key));
+        // Its approvers may have been revoked too. A signing key's releases are kept only under that key.
+        let marked = self.roots.roots().iter().map(|it| it.fingerprint_sha256);
+        let mut found = self.survey(&marked.fold(self.roots.clone(), TrustRoots::trusting)).await?;
+        let stands = |it: &Surveyed| {
+            !self.roots.is_marked(it.signer) || self.roots.keeps(it.signer, it.manifest_sha256)
+        };
+        found.retain(|it| it.verifies && (it.signer == key || (it.involves(key) && stands(it))));
         if let Some(tag) = tags.iter().find(|tag| !found.iter().any(|it| it.tag == ***tag)) {
             return Err(
                 KeyError::NotKeepable { key_id: to.name_of(key), tag: tag.to_string() }.into()

@@ -89,7 +89,11 @@ pub(crate) async fn generate(path: &Path, is_encrypted: bool) -> Result<(HeldKey
         }
         false => signer::create_key_file(&file)?,
     };
-    let signer = FileSigner::new(KeyText::Path(path.to_owned()), passphrase);
+    let text = KeyText::Path(path.to_owned());
+    if is_encrypted && text.encrypted_digest().is_none() {
+        return Err(KeyError::NotEncrypted(path.display().to_string()).into());
+    }
+    let signer = FileSigner::new(text, passphrase);
     signer.key().await?;
     Ok((HeldKey::new(Arc::new(signer), KeySource::File(path.to_owned())).await?, is_new))
 }
@@ -139,10 +143,11 @@ pub(crate) fn require_active(roots: &TrustRoots, key: Sha256) -> Result<()> {
     }
 }
 
-pub(crate) fn write_roots(path: &Path, roots: &TrustRoots) -> Result<()> {
+/// Says whether that has changed the file.
+pub(crate) fn write_roots(path: &Path, roots: &TrustRoots) -> Result<bool> {
     let (path, bytes) = (fs_err::canonicalize(path)?, json::pretty(roots));
     if disk::read_document::<TrustRoots>(&path).is_ok_and(|it| json::pretty(&it) == bytes) {
-        return Ok(());
+        return Ok(false);
     }
     // Nothing is written that could not be read again.
     TrustRoots::parse(&bytes)?;
@@ -150,5 +155,5 @@ pub(crate) fn write_roots(path: &Path, roots: &TrustRoots) -> Result<()> {
     if path.ends_with(DEFAULT_TRUST_ROOTS) && disk::parent(&copy).is_dir() {
         disk::write(&copy, &bytes)?;
     }
-    disk::write(&path, &bytes)
+    disk::write(&path, &bytes).map(|()| true)
 }

@@ -8,14 +8,14 @@ use std::{
     path::Path,
 };
 
-use super::{Editor, HeldKey, KeyError};
+use super::{Editor, HeldKey, KeyError, change::Newest};
 use crate::{
     config::ConfigError,
     documents::{
         Repository, Sha256, TrustRoots, json,
         key_change::{KeyChange, PendingRoot},
     },
-    error::{Result, Status},
+    error::{Context, Result, Status},
     files::channels::{NewRoot, OldKey, Renewal},
     system::disk,
     transaction::Signing,
@@ -34,14 +34,9 @@ struct Quorum {
     needed: usize,
 }
 
-/// The newest root of each repository with its number, if it has one.
-type Newest = BTreeMap<Repository, Option<(u64, Root)>>;
-
 impl Proposal {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let mut change: KeyChange = disk::read_document(path)?;
-        change.trust_roots.serial = change.serial;
-        Ok(Self(change))
+        disk::read_document(path).map(Self)
     }
 
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
@@ -116,20 +111,20 @@ impl Editor<'_> {
         to: TrustRoots,
         successor: Option<&Signing>,
     ) -> Result<Vec<Repository>> {
-        let mut newest = Newest::new();
-        for repository in self.repositories().await? {
-            let root = self.maintainer(&repository, &self.roots, None).newest_root().await?;
-            newest.insert(repository, root);
-        }
-        let has_threshold = newest.values().flatten().any(|(_, root)| root.threshold > 1);
-        if !has_threshold && to.threshold == 1 && self.roots.threshold == 1 {
+        let newest = self.newest_roots(&to).await?;
+        let is_ahead =
+            newest.values().flatten().any(|(_, root)| root.facts.serial > self.roots.serial);
+        if !is_ahead && to.threshold == 1 && self.roots.threshold == 1 {
             return self.save(to).map(|()| Vec::new());
         }
         let key_id =
             successor.map_or_else(|| self.project.signing().key_id, |it| it.key_id.clone());
         let (mut proposal, file) =
             (self.propose(to, key_id, &newest)?, self.path.with_extension("change.json"));
-        if file.try_exists()? && proposal.adopt(Proposal::read(&file)?)? {
+        if file.try_exists()?
+            && proposal
+                .adopt(Proposal::read(&file).or_hint("delete it, and the signing starts over")?)?
+        {
             self.project.retry.reporter.warn(&format!(
                 "the signatures in {} were for another change, or for this one before the latest release",
                 file.display()
@@ -139,6 +134,7 @@ impl Editor<'_> {
         // Also if it is complete, so that a run which is cut short loses no signature.
         if !proposal.0.roots.is_empty() {
             proposal.write(&file)?;
+            self.project.effects.note(format!("wrote the signatures so far to {}", file.display()));
         }
         self.require_quorums(&proposal, &newest, &file)?;
         for (repository, root) in &newest {
@@ -169,8 +165,7 @@ impl Editor<'_> {
             };
             to.serial = root.facts.serial;
             let has_it = root.content == RootContent::of(&to, &signing_key_id, repository)?;
-            let is_ahead = root.facts.serial > own.serial && root.threshold.max(own.threshold) > 1;
-            match (has_it, is_ahead) {
+            match (has_it, root.facts.serial > own.serial) {
                 // A run of this command was cut short after it had stored this root.
                 (true, true) => begun = Some(root.facts.serial),
                 (false, true) if !self.is_old_key_lost => {
@@ -183,7 +178,6 @@ impl Editor<'_> {
         to.serial = begun.unwrap_or(if is_done { own.serial } else { serial.saturating_add(1) });
         let mut proposal = Proposal(KeyChange {
             schema: Default::default(),
-            serial: to.serial,
             trust_roots: to,
             signing_key_id,
             roots: Vec::new(),
@@ -270,7 +264,8 @@ impl Editor<'_> {
             return Ok(());
         }
         let (signers, file) = (keys.names(&all), file.display().to_string());
-        Err(KeyError::Waiting { signers, needs: needs.join("; and "), file }.into())
+        Err(KeyError::Waiting { signers, needs: needs.join("; and "), file, flag: self.key_flag }
+            .into())
     }
 
     /// Stores the new root of one repository, or finishes doing so.

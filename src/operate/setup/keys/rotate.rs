@@ -113,14 +113,11 @@ impl Editor<'_> {
         new: &Signing,
         key: Sha256,
     ) -> Result<Vec<Repository>> {
-        self.save(to.clone())?;
-        let (repositories, mut announced) = (self.with_channels().await?, None);
-        // The old key can publish until the channels have been handed over, so look again after that.
+        let listing_it = to.clone();
+        self.retire_earlier(&mut to, key).await?;
+        let repositories = self.with_channels(&to).await?;
+        self.save(listing_it)?;
         loop {
-            self.retire_earlier(&mut to, key).await?;
-            if repositories.is_empty() || announced.as_ref() == Some(&to) {
-                return self.save(to).map(|()| repositories);
-            }
             let old_key = if self.is_old_key_lost {
                 OldKey::Lost
             } else {
@@ -131,7 +128,14 @@ impl Editor<'_> {
             for repository in &repositories {
                 self.maintainer(repository, &to, Some(new)).renew(&renewal).await?;
             }
-            announced = Some(to.clone());
+            // The old key could publish until now, so look again.
+            let announced = to.clone();
+            if !repositories.is_empty() {
+                self.retire_earlier(&mut to, key).await?;
+            }
+            if to == announced {
+                return self.save(to).map(|()| repositories);
+            }
         }
     }
 
