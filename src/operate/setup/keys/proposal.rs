@@ -15,7 +15,7 @@ use crate::{
         Repository, Sha256, TrustRoots, json,
         key_change::{KeyChange, PendingRoot},
     },
-    error::{Context, Result, Status},
+    error::{Context, Error, Result, Status},
     files::channels::{NewRoot, OldKey, Renewal},
     system::disk,
     transaction::Signing,
@@ -134,9 +134,11 @@ impl Editor<'_> {
         // Also if it is complete, so that a run which is cut short loses no signature.
         if !proposal.0.roots.is_empty() {
             proposal.write(&file)?;
-            self.project.effects.note(format!("wrote the signatures so far to {}", file.display()));
         }
-        self.require_quorums(&proposal, &newest, &file)?;
+        let note = |_: &Error| {
+            self.project.effects.note(format!("wrote the signatures so far to {}", file.display()))
+        };
+        self.require_quorums(&proposal, &newest, &file).inspect_err(note)?;
         for (repository, root) in &newest {
             self.store(&proposal, repository, root.as_ref().map(|it| &it.1), successor).await?;
         }
