@@ -16,7 +16,6 @@ use crate::{
     documents::{Approved, Commit, Repository, Sha256, Tag, json, text::counted},
     error::{Context, Result},
     files::OwnKeys,
-    operate::setup::keys,
     services::Checkout,
     system::disk,
 };
@@ -65,7 +64,9 @@ impl Approve {
         // An approver who has no checkout has no trust roots either, and then `publish` checks this.
         let trusted = if project.is_configured { Some(project.keys().await?) } else { None };
         let key_id = trusted.as_ref().map(|it| key.id_in(it.roots())).transpose()?;
-        trusted.iter().try_for_each(|it| keys::require_active(it.roots(), key.fingerprint()))?;
+        if let Some((keys, key_id)) = trusted.as_ref().zip(key_id.as_ref()) {
+            keys.require_active(keys.root(key_id)?)?;
+        }
         if key_id == Some(project.signing().key_id) {
             let problem = "that is the signing key, which counts once already".to_owned();
             return Err(CliError::Usage(problem))

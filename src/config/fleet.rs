@@ -18,8 +18,6 @@ use crate::{
     services::Hook,
     system::disk,
     transaction::TransactionError,
-    transaction::require_one_signer,
-    verify::Keys,
 };
 
 pub(super) const ENVIRONMENT: &str = "production";
@@ -88,13 +86,11 @@ impl Project {
 
     pub(crate) fn datasets(&self) -> Result<Datasets<'_>> {
         let fleet = self.fleet()?;
-        // These releases have no signature at all. A fleet that signs nothing may have no trust roots.
-        let roots =
-            self.trust_file().filter(|path| path.exists()).map(|path| disk::read_document(&path));
-        roots.transpose()?.map_or(Ok(()), |roots| require_one_signer(&Keys::new(roots)))?;
         Ok(Datasets {
             transaction: self.transaction(self.dataset_records(&fleet.settings.articles)),
             fleet,
+            // A fleet that signs nothing may have no trust roots.
+            trust: self.trust_file().is_none_or(|path| path.exists()).then(|| self.trust()),
             work: self.root.join(WORK),
         })
     }

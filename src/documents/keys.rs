@@ -24,6 +24,9 @@ use crate::error::Result;
 pub struct PublicKey(pub(super) ecdsa::VerifyingKey);
 
 impl PublicKey {
+    /// The object id of the curve P-256, in DER.
+    pub(crate) const CURVE_ID: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+
     /// Reads a `PUBLIC KEY` block.
     pub fn from_pem(pem: &str) -> Result<Self> {
         let key = ecdsa::VerifyingKey::from_public_key_pem(pem.trim());

@@ -132,11 +132,10 @@ fn explain(der: &[u8]) -> Unusable {
         (b"\x06\x05\x2b\x81\x04\x00\x23", "a key on the curve P-521"),
         (b"\x06\x05\x2b\x81\x04\x00\x0a", "a key on the curve secp256k1"),
     ];
-    const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
     let names = |id: &[u8]| memchr::memmem::find(der, id).is_some();
     match KINDS.iter().find(|(id, _)| names(id)) {
         Some((_, kind)) => Unusable::OtherKind(kind),
-        None if !names(P256) && PrivateKeyInfoRef::try_from(der).is_ok() => {
+        None if !names(PublicKey::CURVE_ID) && PrivateKeyInfoRef::try_from(der).is_ok() => {
             Unusable::OtherKind("a key of another algorithm or curve")
         }
         None => Unusable::Damaged,

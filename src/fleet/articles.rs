@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use super::{Fleet, FleetError};
+use super::{Fleet, FleetError, Trust};
 use crate::{
     dataset::{
         self,
@@ -27,13 +27,14 @@ use crate::{
     system::{Reporter, Scratch, disk},
     transaction::{
         Checked, LockedRelease, Options, Preview, Publishable, Reader, Subject, Transaction,
-        same_notes,
+        require_one_signer, same_notes,
     },
 };
 
 pub(crate) struct Datasets<'a> {
     pub(crate) transaction: Transaction<'a>,
     pub(crate) fleet: &'a Fleet,
+    pub(crate) trust: Option<Trust>,
     /// Where to check out and convert.
     pub(crate) work: PathBuf,
 }
@@ -116,6 +117,10 @@ impl Datasets<'_> {
         request: &DatasetRequest,
         options: &Options,
     ) -> Result<DatasetOutcome> {
+        // A dataset has no signature at all, so it cannot meet a threshold.
+        if let Some(trust) = &self.trust {
+            require_one_signer(&trust.keys(Some(self.fleet), None).await?).gate(Gate::Key)?;
+        }
         let (transaction, kind) =
             (&self.transaction, self.plan(request).await.gate(Gate::Sources)?);
         let release = match transaction.public(&kind.subject).await? {
@@ -214,7 +219,7 @@ impl DatasetRelease<'_> {
 
     /// Exports the committed bytes, converts them, and proves that both forms agree.
     async fn build(&self) -> Result<&Built> {
-        let Datasets { transaction, fleet, work } = self.datasets;
+        let Datasets { transaction, fleet, work, .. } = self.datasets;
         let build = async || {
             let git = match &self.request.clone {
                 Some(clone) => Git {

@@ -38,7 +38,7 @@ impl Diagnostic for MaintainerError {
             Self::TagListed(_) => Code::TAG_SPENT.hint("publish under a new tag"),
             Self::OtherKey { .. } => Code::KEY_HANDOVER_NEEDED.hint(
                 "if that key is the newer, get the current lexops.toml, or finish `lexops key rotate`; if it is \
-                 the older, run `lexops channel renew --old-key PEM`",
+                 the older, run `lexops channel renew --old-key KEY`",
             ),
             Self::RootUnsigned { repository, needed } => Code::KEY_CHANGE_WAITING.hint(format!(
                 "finish any `lexops key` command that waits, or run: lexops key threshold {needed} --repo {repository}"

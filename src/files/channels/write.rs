@@ -290,7 +290,7 @@ fn batch(state: &State, next: &SignedChannels, is_signed_by_both: bool) -> Batch
 pub(crate) fn with_maintainers_hint(error: Error) -> Error {
     error.clone().with_hint(match error.cause() {
         Code::KEY_REVOKED | Code::KEY_RETIRED => {
-            "hand the channels over to a new key: `lexops key rotate`, or after that, `lexops channel renew --old-key PEM`"
+            "hand the channels over to a new key: `lexops key rotate`, or after that, `lexops channel renew --old-key KEY`"
         }
         Code::SIGNERS_TOO_FEW => {
             "finish any `lexops key` command that waits, or get the current trust roots; if no maintainer made that root, see `lexops channel renew --rebuild`"

@@ -28,8 +28,6 @@ use crate::{
     system::disk,
 };
 
-/// The object id of the curve, in DER.
-const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
 /// The attributes of RFC 7512 that say which token, each with the way to read it.
 const TOKEN_ATTRIBUTES: [(&str, TokenFact); 4] = [
     ("token", TokenInfo::label),
@@ -240,9 +238,11 @@ fn find_key(session: Session, key: &TokenKey, pin: Option<AuthPin>) -> Result<Op
     let public = only(ObjectClass::PUBLIC_KEY, "public", id.map_or(&named, std::slice::from_ref))?;
     let public_key = match &session.get_attributes(public, &[EcParams, EcPoint])?[..] {
         // The point ends with its two coordinates, whether or not the token wraps it in DER.
-        [Attribute::EcParams(curve), Attribute::EcPoint(point)] if curve == P256 => point
-            .last_chunk::<64>()
-            .and_then(|it| PublicKey::from_coordinates(&it[..32], &it[32..])),
+        [Attribute::EcParams(curve), Attribute::EcPoint(point)] if curve == PublicKey::CURVE_ID => {
+            point
+                .last_chunk::<64>()
+                .and_then(|it| PublicKey::from_coordinates(&it[..32], &it[32..]))
+        }
         _ => None,
     };
     let info = KeyInfo {

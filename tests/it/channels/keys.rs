@@ -155,8 +155,8 @@ fn a_key_that_was_changed_by_hand_signs_once_the_old_one_has_handed_over() {
     );
     project.replace("trust-roots.json", r#""retired""#, &kept);
 
-    project.fails(&project.build("v2"), 1, "KEY_RETIRED").says("--old-key PEM");
-    project.run("doctor").exits(1).says("--old-key PEM");
+    project.fails(&project.build("v2"), 1, "KEY_RETIRED").says("--old-key KEY");
+    project.run("doctor").exits(1).says("--old-key KEY");
     project.fails("channel renew --old-key .lexops/keys/release-2.pem", 1, "KEY_HANDOVER_NEEDED");
     project.ok(&format!("channel renew --old-key {FIRST_KEY}"));
     project.publish("v2");

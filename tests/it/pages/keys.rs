@@ -3,8 +3,7 @@
 use lexops_peers::GitHub;
 use serde_json::json;
 
-use super::{ACTION, blocks, follow, machine};
-use crate::support::Runner;
+use super::{ACTION, blocks, follow, machine, release_runner};
 
 #[test]
 fn a_maintainer_encrypts_adds_signers_rotates_and_revokes() {
@@ -40,16 +39,7 @@ fn the_release_workflow_waits_for_approvals_and_a_rerun_takes_them_from_a_variab
              git add .; git commit -qm start; git tag v1.0.0; git push -q origin HEAD v1.0.0"
         ),
     );
-    let mut runner = Runner {
-        own: Vec::new(),
-        github: &github,
-        entra: None,
-        repository: "me/tool",
-        origin: maintainer.path("../origin.git"),
-        environment: "release",
-        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(".lexops/keys/release.pem") }),
-        vars: json!({}),
-    };
+    let mut runner = release_runner(&github, &maintainer);
     let log = runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap_err();
     assert!(github.state().releases.is_empty());
 

@@ -132,3 +132,17 @@ fn the_board_of_a_new_example_is_one_file() {
 fn checker(name: &str) -> Option<std::path::PathBuf> {
     shared::installed(&format!("checkers/bin/{name}"))
 }
+
+/// Runs the workflows of a maintainer who has pushed `me/tool`, and stored its key as a secret.
+fn release_runner<'a>(github: &'a GitHub, maintainer: &Sandbox) -> Runner<'a> {
+    Runner {
+        own: Vec::new(),
+        github,
+        entra: None,
+        repository: "me/tool",
+        origin: maintainer.path("../origin.git"),
+        environment: "release",
+        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(".lexops/keys/release.pem") }),
+        vars: json!({}),
+    }
+}

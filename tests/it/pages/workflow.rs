@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use lexops_peers::{GitHub, github::Quirks};
 use serde_json::{Value, json};
 
-use super::{ACTION, blocks, follow, machine};
+use super::{ACTION, blocks, follow, machine, release_runner};
 use crate::support::{Act, ROOT, Runner, Sandbox, read_json, text};
 
 /// A checkout with a remote.
@@ -73,16 +73,7 @@ fn a_project_with_a_short_life_gets_a_workflow_that_renews_its_channels() {
     maintainer.write("dist/tool", "tool");
     maintainer.ok("publish files dist --tag v1.0.0");
 
-    let runner = Runner {
-        own: Vec::new(),
-        github: &github,
-        entra: None,
-        repository: "me/tool",
-        origin: maintainer.path("../origin.git"),
-        environment: "release",
-        secrets: json!({ "LEXOPS_SIGNING_KEY": maintainer.text(".lexops/keys/release.pem") }),
-        vars: json!({}),
-    };
+    let runner = release_runner(&github, &maintainer);
     runner.run("renew-channels.yml", "refs/heads/main", &json!({})).unwrap();
     let shown = maintainer.ok("channel show");
     let left = text(&shown["expires"])

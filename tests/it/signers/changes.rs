@@ -257,6 +257,9 @@ fn a_file_that_is_out_of_date_undoes_nothing() {
     let stale = project.with_same_key("local/project");
     project.ok("key threshold 2 --key ../second.pem");
     project.write("trust-roots.json", &old);
+    new_key(&project, "fourth");
+    project.fails("key add fourth --public-key ../fourth.pub", 2, "TRUST_ROOTS_STALE");
+    assert_eq!(project.read("trust-roots.json"), old);
     project.fails("key revoke third", 2, "TRUST_ROOTS_STALE");
     project.fails(&project.build("v2"), 3, "APPROVALS_NEEDED");
 

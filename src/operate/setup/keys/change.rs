@@ -46,11 +46,15 @@ impl<'a> Editor<'a> {
     pub(crate) async fn add(&mut self, key_id: &str, key: &PublicKey) -> Result<Vec<Repository>> {
         let mut to = self.roots.clone();
         list(&mut to, key_id, key)?;
-        // While one signer is enough, the channels name only the signing key.
-        if to.threshold == 1 {
-            return self.save(to).map(|()| Vec::new());
+        if to.threshold > 1 {
+            return self.agree(to, None).await;
         }
-        self.agree(to, None).await
+        // While one signer is enough, the channels name only the signing key. They still tell
+        // whether that is so.
+        if self.project.signs() {
+            self.with_channels(&to).await?;
+        }
+        self.save(to).map(|()| Vec::new())
     }
 
     pub(crate) async fn set_threshold(&mut self, threshold: usize) -> Result<Vec<Repository>> {
@@ -201,7 +205,7 @@ impl<'a> Editor<'a> {
 pub(super) fn list(roots: &mut TrustRoots, key_id: &str, key: &PublicKey) -> Result<()> {
     match (roots.find(key_id), roots.with_fingerprint(key.fingerprint())) {
         (Some(root), _) if root.fingerprint_sha256 == key.fingerprint() => {
-            super::require_active(roots, key.fingerprint())
+            Ok(Keys::new(roots.clone()).require_active(root)?)
         }
         (_, Some(root)) => Err(KeyError::ListedAs(root.key_id.clone()).into()),
         (Some(_), None) => Err(KeyError::IdTaken(key_id.to_owned()).into()),

@@ -15,10 +15,6 @@ pub(super) enum KeyError {
     IdTaken(String),
     #[error("the trust roots have this key already, as `{0}`")]
     ListedAs(String),
-    #[error("`{0}` is revoked, and a revoked key never signs again")]
-    Revoked(String),
-    #[error("`{0}` is retired, and a retired key never signs again")]
-    Retired(String),
     #[error("`{0}` is the signing key")]
     Signing(String),
     #[error("the signing key is not a file, so the new one must be named")]
@@ -50,8 +46,6 @@ impl Diagnostic for KeyError {
             Self::NotListed(_) => Code::KEY_UNKNOWN.hint("`lexops key show` lists the keys, and `lexops key add` adds one"),
             Self::IdTaken(_) => Code::KEY_ID_TAKEN.hint("choose another id"),
             Self::ListedAs(_) => Code::KEY_ID_TAKEN.hint("a key counts once, so it has one id"),
-            Self::Revoked(_) => Code::KEY_REVOKED.into(),
-            Self::Retired(_) => Code::KEY_RETIRED.into(),
             Self::Signing(_) => Code::USAGE.hint("`lexops key rotate` replaces it, and retires it"),
             Self::NeedsKey => Code::USAGE.hint(
                 "make a new key or version where this one is, and name it with --key URI; in Key Vault, --vault-version will do",
@@ -66,8 +60,8 @@ impl Diagnostic for KeyError {
                 "get the current trust roots; if no maintainer made that change, see `lexops channel renew --rebuild`",
             ),
             Self::NotEncrypted(_) => Code::KEY_UNUSABLE
-.hint("give it one with `openssl pkcs8 -topk8`; or, if nothing uses it, delete it"),
-Self::Waiting { file, flag, .. } => Code::KEY_CHANGE_WAITING.hint(format!(
+                .hint("give it one with `openssl pkcs8 -topk8`; or, if nothing uses it, delete it"),
+            Self::Waiting { file, flag, .. } => Code::KEY_CHANGE_WAITING.hint(format!(
                 "name keys that are here with {flag}. Or send {file} to their holders, who each run\n        \
                  lexops key approve FILE --key KEY\n      \
                  and pass it on. Put it back, and run this command again"

@@ -134,15 +134,6 @@ pub(crate) fn find(roots: &TrustRoots, key_id: &str) -> Result<Sha256> {
     Ok(roots.find(key_id).ok_or_else(unknown)?.fingerprint_sha256)
 }
 
-/// Requires that a key is neither revoked nor retired.
-pub(crate) fn require_active(roots: &TrustRoots, key: Sha256) -> Result<()> {
-    match roots.revoked_at(key) {
-        Some(_) => Err(KeyError::Revoked(roots.name_of(key)).into()),
-        None if roots.is_retired(key) => Err(KeyError::Retired(roots.name_of(key)).into()),
-        None => Ok(()),
-    }
-}
-
 /// Says whether that has changed the file.
 pub(crate) fn write_roots(path: &Path, roots: &TrustRoots) -> Result<bool> {
     let (path, bytes) = (fs_err::canonicalize(path)?, json::pretty(roots));
