@@ -8,7 +8,7 @@ const FILES: [&str; 2] = ["build/index-alpha.db", "build/index-alpha.vectors"];
 
 fn main() {
     // The second size shows that memory does not grow with the index.
-    for (mib, target) in [(675, Some(6.0)), (1900, None)] {
+    for (mib, target) in [(675, Some(5.0)), (1900, None)] {
         let folder = support::folder();
         let folder = folder.path();
         time(lexops(folder, &format!("init --example . --index-mib {mib}")));

@@ -12,7 +12,9 @@ use crate::{
     config::{ConfigFile, KeySource},
     dataset,
     documents::{
-        Canonical, Numbers, StoredClaim, json,
+        Canonical, Numbers, StoredClaim,
+        bucket::{BucketLayout, BucketRelease},
+        json,
         lex::{IndexId, IndexNames, evaluation, night, origins},
         *,
     },
@@ -71,6 +73,7 @@ pub fn document(bytes: &[u8]) {
     survives::<channels::RootFacts>(bytes, json::pretty);
     survives::<key_change::KeyChange>(bytes, json::pretty);
     let _ = Approval::parse_all(bytes);
+    let _ = (BucketLayout::parse(bytes), BucketRelease::parse(bytes));
     let _ = channels::Root::parse(1, &String::from_utf8_lossy(bytes));
     if let Ok(targets) = sigstore_tuf::Metadata::from_slice(bytes) {
         let _ = channels::format::read_targets(targets.signed()).map(|it| it.pointers().count());

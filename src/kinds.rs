@@ -6,7 +6,7 @@ use std::{path::Path, sync::Arc};
 use crate::{
     config::Project,
     documents::{
-        Channel, Commit, Repository, Sealed, Sha256, Tag,
+        AssetName, Channel, Commit, Repository, Sealed, Sha256, Tag,
         claim::State,
         lex::{IndexId, Series, dataset_layout},
     },
@@ -192,6 +192,21 @@ impl<'a> NamedRelease<'a> {
             (Kind::Index(_), None) | (Kind::Dataset(_) | Kind::Evaluation, _) => {}
         }
         transaction.abandon(&self.subject).await
+    }
+
+    /// Verifies the locked release again, and has its names give those bytes. Gives the assets whose
+    /// names did not.
+    pub(crate) async fn repair(&self) -> Result<Vec<AssetName>> {
+        let (Subject { repository, tag, .. }, keys) = (&self.subject, self.project.keys().await?);
+        let transaction = self.project.transaction(self.project.records(repository));
+        let (read_back, destination) = (transaction.read_back(&keys), transaction.destination);
+        let verified =
+            read_back.verify(repository, read_back.reader.find(repository, tag).await?).await?;
+        let altered = destination.altered(&verified).await?;
+        if !altered.is_empty() {
+            destination.tidy(&transaction, &self.subject, verified.release.id).await?;
+        }
+        Ok(altered)
     }
 
     /// Verifies the public release again, and points at it. `replace` is the digest of a pointer that

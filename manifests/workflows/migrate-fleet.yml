@@ -83,6 +83,7 @@ jobs:
     timeout-minutes: 240
     permissions:
       contents: write # to commit to the status branch
+      <<releases_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -93,5 +94,6 @@ jobs:
         <<working_directory>>
         env:
           <<fleet_env>>
+          <<releases_login>>
           LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
         run: exec lexops fleet migrate --confirmation="$CONFIRMATION" --code-commit="$CODE_COMMIT" --phase derive

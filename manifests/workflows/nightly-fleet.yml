@@ -32,6 +32,7 @@ jobs:
     permissions:
       contents: write # to commit to the status branch
       issues: write # to report a failed night
+      <<releases_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -43,6 +44,7 @@ jobs:
         env:
           FORCE_INDEX_PUBLISHER: ${{ inputs.force_index_publisher }}
           <<fleet_env>>
+          <<releases_login>>
           LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
         run: |
           <<fan_out>>

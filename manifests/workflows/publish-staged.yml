@@ -41,8 +41,7 @@ jobs:
     environment: <<environment>>
     timeout-minutes: 360
     permissions:
-      contents: write # to make the release
-      attestations: read # to check GitHub's attestation of it
+      <<permissions>>
       <<login_permission>>
     steps:
       # The history shows whether the builder's commit is one of this branch.
@@ -52,8 +51,7 @@ jobs:
           fetch-depth: 0
       <<install>>
       <<setup>>
-      # The job's own token cannot read the immutability setting. If the release turns out not to be
-      # locked, lexops makes it a draft again; turn the setting on, and rerun this job.
+      <<unread_setting>>
       - name: Publish, and delete the staged copy
         <<working_directory>>
         env:
@@ -62,7 +60,7 @@ jobs:
           CHANNEL: ${{ inputs.channel }}
           MODEL: ${{ inputs.model }}
           GH_TOKEN: <<token>>
-          LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
+          LEXOPS_ADMIN_TOKEN: <<admin_token>>
           <<login>>
           <<blobs>>
           <<key>>
@@ -73,5 +71,5 @@ jobs:
           asked=("--staged=$PIN")
           if [[ -n $CHANNEL ]]; then asked+=("--channel=$CHANNEL"); fi
           if [[ $MODEL == true ]]; then asked+=(--model); fi
-          lexops publish files "${asked[@]}" "--tag=$TAG" --assume-immutable "${flags[@]}"
+          lexops publish files "${asked[@]}" "--tag=$TAG"<<assume>> "${flags[@]}"
           exec lexops cleanup "--tag=$TAG" "${flags[@]}"

@@ -17,32 +17,10 @@ defaults:
     shell: bash
 
 jobs:
-  # A tag that `lexops publish` makes with a person's token starts this workflow too. Its release is
-  # public and signed by now, and a second build could only conflict with it. A rerun always goes on.
-  look:
-    name: Look for the release
-    runs-on: <<runner>>
-    timeout-minutes: 5
-    outputs:
-      is_public: ${{ steps.look.outputs.is_public }}
-    permissions:
-      contents: read # to see the release
-    steps:
-      - id: look
-        env:
-          TOKEN: ${{ github.token }}
-        run: |
-          status=$(curl --silent --show-error --globoff --retry 5 --output "$RUNNER_TEMP/release" --write-out '%{http_code}' \
-            --header @- "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/releases/tags/$GITHUB_REF_NAME" <<<"Authorization: Bearer $TOKEN")
-          if [[ $status == 200 && $GITHUB_RUN_ATTEMPT == 1 ]] && grep -qF '"release.manifest.sig"' "$RUNNER_TEMP/release"; then
-            echo '::notice::This tag has a public release already, so nothing is built'
-            echo is_public=true >>"$GITHUB_OUTPUT"
-          fi
-
+<<look>>
   build:
     name: Build
-    needs: look
-    if: needs.look.outputs.is_public != 'true'
+    <<needs_look>>
     strategy:
       matrix:
         runner: <<runners>>
@@ -74,8 +52,7 @@ jobs:
     environment: <<environment>>
     timeout-minutes: 60
     permissions:
-      contents: write # to make the release, and to keep its claim and the channels
-      attestations: read # to check GitHub's attestation of it
+      <<permissions>>
       <<login_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -90,13 +67,12 @@ jobs:
             mkdir "$build/files"
             tar -xf - -C "$build/files" <"$build/files.tar"
           done
-      # The job's own token cannot read the immutability setting. If the release turns out not to be
-      # locked, lexops makes it a draft again; turn the setting on, and rerun this job.
+      <<unread_setting>>
       - name: Publish
         <<working_directory>>
         env:
           GH_TOKEN: <<token>>
-          LEXOPS_ADMIN_TOKEN: ${{ secrets.LEXOPS_ADMIN_TOKEN }}
+          LEXOPS_ADMIN_TOKEN: <<admin_token>>
           <<login>>
           <<blobs>>
           <<key>>
@@ -104,4 +80,4 @@ jobs:
           LEXOPS_APPROVALS: ${{ vars.LEXOPS_APPROVALS }}
         run: |
           <<flags>>
-          exec lexops publish files "$RUNNER_TEMP"/assets/*/files --tag "$GITHUB_REF_NAME" --assume-immutable "${flags[@]}"
+          exec lexops publish files "$RUNNER_TEMP"/assets/*/files --tag "$GITHUB_REF_NAME"<<assume>> "${flags[@]}"

@@ -24,8 +24,7 @@ jobs:
     environment: <<environment>>
     timeout-minutes: 30
     permissions:
-      contents: write # to commit to the branch of the channels
-      attestations: read # to verify the releases from before signed channels
+      <<permissions>>
       <<login_permission>>
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2

@@ -115,7 +115,9 @@ impl Approve {
                 "this is no git checkout, so name the release's commit with --commit".to_owned(),
             )
         };
-        // The embedded host takes a release with no commit.
-        Ok(found.or_else(|| project.has_embedded_host().then(Commit::null)).ok_or_else(unknown)?)
+        // Only GitHub needs a commit for a release.
+        Ok(found
+            .or_else(|| (!project.releases_on_github()).then(Commit::null))
+            .ok_or_else(unknown)?)
     }
 }

@@ -30,6 +30,7 @@ mod published;
 mod reader;
 mod recover;
 mod rehearse;
+mod repair;
 mod setup;
 mod signals;
 mod stage;
@@ -141,6 +142,8 @@ enum Command {
     Cleanup(recover::Cleanup),
     /// Give up a publication that has not become public
     Abandon(recover::Abandon),
+    /// Put back the files of a release in a bucket that someone has overwritten or deleted
+    Repair(repair::Repair),
     /// Show or move the pointers that name the current releases
     #[command(subcommand)]
     Pointer(recover::PointerCommand),
@@ -425,6 +428,7 @@ async fn dispatch(command: Command, session: &Session) -> Result<Output> {
         Command::Stage(command) => command.run(session).await,
         Command::Cleanup(cleanup) => cleanup.run(session).await,
         Command::Abandon(abandon) => abandon.run(session).await,
+        Command::Repair(repair) => repair.run(session).await,
         Command::Pointer(command) => command.run(session).await,
         Command::Channel(command) => Box::pin(command.run(session)).await,
         Command::Mirror(mirror) => mirror.run(session).await,

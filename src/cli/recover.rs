@@ -199,7 +199,7 @@ async fn only_unfinished(
     // With no blob store, another repository's claims are in that repository.
     let other = repository.filter(|it| {
         project.blobs.is_none()
-            && !project.has_embedded_host()
+            && project.releases_on_github()
             && project.repository(None).ok().as_ref() != Some(it)
     });
     folders.extend(other.map(|it| (project.records(it), files::CLAIMS)));

@@ -10,11 +10,12 @@ use crate::{
     documents::{Repository, json::pretty},
     error::Result,
     operate::setup::{
-        self, OnGitHub,
+        self, Home,
         example::{self, ExampleOptions},
         private,
         workflows::{self, Workflow},
     },
+    services::s3::BucketUrl,
     system::disk,
 };
 
@@ -26,6 +27,9 @@ pub(super) struct Init {
     /// The action with which that workflow installs lexops; a released program knows its own
     #[arg(long, value_name = "OWNER/REPO@COMMIT", requires = "github", value_parser = action)]
     action: Option<String>,
+    /// Keep releases, channels and staging in this bucket, which needs Object Lock. For a server other than AWS, set AWS_ENDPOINT_URL
+    #[arg(long, value_name = "s3://BUCKET/PREFIX", conflicts_with_all = ["example", "github", "new_store"])]
+    s3: Option<BucketUrl>,
     /// Begin an empty embedded store in place of one that is missing; it will know of no earlier release
     #[arg(long, conflicts_with_all = ["example", "github"])]
     new_store: bool,
@@ -49,8 +53,12 @@ impl Init {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Some(folder) = self.example else {
             let action = self.action.as_deref().or(option_env!("LEXOPS_ACTION"));
-            let github = self.github.as_ref().map(|repository| OnGitHub { repository, action });
-            return project(session, github, self.new_store).await;
+            let home = match (&self.github, &self.s3) {
+                (Some(repository), _) => Home::GitHub { repository, action },
+                (None, Some(url)) => Home::S3(url),
+                (None, None) => Home::Embedded,
+            };
+            return project(session, home, self.new_store).await;
         };
         let options =
             ExampleOptions { index_mib: self.index_mib.unwrap_or(0), quarantine: self.quarantine };
@@ -67,16 +75,14 @@ impl Init {
     }
 }
 
-async fn project(
-    session: &Session,
-    github: Option<OnGitHub<'_>>,
-    new_store: bool,
-) -> Result<Output> {
+async fn project(session: &Session, home: Home<'_>, new_store: bool) -> Result<Output> {
     let mut created =
-        Vec::from_iter(setup::init(Path::new("."), github)?.into_iter().map(str::to_owned));
+        Vec::from_iter(setup::init(Path::new("."), home)?.into_iter().map(str::to_owned));
     let (is_new, mut notes) = (!created.is_empty(), Vec::new());
     // Also after a run that was cut short before this.
-    if github.is_some() && session.project()?.workflows()?.section.release.is_some() {
+    if matches!(home, Home::GitHub { .. })
+        && session.project()?.workflows()?.section.release.is_some()
+    {
         let project = session.project()?;
         for workflow in workflows::plan(project)?.into_iter().filter(Workflow::is_wanted) {
             if workflow.create()? {
@@ -112,8 +118,14 @@ async fn project(
     Ok(output
         .line(warning.as_deref().unwrap_or("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json."))
         .lines(notes)
-        .lines(github.map(|_| "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`."))
-        .lines(github.map(|_| "For the workflow, put the key's text in the secret LEXOPS_SIGNING_KEY of the environment `release`."))
+        .lines(match home {
+            Home::Embedded => &[][..],
+            Home::GitHub { .. } => &[
+                "Enable release immutability in the repository's settings, set GH_TOKEN, and run `lexops doctor`.",
+                "For the workflow, put the key's text in the secret LEXOPS_SIGNING_KEY of the environment `release`.",
+            ],
+            Home::S3(_) => &["The bucket must exist, with Object Lock. Set AWS_PROFILE or the access keys, and run `lexops doctor`."],
+        })
         .line("Next: lexops publish files DIR --tag v1.0.0"))
 }
 

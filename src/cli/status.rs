@@ -150,7 +150,9 @@ fn describe_claim(Publication { state, holder, .. }: &Publication) -> String {
 /// Only a pointer that is verified gets the `label`.
 pub(super) fn pointer(output: Output, label: &str, status: &PointerStatus) -> Output {
     let Some(problem) = &status.problem else {
-        return output.fact(label, describe_pointer(status));
+        let output = output.fact(label, describe_pointer(status));
+        let Some((what, repair)) = status.alteration() else { return output };
+        return output.fact("ALTERED", what).fact("next", repair);
     };
     let is_wrong = status.verified == Some(false);
     let output = output

@@ -5,12 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ConfigError, Project, azure, endpoint, variable};
+use super::{ConfigError, azure, endpoint, variable};
 use crate::{
     error::Result,
     services::{
-        Secret,
+        Http, Secret,
         aws::{Credentials, Endpoint, Login, LoginMethod},
+        s3::Server,
     },
 };
 
@@ -22,36 +23,77 @@ pub(super) struct AwsSection {
     profile: Option<String>,
     /// A role for the OIDC token of a GitHub Actions job. `AWS_ROLE_ARN` overrides it.
     role_arn: Option<String>,
-    /// For a key that is not named by its ARN. `AWS_REGION` overrides it.
+    /// For a bucket, and for a key that is not named by its ARN. `AWS_REGION` overrides it. A bucket's is `us-east-1` by default.
     region: Option<String>,
+    /// The address of an S3 server other than AWS. `AWS_ENDPOINT_URL` overrides it.
+    s3_endpoint: Option<String>,
+    /// Whether the environment's credentials are withheld from a server that only this section names.
+    #[serde(skip)]
+    pub(super) is_distrusted: bool,
 }
 
-impl Project {
+/// Servers other than AWS expect this one, unless they are told otherwise.
+const S3_REGION: &str = "us-east-1";
+
+/// The name and the value of the variable that gives a service's address.
+fn endpoint_variable(service: &str) -> Option<(String, String)> {
+    let names =
+        [format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()), "AWS_ENDPOINT_URL".to_owned()];
+    names.into_iter().find_map(|name| variable(&name).map(|url| (name, url)))
+}
+
+/// The settings of an `[aws]` section that keep a project on the S3 server that the environment names.
+pub(crate) fn s3_settings_of_environment() -> Result<Vec<(&'static str, String)>> {
+    let server = endpoint_variable("s3").map(|(name, url)| endpoint(&name, &url).map(|_| url));
+    let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
+    let settings = [("s3_endpoint", server.transpose()?), ("region", region)];
+    Ok(settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
+
+impl AwsSection {
+    pub(super) fn s3_server(&self, http: &Arc<Http>) -> Arc<Server> {
+        let access = || {
+            let regions =
+                [variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), self.region.clone()];
+            let region = regions.into_iter().flatten().next().unwrap_or(S3_REGION.to_owned());
+            let mut s3 =
+                self.endpoint("s3", Some(&azure::plain("the AWS region", &region)?), None)?;
+            if let Some(url) =
+                self.s3_endpoint.as_ref().filter(|_| endpoint_variable("s3").is_none())
+            {
+                if self.is_distrusted {
+                    return Err(ConfigError::DistrustedS3.into());
+                }
+                s3.url = endpoint("`aws.s3_endpoint`", url)?;
+            }
+            Ok((s3, self.login(&region, http)?))
+        };
+        Server::new(access(), http.clone())
+    }
+
     /// A `region` or a `host` that is given comes before any that is configured.
-    pub(super) fn aws_endpoint(
+    pub(super) fn endpoint(
         &self,
         service: &'static str,
         region: Option<&str>,
         host: Option<&str>,
     ) -> Result<Endpoint> {
-        let configured = variable("AWS_DEFAULT_REGION").or(self.file.aws.region.clone());
+        let configured = variable("AWS_DEFAULT_REGION").or(self.region.clone());
         let region = match region {
             Some(region) => azure::plain("the region of the ARN", region)?,
             None => azure::name("AWS_REGION", "aws.region", &configured)?,
         };
-        let names =
-            [format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()), "AWS_ENDPOINT_URL".to_owned()];
-        let url = match (host, names.iter().find_map(|name| Some((name, variable(name)?)))) {
+        let url = match (host, endpoint_variable(service)) {
             (Some(host), _) => endpoint("the host in the key's URI", &format!("https://{host}")),
-            (None, Some((name, url))) => endpoint(name, &url),
+            (None, Some((name, url))) => endpoint(&name, &url),
             (None, None) => endpoint("the region", &Endpoint::public_url(service, &region)),
         };
         Ok(Endpoint { service, region, url: url? })
     }
 
-    pub(super) fn aws_login(&self, region: &str) -> Result<Arc<Login>> {
-        let AwsSection { profile, role_arn, .. } = &self.file.aws;
-        let (oidc, role) = (azure::oidc(&self.http), variable("AWS_ROLE_ARN").or(role_arn.clone()));
+    pub(super) fn login(&self, region: &str, http: &Arc<Http>) -> Result<Arc<Login>> {
+        let Self { profile, role_arn, .. } = self;
+        let (oidc, role) = (azure::oidc(http), variable("AWS_ROLE_ARN").or(role_arn.clone()));
         // A job has no files of AWS, so there a profile that only lexops.toml names gives way to a role.
         let role = role.filter(|_| oidc.endpoint.is_some());
         let profile = variable("AWS_PROFILE").or(profile.clone().filter(|_| role.is_none()));
@@ -71,11 +113,9 @@ impl Project {
                         });
                 LoginMethod::Profile { name, files }
             }
-            (None, None, Some(role)) => LoginMethod::Oidc {
-                oidc,
-                role,
-                sts: self.aws_endpoint("sts", Some(region), None)?.url,
-            },
+            (None, None, Some(role)) => {
+                LoginMethod::Oidc { oidc, role, sts: self.endpoint("sts", Some(region), None)?.url }
+            }
             (None, None, None) => return Err(ConfigError::NoAwsLogin.into()),
         }))
     }

@@ -1,14 +1,11 @@
-//! The release host, the embedded folders and the trust roots. `store.rs` and `signer.rs` choose
-//! the other back ends.
+//! The embedded folders, the trust roots and git. `releases.rs`, `store.rs` and `signer.rs` choose
+//! the back ends.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::path::PathBuf;
 
 use super::{
-    ConfigFile, DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project,
-    file::ReleasesSection,
+    DEFAULT_KEY, DEFAULT_TRUST_ROOTS, Project,
+    releases::ReleasesSection,
     store::{BlobsSection, embedded},
 };
 use crate::{
@@ -16,9 +13,7 @@ use crate::{
     files::OwnKeys,
     fleet::{Trust, TrustSource},
     services::{
-        Git, GitHub, ReleaseHost, Retry,
-        releases::{EmbeddedReleases, GitHubReleases, Roots},
-        retrying::Retrying,
+        Git,
         signer::{KeyText, read_key_file},
         store_home::StoreHome,
     },
@@ -26,29 +21,7 @@ use crate::{
     verify::Keys,
 };
 
-pub(super) fn host(
-    root: &Path,
-    file: &ConfigFile,
-    (github, roots, retry): (&Arc<GitHub>, Roots, &Retry),
-) -> Arc<dyn ReleaseHost> {
-    let retry = retry.clone();
-    match &file.releases {
-        ReleasesSection::Embedded { path } => {
-            let (folder, expected) = embedded(root, &file.store_id, "releases", path.as_deref());
-            Arc::new(Retrying { inner: EmbeddedReleases::new(folder, expected), retry })
-        }
-        ReleasesSection::GitHub {} => {
-            let inner = GitHubReleases::new(github.clone(), roots);
-            Arc::new(Retrying { inner, retry })
-        }
-    }
-}
-
 impl Project {
-    pub(crate) fn has_embedded_host(&self) -> bool {
-        matches!(self.file.releases, ReleasesSection::Embedded { .. })
-    }
-
     pub(crate) fn store_home(&self) -> StoreHome {
         StoreHome { root: self.root.clone() }
     }

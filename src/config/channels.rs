@@ -54,7 +54,7 @@ impl Project {
     ) -> Maintainer<'_> {
         Maintainer {
             transaction: self.transaction(self.records(repository)),
-            host: (!self.has_embedded_host()).then_some(&*self.forge.host),
+            host: self.forge().ok().filter(|_| self.releases_on_github()).map(|it| &*it.host),
             signing: self.signing(),
             repository: repository.clone(),
             life: DAY * self.file.channels.expiry_days,
@@ -83,7 +83,7 @@ impl Project {
     pub(crate) async fn channels_origin(&self, repository: &Repository) -> Result<Origin> {
         let is_ours = self.file.repository.as_ref() == Some(repository);
         let is_in_store = match &self.blobs {
-            _ if self.has_embedded_host() => true,
+            _ if !self.releases_on_github() => true,
             Some(blobs) => channels::are_signed(&**blobs, repository).await? || is_ours,
             None => self.git().hosted_on().is_none(),
         };
@@ -94,6 +94,6 @@ impl Project {
     }
 
     pub(crate) fn mirror(&self, address: MirrorAddress) -> Mirror {
-        Mirror { address, http: self.http.clone(), retry: self.retry.clone() }
+        Mirror { address, http: self.http.clone(), s3: self.s3.clone(), retry: self.retry.clone() }
     }
 }

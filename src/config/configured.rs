@@ -26,13 +26,14 @@ fn project() -> Project {
 #[ignore = "scripts/check-services runs it"]
 async fn the_release_host_conforms() {
     let project = project();
+    let Ok(forge) = project.forge() else { return println!("A bucket has no drafts to try.") };
     let checkout = Checkout::around(&project.root).expect("the project is in a git checkout");
     let suite = Suite {
         repository: project.repository(None).unwrap(),
         commit: checkout.head().await.unwrap().expect("the checkout has a commit"),
         prefix: variable("LEXOPS_SCRATCH_PREFIX").expect("LEXOPS_SCRATCH_PREFIX is set"),
         retry: project.retry.clone(),
-        ..Suite::on(&*project.forge.host)
+        ..Suite::on(&*forge.host)
     };
     suite.run().await;
 }
@@ -41,8 +42,12 @@ async fn the_release_host_conforms() {
 #[ignore = "scripts/check-services runs it"]
 async fn the_blob_store_conforms() {
     let project = project();
+    let is_s3 = project.blobs_bucket.is_some();
+    let lacks = store::conformance::Lacks { new_versions: is_s3, refusing_absent: is_s3 };
     match project.blobs.zip(project.staging) {
-        Some((records, staging)) => store::conformance::run(&|| records.clone(), &*staging).await,
+        Some((records, staging)) => {
+            store::conformance::run(&|| records.clone(), &*staging, lacks).await
+        }
         None => println!("The project has no blob store."),
     }
 }

@@ -91,7 +91,7 @@ impl Project {
             transaction: self.transaction(self.records(&self.fleet()?.settings.ops)),
             fleet: self.fleet()?,
             hooks: self.hook_runner(),
-            github: (!self.has_embedded_host()).then(|| self.github.clone()),
+            github: self.releases_on_github().then(|| self.github.clone()),
             run_id: super::variable("GITHUB_RUN_ID"),
             work: self.root.join(WORK),
         })
@@ -103,7 +103,7 @@ impl Project {
 
     pub(crate) async fn evaluations(&self) -> Result<Evaluations<'_>> {
         Ok(Evaluations {
-            forge: &self.forge,
+            forge: self.forge()?,
             settings: self.evaluation()?,
             deployer: self.deployer()?,
             signing: self.signing(),

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    azure::AzureSection, signer::SigningSection, store::BlobsSection, workflows::WorkflowsSection,
+    azure::AzureSection, releases::ReleasesSection, signer::SigningSection, store::BlobsSection,
+    workflows::WorkflowsSection,
 };
 use crate::{
     documents::{AssetName, Commit, PublisherId, Repository, Sha256, lex::Origin},
@@ -111,25 +112,6 @@ pub(super) struct TrustSection {
     #[serde(default, deserialize_with = "date")]
     #[schemars(with = "Option<String>")]
     pub(super) legacy_key_until: Option<Date>,
-}
-
-/// Where releases are published.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, tag = "kind", rename_all = "lowercase")]
-pub(super) enum ReleasesSection {
-    /// In a folder.
-    Embedded {
-        /// `.lexops/store/releases` by default.
-        path: Option<PathBuf>,
-    },
-    /// On GitHub.
-    GitHub {},
-}
-
-impl Default for ReleasesSection {
-    fn default() -> Self {
-        Self::Embedded { path: None }
-    }
 }
 
 /// Which GitHub, for releases and for git.

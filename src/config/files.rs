@@ -88,7 +88,7 @@ impl Project {
             },
             maintainer: self.maintainer(&repository, keys, replace_pointer),
             staging: self.staging.clone().ok_or(TransactionError::NoStore.into()),
-            builder: super::github::builder(!self.has_embedded_host()),
+            builder: super::github::builder(self.releases_on_github()),
             approvals,
             root: self.root.clone(),
         })

@@ -28,7 +28,7 @@ impl Project {
         let github = (!self.has_embedded_host()).then_some(&*self.github);
         IndexOperators {
             indexes: self.indexes(),
-            host: &*self.forge.host,
+            host: self.destination(),
             github,
             root: &flows.root,
         }

@@ -117,8 +117,8 @@ impl Project {
                 retry,
             }),
             KeySource::AwsKms(key) => {
-                let endpoint = self.aws_endpoint("kms", key.region(), key.host.as_deref())?;
-                let login = self.aws_login(&endpoint.region)?;
+                let endpoint = self.file.aws.endpoint("kms", key.region(), key.host.as_deref())?;
+                let login = self.file.aws.login(&endpoint.region, &self.http)?;
                 Arc::new(Retrying { inner: KmsSigner { key, endpoint, login, http }, retry })
             }
             KeySource::Transit(key) => {

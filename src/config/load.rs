@@ -76,6 +76,7 @@ impl ConfigFile {
         }
         self.signing.validate()?;
         self.channels.validate()?;
+        self.releases.validate()?;
         if url::Url::parse(self.git.url.as_deref().unwrap_or_default())
             .is_ok_and(|url| url.scheme().starts_with("http") && url.authority().contains('@'))
         {

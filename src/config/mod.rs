@@ -17,6 +17,7 @@ mod key_source;
 mod lanes;
 mod load;
 mod nightly;
+mod releases;
 mod signer;
 mod store;
 mod workflows;
@@ -28,6 +29,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use aws::s3_settings_of_environment;
 pub(crate) use file::ConfigFile;
 pub(crate) use key_source::{KeySource, key_file, passphrase};
 pub(crate) use lanes::{Acting, DISPATCH_TOKEN};
@@ -38,7 +40,6 @@ pub(crate) use workflows::{
 };
 
 use crate::{
-    destinations::Forge,
     documents::{Channel, Repository, Sha256},
     effects::{Effects, Ledger},
     error::{Code, Diagnosis, Diagnostic, Result},
@@ -48,12 +49,11 @@ use crate::{
         azure::Login,
         http::{self, HttpSettings},
         releases::Roots,
+        s3::{Bucket, Server},
         signer::Signer,
     },
     system::{Clock, Reporter, Shutdown},
-    transaction::{
-        Destination, ReadBack, Reader, Transaction, TransactionError, TransactionSettings,
-    },
+    transaction::{ReadBack, Reader, Transaction, TransactionError, TransactionSettings},
     verify::{Keys, RootSource},
 };
 
@@ -77,6 +77,8 @@ pub(crate) enum ConfigError {
     NoRunner,
     #[error("no way to log in to AWS has been chosen")]
     NoAwsLogin,
+    #[error("only lexops.toml names this S3 server, so it gets no credential")]
+    DistrustedS3,
     #[error("a key in Vault needs both VAULT_ADDR and VAULT_TOKEN")]
     NoVaultLogin,
 }
@@ -97,6 +99,7 @@ impl Diagnostic for ConfigError {
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; a GitHub Actions job \
                  needs AWS_ROLE_ARN and the permission `id-token: write`",
             ),
+            Self::DistrustedS3 => Code::CONFIG_INVALID.hint("if you trust it, set AWS_ENDPOINT_URL to the same address"),
             Self::NoVaultLogin => Code::LOGIN_MISSING.hint("after `vault login`, `vault print token` gives the token"),
             Self::NoLogin | Self::NoRunner => Code::LOGIN_MISSING.hint(
                 "a workflow needs `azure.login = \"oidc\"` and that permission; elsewhere run `az login` \
@@ -133,13 +136,15 @@ pub(crate) struct Project {
     pub(crate) retry: Retry,
     pub(crate) ledger: Ledger,
     pub(crate) effects: Effects,
-    pub(crate) forge: Forge,
     /// These two are nothing when `blobs.kind` is `none`.
     pub(crate) blobs: Option<Arc<dyn Records>>,
     pub(crate) staging: Option<Arc<dyn Staging>>,
     pub(crate) github: Arc<GitHub>,
     pub(crate) attestation_root: RootSource,
     file: ConfigFile,
+    host: releases::Host,
+    s3: Arc<Server>,
+    blobs_bucket: Option<Arc<Bucket>>,
     login: Arc<Login>,
     http: Arc<Http>,
     lease: Duration,
@@ -181,6 +186,7 @@ impl Project {
                  GITHUB_API_URL to the same address",
             );
         }
+        file.aws.is_distrusted = true;
         if file.blobs.names_other_server(&file.azure) {
             file.blobs = store::BlobsSection::None {};
         }
@@ -223,12 +229,21 @@ impl Project {
         let roots = Roots::new(attestation_root.clone(), tuf, http.clone(), &retry);
         let login = azure::login(&file.azure, &http);
         let ledger = Ledger::new(root.join(".lexops/state/effects.sqlite"), runtime.clock.clone());
-        let host = backends::host(&root, &file, (&github, roots, &retry));
-        let (blobs, staging) =
-            store::open(&root, &file.blobs, &file.store_id, (&login, &http, &retry))?.unzip();
+        let s3 = file.aws.s3_server(&http);
+        let host = releases::Host::open(&root, &file, (&github, roots, &s3, &retry));
+        let blobs_bucket = file.blobs.bucket(&file, &s3, host.bucket().map(|it| &it.bucket));
+        let (blobs, staging) = store::open(
+            &root,
+            &file.blobs,
+            &file.store_id,
+            (&login, &blobs_bucket, &http, &retry),
+        )?
+        .unzip();
         Ok(Self {
             effects: Effects::new(ledger.clone(), retry.clone(), lease),
-            forge: Forge { host, retry: retry.clone() },
+            host,
+            s3,
+            blobs_bucket,
             blobs,
             beside_releases: Mutex::default(),
             staging,
@@ -264,11 +279,8 @@ impl Project {
             retry: &self.retry,
             shutdown: &self.shutdown,
             settings: TransactionSettings { lease: self.lease, run_name },
+            read_from_staging: Default::default(),
         }
-    }
-
-    pub(crate) fn destination(&self) -> &dyn Destination {
-        &self.forge
     }
 
     pub(crate) fn reader(&self) -> Reader<'_> {

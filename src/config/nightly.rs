@@ -51,7 +51,7 @@ impl Project {
             };
             (id.clone(), own)
         });
-        let is_on_github = !self.has_embedded_host() || fleet.git.hosted_on().is_some();
+        let is_on_github = self.releases_on_github() || fleet.git.hosted_on().is_some();
         Ok(Nightly {
             fleet,
             settings,

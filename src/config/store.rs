@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    JobNeeds, Project,
+    ConfigFile, JobNeeds, Project,
     azure::{AzureSection, SAS_VARIABLE, name, plain, sas},
     endpoint,
-    file::ReleasesSection,
+    releases::ReleasesSection,
     variable,
 };
 use crate::{
@@ -23,9 +23,11 @@ use crate::{
         azure::Login,
         git::GitRecords,
         retrying::Retrying,
+        s3::{Bucket, BucketUrl, Server},
         store::{
             azure::{Access, AzureStore},
             embedded::EmbeddedStore,
+            s3::S3Store,
         },
         store_home::{ExpectedStore, StoreHome},
     },
@@ -50,6 +52,12 @@ pub(super) enum BlobsSection {
         #[serde(default = "account_url")]
         url: String,
     },
+    /// In an S3 bucket. With the same `url` as the releases, that is their mirror.
+    S3 {
+        /// `s3://BUCKET/PREFIX`.
+        #[schemars(with = "String")]
+        url: BucketUrl,
+    },
     /// There is no blob store, and so no staging. Claims and channels live with the releases: on GitHub, as git refs.
     None {},
 }
@@ -68,14 +76,28 @@ impl BlobsSection {
     /// Whether reading the store would send a credential to a server that only lexops.toml names.
     pub(super) fn names_other_server(&self, azure: &AzureSection) -> bool {
         match self {
-            Self::Embedded { .. } | Self::None {} => false,
+            // The `[aws]` section sees to an S3 server.
+            Self::Embedded { .. } | Self::S3 { .. } | Self::None {} => false,
             Self::Azure { url, .. } => *url != account_url() || !azure.has_public_authority(),
         }
+    }
+
+    /// The bucket, which is that of the `releases` if the two have one address.
+    pub(super) fn bucket(
+        &self,
+        file: &ConfigFile,
+        s3: &Arc<Server>,
+        releases: Option<&Arc<Bucket>>,
+    ) -> Option<Arc<Bucket>> {
+        let Self::S3 { url } = self else { return None };
+        let own = || Bucket::new(s3.clone(), url.clone(), file.repository.clone()).into();
+        Some(releases.filter(|it| it.url == *url).cloned().unwrap_or_else(own))
     }
 
     pub(super) fn job_needs(&self) -> JobNeeds {
         match self {
             Self::Embedded { .. } | Self::None {} => JobNeeds::default(),
+            Self::S3 { .. } => JobNeeds { aws_login: true, ..JobNeeds::default() },
             Self::Azure { .. } => JobNeeds {
                 variables: &[
                     "AZURE_INDEX_STORAGE_ACCOUNT: ${{ vars.AZURE_INDEX_STORAGE_ACCOUNT }}",
@@ -96,14 +118,14 @@ impl Project {
     /// The same for the configured repository. Nothing if that would take one, and there is none.
     pub(crate) fn own_records(&self) -> Option<Arc<dyn Records>> {
         let by_repository = || Some(self.records(self.file.repository.as_ref()?));
-        self.blobs.clone().or_else(|| self.records_in_folder()).or_else(by_repository)
+        self.blobs.clone().or_else(|| self.records_at_host()).or_else(by_repository)
     }
 
     /// The night that publishes a dataset has a token for GitHub, and no login to a blob store.
     pub(crate) fn dataset_records(&self, repository: &Repository) -> Arc<dyn Records> {
-        match self.has_embedded_host() {
-            true => self.records(repository),
-            false => self.records_beside_releases(repository),
+        match self.releases_on_github() {
+            true => self.records_beside_releases(repository),
+            false => self.records(repository),
         }
     }
 
@@ -115,12 +137,16 @@ impl Project {
         let known = &mut *self.beside_releases.lock().unwrap();
         known
             .entry(repository.clone())
-            .or_insert_with(|| self.records_in_folder().unwrap_or_else(in_git))
+            .or_insert_with(|| self.records_at_host().unwrap_or_else(in_git))
             .clone()
     }
 
-    /// Beside the releases of the embedded host, under a name that no repository's owner has.
-    fn records_in_folder(&self) -> Option<Arc<dyn Records>> {
+    /// In the bucket of the releases, or in the embedded host's folder, under a name that no
+    /// repository's owner has.
+    fn records_at_host(&self) -> Option<Arc<dyn Records>> {
+        if let Some(releases) = self.bucket_releases() {
+            return Some(retrying(S3Store(releases.bucket.clone()), &self.retry).0);
+        }
         let ReleasesSection::Embedded { path } = &self.file.releases else { return None };
         let (folder, _) = embedded(&self.root, &None, "releases", path.as_deref());
         Some(retrying(EmbeddedStore::new(folder.join(".records"), None), &self.retry).0)
@@ -134,7 +160,7 @@ pub(super) fn open(
     root: &Path,
     section: &BlobsSection,
     store_id: &Option<String>,
-    (login, http, retry): (&Arc<Login>, &Arc<Http>, &Retry),
+    (login, bucket, http, retry): (&Arc<Login>, &Option<Arc<Bucket>>, &Arc<Http>, &Retry),
 ) -> Result<Option<Store>> {
     Ok(match section {
         BlobsSection::Embedded { path } => {
@@ -154,6 +180,7 @@ pub(super) fn open(
             };
             Some(retrying(AzureStore::new(url, access, http)?, retry))
         }
+        BlobsSection::S3 { .. } => bucket.clone().map(|bucket| retrying(S3Store(bucket), retry)),
         BlobsSection::None {} => None,
     })
 }

@@ -275,6 +275,7 @@ pub(crate) struct WorkflowSettings {
     pub(crate) has_staging: bool,
     /// How many days the signed channels last, if that calls for a workflow that renews them.
     pub(crate) short_life: Option<u32>,
+    pub(crate) releases_in_bucket: bool,
     pub(crate) store: JobNeeds,
     pub(crate) signer: JobNeeds,
 }
@@ -354,6 +355,7 @@ impl Project {
             names_repository: self.file.repository.is_some(),
             has_staging: self.staging.is_some(),
             short_life: self.file.channels.short_life(),
+            releases_in_bucket: self.bucket_releases().is_some(),
             store: self.file.blobs.job_needs(),
             signer: self.signer_needs()?,
         })

@@ -116,7 +116,9 @@ impl Channels {
         if last.is_some_and(|last| last.outranks(tag)) {
             return false;
         }
-        tag.outranks(current) || arrival.is_none_or(|it| it > self.releases[current].facts.arrival)
+        // A bucket's clock may give two releases one time. Then the one that is listed last wins.
+        let is_later = |it| tag != current && it >= self.releases[current].facts.arrival;
+        tag.outranks(current) || arrival.is_none_or(is_later)
     }
 
     /// The highest release that was published to a channel, if that stands and the channel is below it.

@@ -33,7 +33,7 @@ pub(crate) struct Claim {
     pub(crate) holder: Option<Holder>,
     /// The release's bytes and listing, from `sealed` until it is done or its drafts are deleted.
     pub(crate) sealed: Option<Sealed>,
-    /// The draft that will be published, from `drafted` on.
+    /// The draft that will be published, from `drafted` on. A bucket has no drafts.
     pub(crate) draft_id: Option<u64>,
     /// Assets that some holder has decided to delete. Each holder deletes them all.
     #[serde(rename = "doomed_assets")]
@@ -78,7 +78,7 @@ pub(crate) enum State {
     Sealed,
     /// One draft is pinned by its id.
     Drafted,
-    /// That draft may have been made public.
+    /// The release may have been made public.
     Publishing,
     /// The release is public and the pointer has reached it.
     Done,
@@ -242,7 +242,7 @@ impl Document for StoredClaim {
             State::Sealed | State::Drafted | State::Publishing if claim.sealed.is_none() => {
                 "sealed"
             }
-            State::Drafted | State::Publishing if claim.draft_id.is_none() => "draft_id",
+            State::Drafted if claim.draft_id.is_none() => "draft_id",
             _ => return Ok(()),
         };
         Err(DocumentError::invalid(missing, format!("is required in the state `{}`", claim.state))

@@ -60,6 +60,7 @@ pub use trust_roots::{TrustRoot, TrustRoots};
 use crate::error::{Code, Diagnosis, Diagnostic};
 
 mod approval;
+pub(crate) mod bucket;
 pub(crate) mod canonical;
 pub(crate) mod channels;
 pub(crate) mod checksums;

@@ -120,8 +120,8 @@ codes! {
         HOOK_OUTPUT_MISSING => "Make it write to the path that `{out}` stands for.",
         /// A hook ran past its time limit.
         HOOK_TIMED_OUT => "Raise its `timeout_seconds`, or find out why it hangs.",
-        /// The host makes no attestations, so no release there could be verified.
-        HOST_UNSUPPORTED => "Publish to github.com, GHE.com or the embedded host.",
+        /// The host lacks attestations, drafts or conditional writes, and this needs them.
+        HOST_UNSUPPORTED => "Follow the hint. Releases can go to github.com, GHE.com, the embedded host, or an S3 server with conditional writes.",
         /// A role's identity provider has changed since the approval was asked for.
         HUMAN_IDENTITY_DRIFT => "Run `lexops flow next`, and answer the new request.",
         /// A role is set to one name, and the approval gives another.
@@ -176,8 +176,8 @@ codes! {
         PUSH_REFUSED => "Push only to the branch of the unit of work.",
         /// A step of `lexops rehearse` failed. It exits as that step did.
         REHEARSAL_FAILED => "Read the step's own error above it.",
-        /// The repository does not lock its releases.
-        RELEASES_MUTABLE => "Turn immutable releases on, and run again.",
+        /// The repository or the bucket does not lock its releases.
+        RELEASES_MUTABLE => "Turn immutable releases on, or a bucket's Object Lock, and run again.",
         /// The tag has no public release.
         RELEASE_MISSING => "Check the tag and the repository.",
         /// The maintainers have withdrawn the release.
@@ -348,7 +348,7 @@ codes! {
         NOT_PREPARED => "Run the same command with `--phase prepare` first.",
     }
     Conflict {
-        /// The draft holds another file under an asset's name.
+        /// The draft, or the release's folder in a bucket, holds another file under an asset's name.
         ASSET_TAKEN => "Run `lexops abandon`, and publish again.",
         /// Another writer has moved the branch.
         BRANCH_DIVERGED => "Run again.",

@@ -179,7 +179,7 @@ pub(super) async fn commit_to_tag(
         None => None,
     };
     match found {
-        // GitHub takes only a commit that it holds. The embedded host takes any, or none.
+        // GitHub takes only a commit that it holds. The other hosts take any, or none.
         found if !request.builder.is_on_github => Ok(found.unwrap_or_else(Commit::null)),
         Some(commit) if commit.is_sha256() => Err(SourceError::Sha256.into()),
         found => Ok(found.ok_or_else(|| SourceError::NoCommit(request.tag.clone()))?),

@@ -94,7 +94,7 @@ impl<'a> StagedTree<'a> {
     ) -> Self {
         let job = transaction.effects.job(subject.job.replacen("publish/", "stage/", 1));
         let prefix = format!("{}{}/{pin}/", prefix_of(&subject.repository), subject.tag);
-        Self { stager: Stager { store, retry: transaction.retry, job }, subject, pin, prefix }
+        Self { stager: Stager::new(store, transaction, job), subject, pin, prefix }
     }
 
     /// Sends what is not there yet. `built` says which commit made the files.
@@ -238,6 +238,7 @@ impl<'a> StagedTree<'a> {
         for (blob, measure) in blobs.iter().zip(measures) {
             self.stager.delete("cleanup", blob, measure).await?;
         }
+        self.stager.discard_unfinished(&self.prefix).await?;
         Ok(blobs.into_iter().map(|blob| blob.name).collect())
     }
 }

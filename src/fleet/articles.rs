@@ -332,6 +332,10 @@ impl Publishable for DatasetRelease<'_> {
         &self.listing.target
     }
 
+    fn needs_attestation(&self) -> bool {
+        true
+    }
+
     async fn check_inputs(&self) -> Result<Vec<Gate>> {
         Ok(vec![Gate::Sources])
     }

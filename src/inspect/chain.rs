@@ -29,6 +29,8 @@ pub(crate) enum ProblemKind {
     Fork,
     /// The pointer, or a release's sources, went back.
     Rollback,
+    /// In a bucket, a file of a release has been overwritten or deleted. Its locked version remains.
+    Altered,
 }
 
 impl Problem {

@@ -55,11 +55,8 @@ pub(crate) async fn channel_history(
         None => &replay(repository, &found, &head.into_iter().collect()).0,
     };
     let check = Check { channels, channel, found: &found, since: since.as_ref(), oldest };
-    history.problems = check
-        .gaps()
-        .chain(check.omissions())
-        .chain(pointer.iter().flat_map(|it| check.pointer(it)))
-        .collect();
+    history.problems.extend(check.gaps().chain(check.omissions()));
+    history.problems.extend(pointer.iter().flat_map(|it| check.pointer(it)));
     history.steps =
         channels.steps_of(channel).rev().filter(|step| check.is_read(&step.tag)).cloned().collect();
 

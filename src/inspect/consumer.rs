@@ -186,7 +186,9 @@ impl Consumer<'_> {
         if let Some(manifest) = manifest.filter(|_| to.is_filled())
             && let Ok(mut held) =
                 Download::from_folder(to.folder, self.host.retry, keys, manifest).await
-            && (self.is_mirror() || to.evidence()?.require_attestation_of(&held.contents).is_ok())
+            && (self.is_mirror()
+                || !self.host.destination.attests()
+                || to.evidence()?.require_attestation_of(&held.contents).is_ok())
             && let Ok(release) = held.unpacked(to.keeps_assets).await
         {
             let plan = to.plan(&release).await?;
@@ -231,7 +233,7 @@ impl Consumer<'_> {
                 error.with_hint("do not use it, unless it verifies under the project's current trust roots")
             }
             (Code::MISMATCH | Code::FILE_MISSING | Code::DOCUMENT_TOO_LARGE, _) if self.is_mirror() => {
-                error.about(tag).with_hint("the mirror's copy is damaged; read from another, or have `lexops mirror` run again there")
+                error.about(tag).with_hint("the mirror's copy is damaged; read from another, or have its owner run `lexops mirror` again, or for a bucket, `lexops history`")
             }
             _ => error,
         }
@@ -246,7 +248,7 @@ impl Consumer<'_> {
         let error = Error::from(ChannelError::Missing(place));
         match self.is_mirror() {
             true => error.with_hint(
-                "--from takes the folder that holds tuf/, or its address with https:// or http://",
+                "--from takes the folder that holds tuf/, or its address with https://, http:// or s3://",
             ),
             false => error,
         }

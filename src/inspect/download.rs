@@ -153,10 +153,12 @@ impl<'a> Download<'a> {
         }
     }
 
-    /// The host's proof of the lock. A mirror has none.
-    pub(super) fn proof(&self) -> Option<&LockedRelease> {
+    /// The host's attestation, and what leads to its root. A mirror has none, and nor has a bucket.
+    pub(super) fn attestation(&self) -> Option<(&[u8], Option<&[u8]>)> {
         match &self.supply {
-            Supply::Host(_, locked) => Some(locked),
+            Supply::Host(_, locked) => {
+                Some((locked.attestation.as_ref()?, locked.root_proof.as_deref()))
+            }
             Supply::Mirror(..) | Supply::Folder(..) => None,
         }
     }

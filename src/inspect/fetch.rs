@@ -42,9 +42,10 @@ pub(crate) async fn save(
     let release = download.unpacked(to.keeps_assets).await.gate(Gate::Public)?;
     let (download, mut plan) = (&*download, to.plan(&release).await?);
     if to.on_difference == OnDifference::Report && to.is_filled() {
-        return Evidence(to.folder)
-            .require_attestation_of(&download.contents)
-            .map(|()| plan.into());
+        if download.attestation().is_some() {
+            Evidence(to.folder).require_attestation_of(&download.contents)?;
+        }
+        return Ok(plan.into());
     }
     let fill = async || {
         if Evidence(to.folder).fetched()? != plan.fetched {
@@ -87,8 +88,8 @@ fn replace(download: &Download, plan: &mut Plan, folder: &Path) -> Result<()> {
         set.or_else(|error| if file.executable { Err(error) } else { Ok(()) })?;
     }
     disk::sync_folder(folder)?;
-    if let Some(locked) = download.proof() {
-        evidence.write_attestation(&locked.attestation, locked.root_proof.as_deref())?;
+    if let Some((attestation, root_proof)) = download.attestation() {
+        evidence.write_attestation(attestation, root_proof)?;
     }
     evidence.settle(&download.contents, plan.recorded_in(Default::default()))
 }

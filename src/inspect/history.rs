@@ -16,7 +16,7 @@ use crate::{
         channels::{Step, Withdrawal},
         lex::IndexId,
     },
-    error::Result,
+    error::{Result, some_of},
     fleet::index::reproduce::SourceBranches,
     services::{Branch, Release},
     transaction::{AttestedRelease, ReadBack, unsigned},
@@ -127,7 +127,7 @@ pub(crate) async fn index_history(
     let start = oldest.map_or(request.legacy_pointer, |it| it.bundle.predecessor);
     let chain = Chain { links: links.collect(), start };
 
-    history.problems = chain.gaps_and_forks();
+    history.problems.extend(chain.gaps_and_forks());
     let steps = attested.iter().filter_map(|later| {
         let earlier = &attested[chain.find(later.bundle.predecessor)?];
         Some([&earlier.bundle.index().ok()?.receipt, &later.bundle.index().ok()?.receipt])
@@ -211,7 +211,22 @@ impl History {
                 }
             });
             match result {
-                Ok(Some(release)) => attested.push(release),
+                Ok(Some(release)) => {
+                    let altered = read_back.reader.destination.altered(&release).await?;
+                    if !altered.is_empty() {
+                        let message = format!(
+                            "{} of {tag} has been overwritten or deleted, so readers of the mirror refuse it; \
+                             `lexops repair {tag}` puts the locked version back",
+                            some_of(&altered)
+                        );
+                        self.problems.push(Problem::new(
+                            ProblemKind::Altered,
+                            [&release.tag],
+                            message,
+                        ));
+                    }
+                    attested.push(release);
+                }
                 Ok(None) => self.unchecked.push(format!("{tag}, which has no signed manifest")),
                 Err(error) if error.is_refusal() => {
                     let (code, message) = (error.code(), error.to_string());

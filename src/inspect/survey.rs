@@ -64,7 +64,7 @@ impl Survey<'_> {
 
     async fn public(&self, release: &Release) -> Result<Vec<Surveyed>> {
         let (destination, repository) = (self.reader.destination, self.repository);
-        let mut assets = destination.assets(repository, release.id).await?.unwrap_or_default();
+        let mut assets = destination.assets(repository, release).await?.unwrap_or_default();
         assets.retain(|asset| asset.size <= Manifest::LIMIT);
         let read = async |asset: &Asset| {
             let sink = Sink::memory(Manifest::LIMIT);

@@ -7,6 +7,13 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::{StreamExt, stream};
+
+use crate::{
+    documents::Sha256,
+    error::Result,
+    system::{Sink, disk},
+};
 
 /// It can be read any number of times, so a cut upload can be repeated.
 #[derive(Clone)]
@@ -39,6 +46,28 @@ impl Body {
                 Box::new(file.take(*size))
             }
         })
+    }
+
+    /// Its pieces of this size, each with its digest. They also pass through `whole`.
+    pub(super) fn pieces(
+        &self,
+        size: u64,
+        whole: Sink,
+    ) -> io::Result<stream::BoxStream<'static, Result<(Sha256, Bytes)>>> {
+        let next = move |(mut file, whole): (Box<dyn Read + Send>, Sink)| {
+            // The allocator keeps what is freed for each thread, so all pieces come from this one.
+            let mut piece = Vec::with_capacity(size as usize);
+            disk::blocking(move || {
+                if (&mut file).take(size).read_to_end(&mut piece)? == 0 {
+                    return Ok(None);
+                }
+                whole.write(&piece)?;
+                let is_all = whole.len() == piece.len() as u64;
+                let digest = if is_all { whole.measure().sha256 } else { Sha256::of(&piece) };
+                Ok(Some(((digest, piece.into()), (file, whole))))
+            })
+        };
+        Ok(stream::try_unfold((self.open()?, whole), next).boxed())
     }
 }
 

@@ -10,6 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, Url, header};
 use tokio::time::Instant;
 
@@ -266,6 +267,20 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
         Some(url::Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(url::Host::Domain("localhost")),
     }
+}
+
+/// Escapes all but letters, digits and `-._~`. S3 would read a bare `+` in a path as a space.
+pub(crate) fn escape(text: &str) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// The address of a `path` below `base`, whose query stays.
+pub(crate) fn below(base: &Url, path: &str) -> Url {
+    let (mut url, path) = (base.clone(), Vec::from_iter(path.split('/').map(escape)).join("/"));
+    url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    url
 }
 
 /// The scheme, host and port.

@@ -1,6 +1,6 @@
-//! A copy of a project's signed channels and releases, in a folder or on any web server.
+//! A copy of a project's signed channels and releases, in a folder, on any web server, or in a bucket.
 //!
-//! Nothing in a mirror is trusted, so plain HTTP will do, and it is sent no credential of ours.
+//! Nothing in a mirror is trusted, so plain HTTP will do. A web server is sent no credential of ours.
 
 use std::{
     fmt,
@@ -12,7 +12,10 @@ use std::{
 
 use url::Url;
 
-use super::{Http, Retry, http};
+use super::{
+    Conditional, Http, Retry, http,
+    s3::{Bucket, BucketUrl, Server, Wanted},
+};
 use crate::{
     documents::{AssetName, Tag},
     error::Result,
@@ -24,6 +27,8 @@ use crate::{
 pub(crate) enum MirrorAddress {
     Folder(PathBuf),
     Url(Url),
+    /// Read with the AWS login, so that it can be private.
+    Bucket(BucketUrl),
 }
 
 impl FromStr for MirrorAddress {
@@ -31,8 +36,9 @@ impl FromStr for MirrorAddress {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let expected =
-            "expected a folder, or an address that starts with https://, http:// or file://";
+            "expected a folder, or an address that starts with https://, http://, s3:// or file://";
         match text.contains("://").then(|| Url::parse(text)) {
+            _ if text.starts_with("s3://") => text.parse().map(Self::Bucket),
             None => Ok(Self::Folder(text.into())),
             Some(Ok(url)) if matches!(url.scheme(), "http" | "https") => Ok(Self::Url(url)),
             Some(Ok(url)) if url.scheme() == "file" => {
@@ -48,6 +54,7 @@ impl fmt::Display for MirrorAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),
+            Self::Bucket(url) => url.fmt(f),
             Self::Url(url) => write!(f, "{}{}", http::origin(url), url.path()),
         }
     }
@@ -57,6 +64,7 @@ impl fmt::Display for MirrorAddress {
 pub(crate) struct Mirror {
     pub(crate) address: MirrorAddress,
     pub(crate) http: Arc<Http>,
+    pub(crate) s3: Arc<Server>,
     pub(crate) retry: Retry,
 }
 
@@ -80,13 +88,14 @@ impl Mirror {
                 let (path, sink) = (folder.join(path), sink.clone());
                 disk::blocking(move || copy(path, &sink)).await
             }
+            MirrorAddress::Bucket(url) => {
+                let bucket = Bucket::new(self.s3.clone(), url.clone(), None);
+                let download = || bucket.download(path, Wanted::Current, sink);
+                Ok(self.retry.resume(sink, download).await? != Conditional::Stale)
+            }
             MirrorAddress::Url(base) => {
-                let (mut url, action) =
-                    (base.clone(), format!("reading {path} from {}", self.address));
-                url.path_segments_mut()
-                    .expect("an HTTP URL has a path")
-                    .pop_if_empty()
-                    .extend(path.split('/'));
+                let url = http::below(base, path);
+                let action = format!("reading {path} from {}", self.address);
                 let download = || async {
                     match self.http.try_download(&action, url.clone(), sink).await? {
                         Ok(()) => Ok(true),

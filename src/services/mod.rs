@@ -20,6 +20,7 @@ pub(crate) mod processes;
 pub(crate) mod releases;
 pub(crate) mod retry;
 pub(crate) mod retrying;
+pub(crate) mod s3;
 pub(crate) mod secret;
 pub(crate) mod signer;
 pub(crate) mod store;

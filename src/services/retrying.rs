@@ -3,6 +3,7 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 
 use super::{
     Body, Conditional, Retry,
@@ -71,13 +72,14 @@ pass_on!(Staging {
     repeated {
         fn head(name: &str) -> Option<StagedFile>;
         fn list(prefix: &str) -> Vec<StagedFile>;
+        fn discard_unfinished(folder: &str, now: Timestamp) -> ();
     }
     resumed {
         fn download(file: &StagedFile) -> Conditional<()>;
     }
     once {
-        fn send(name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Sent;
-        fn commit(name: &str, seen: Option<&Version>, sent: &Sent, labels: &Labels) -> Conditional<()>;
+        fn send(name: &str, file: (&Body, &Labels), retry: &Retry, meter: &Meter) -> Sent;
+        fn commit(name: &str, seen: Option<&Version>, sent: &Sent) -> Conditional<()>;
         fn relabel(name: &str, seen: &Version, labels: &Labels) -> Conditional<()>;
         fn delete(name: &str, seen: &Version) -> Conditional<()>;
     }

@@ -72,6 +72,7 @@ impl Remote {
             size: 0,
             sha256: None,
             public_url: None,
+            object: None,
         };
         self.assets.push(StoredAsset { release, asset, bytes: Bytes::new() });
         Some(id)

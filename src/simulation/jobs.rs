@@ -84,6 +84,7 @@ impl Process<'_> {
             effects: &effects,
             retry: &retry,
             shutdown: &self.shutdown,
+            read_from_staging: Default::default(),
             settings: TransactionSettings {
                 lease: LEASE,
                 run_name: format!("run {}", self.link.run),

@@ -132,8 +132,11 @@ fn its_services_pass_the_conformance_suites() {
     let fixture = Fixture::new();
     let world = World::new(&fixture, Flavour::Files, fastrand::Rng::with_seed(0));
     let link = world.link(SignedDuration::ZERO);
+    let new_versions = world.network.lock().remote.versions_follow_bytes;
+    let lacks = services::store::conformance::Lacks { new_versions, refusing_absent: false };
     let mut suites = Box::pin(async {
-        services::store::conformance::run(&|| std::sync::Arc::new(link.clone()), &link).await;
+        services::store::conformance::run(&|| std::sync::Arc::new(link.clone()), &link, lacks)
+            .await;
         services::releases::conformance::Suite::on(&link).run().await;
         services::signer::conformance::run(&link).await;
     });

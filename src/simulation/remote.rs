@@ -17,7 +17,8 @@ pub(super) struct Remote {
     pub(super) blobs: BTreeMap<String, (StagedFile, Bytes)>,
     /// How often each blob has been written, which gives its next version.
     pub(super) versions: BTreeMap<String, u64>,
-    pub(super) parts: BTreeMap<Sha256, Bytes>,
+    pub(super) versions_follow_bytes: bool,
+    pub(super) parts: BTreeMap<(String, Sha256), Bytes>,
 
     /// The releases after each change, with its time, since a list may show any recent state.
     pub(super) history: Vec<(Instant, Vec<Release>)>,

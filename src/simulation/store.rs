@@ -1,15 +1,16 @@
 //! Records and staging in memory. They never lag, and their versions do not look like Azure's.
+//! In half of the schedules a version follows the bytes, as on S3, and so can come back.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{network::Link, remote::Remote, weather::Verb};
 use crate::{
-    documents::{Measure, claim},
+    documents::{Measure, Sha256, claim},
     error::Result,
     services::{
         Body, Conditional, Labels, Records, Retry, ServiceError, StagedFile, Staging, Version,
-        store::{Record, Sent},
+        store::{Pending, Record, Sent},
     },
     system::{Meter, Sink, disk},
     verify::channels::format::TIMESTAMP,
@@ -18,12 +19,17 @@ use crate::{
 impl Remote {
     pub(super) fn store(&mut self, name: &str, bytes: Bytes, labels: Labels) -> Version {
         let version = self.versions.entry(name.to_owned()).and_modify(|it| *it += 1).or_insert(1);
+        let version = match self.versions_follow_bytes {
+            true => format!("{} {:?}", Sha256::of(&bytes), labels.metadata.values()),
+            false => format!("v{version}"),
+        };
         let info = StagedFile {
             name: name.to_owned(),
-            version: Version(format!("v{version}")),
+            version: Version(version),
             size: bytes.len() as u64,
             labels,
             lacks: None,
+            stored: None,
         };
         self.blobs.insert(name.to_owned(), (info.clone(), bytes));
         info.version
@@ -121,11 +127,18 @@ impl Staging for Link {
         }
     }
 
-    async fn send(&self, name: &str, body: &Body, _: &Retry, _: &Meter) -> Result<Sent> {
+    async fn send(
+        &self,
+        name: &str,
+        (body, labels): (&Body, &Labels),
+        _: &Retry,
+        _: &Meter,
+    ) -> Result<Sent> {
         let bytes = Bytes::from(disk::read_from(body.open()?, name, u32::MAX.into())?);
         let measure = Measure::of(&bytes);
-        self.ask(Verb::ChangeBlob, name, move |it| it.parts.insert(measure.sha256, bytes)).await?;
-        Ok(Sent { measure, parts: vec![measure.sha256] })
+        let part = (name.to_owned(), measure.sha256);
+        self.ask(Verb::ChangeBlob, name, move |it| it.parts.insert(part, bytes)).await?;
+        Ok(Sent { measure, labels: labels.clone(), pending: Pending::Blocks(vec![measure.sha256]) })
     }
 
     async fn commit(
@@ -133,11 +146,14 @@ impl Staging for Link {
         name: &str,
         seen: Option<&Version>,
         sent: &Sent,
-        labels: &Labels,
     ) -> Result<Conditional<()>> {
-        let (part, labels) = (sent.parts[0], labels.clone());
+        let (part, labels) = ((name.to_owned(), sent.blocks()[0]), sent.labels.clone());
         let commit = move |remote: &mut Remote, name: &str| {
-            remote.parts.remove(&part).map(|bytes| drop(remote.store(name, bytes, labels)))
+            let bytes = remote.parts.remove(&part)?;
+            // A commit discards what rivals have sent for that name.
+            remote.parts.retain(|(other, _), _| other != name);
+            remote.store(name, bytes, labels);
+            Some(())
         };
         match self.change(name, seen, commit).await? {
             Conditional::Done(None) => Err(ServiceError::transient(name, "a part is gone").into()),

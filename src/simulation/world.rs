@@ -77,7 +77,8 @@ pub(super) struct World<'a> {
 
 impl<'a> World<'a> {
     pub(super) fn new(fixture: &'a Fixture, flavour: Flavour, chance: fastrand::Rng) -> Self {
-        let network = Network::new(Remote::default(), Weather::default(), chance);
+        let remote = Remote { versions_follow_bytes: chance.clone().bool(), ..Remote::default() };
+        let network = Network::new(remote, Weather::default(), chance);
         let (runs, witness, story) = Default::default();
         Self {
             fixture,

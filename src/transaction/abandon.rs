@@ -50,6 +50,13 @@ impl Transaction<'_> {
         Ok(None)
     }
 
+    /// Ends the abandoning of a claim. Until then, `status` and `abandon` count it as unfinished.
+    pub(crate) async fn drop_seal(&self, subject: &Subject, stopped: &Claim) -> Result<()> {
+        let drop_seal =
+            |it: &mut Claim| it.seal_id == stopped.seal_id && it.sealed.take().is_some();
+        self.amend_claim(subject, drop_seal).await
+    }
+
     /// Says why an attempt can no longer be given up. From `publishing` on, a request may be on its
     /// way, and nothing can recall it.
     async fn too_late(&self, subject: &Subject, claim: &Claim) -> Result<Option<&'static str>> {

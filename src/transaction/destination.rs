@@ -6,7 +6,7 @@ use super::{
     Abandoned, Attempt, LockedRelease, Options, Publishable, Subject, Transaction, TransactionError,
 };
 use crate::{
-    documents::{Claim, Repository, Tag},
+    documents::{AssetName, Claim, Repository, Tag},
     error::{Mismatch, Result},
     services::{Asset, Release, TagRef},
     system::Sink,
@@ -16,6 +16,12 @@ use crate::{
 #[async_trait]
 pub(crate) trait Destination: Send + Sync {
     fn limits(&self) -> Limits;
+
+    /// Whether its proof of a lock is an attestation, which a reader can keep and check offline.
+    fn attests(&self) -> bool;
+
+    /// False if this login is known to lack the right to publish in the repository.
+    async fn may_publish(&self, repository: &Repository) -> Result<bool>;
 
     /// What a tag holds, whether or not it has a release.
     async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>>;
@@ -27,7 +33,11 @@ pub(crate) trait Destination: Send + Sync {
     async fn list(&self, repository: &Repository) -> Result<Vec<Release>>;
 
     /// The assets of a release. Nothing if it has been deleted.
-    async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>>;
+    async fn assets(
+        &self,
+        repository: &Repository,
+        release: &Release,
+    ) -> Result<Option<Vec<Asset>>>;
 
     /// Appends the rest of an asset to `sink`.
     async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()>;
@@ -40,6 +50,12 @@ pub(crate) trait Destination: Send + Sync {
         release: Release,
         listed: Vec<Asset>,
     ) -> Result<LockedRelease>;
+
+    /// The assets whose names now give other bytes than the locked ones, or none. A reader who goes by
+    /// name, as through a mirror, cannot get those.
+    async fn altered(&self, _release: &LockedRelease) -> Result<Vec<AssetName>> {
+        Ok(Vec::new())
+    }
 
     /// Requires that the release could be published here, locked and proved (G1).
     async fn check(&self, kind: &dyn Publishable, options: &Options) -> Result<()>;
@@ -60,7 +76,7 @@ pub(crate) trait Destination: Send + Sync {
         release: Release,
     ) -> Result<Option<Release>>;
 
-    /// Deletes what other attempts have left, now that the subject has this public release.
+    /// Deletes or undoes what other attempts have left, now that the subject has this public release.
     async fn tidy(
         &self,
         transaction: &Transaction<'_>,

@@ -61,7 +61,7 @@ impl Diagnostic for TransactionError {
             Self::NotPublic { .. } => Code::RELEASE_MISSING.hint("check the tag and the repository; a draft is not public"),
             Self::NotVisible(_) => Code::NOT_VISIBLE.into(),
             Self::TooLate { .. } => Code::TOO_LATE_TO_ABANDON
-                .hint("run the same `lexops publish` command again; if that cannot finish it, delete the draft or release at its host first"),
+                .hint("run the same `lexops publish` command again; if that cannot finish it, delete the draft, the uploaded files or the release at its host first"),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     verify::bundle::DOCUMENT_LIMIT,
 };
 
-/// An immutable release, whose tag and digests are the attested ones.
+/// An immutable release, whose tag and digests are those that its destination has proved.
 #[derive(Clone)]
 pub(crate) struct LockedRelease {
     pub(crate) release: Release,
@@ -21,7 +21,8 @@ pub(crate) struct LockedRelease {
     pub(crate) tag: Tag,
     pub(crate) tagged: TagRef,
     pub(crate) contents: Contents,
-    pub(crate) attestation: Vec<u8>,
+    /// Nothing from a destination that makes none.
+    pub(crate) attestation: Option<Vec<u8>>,
     /// Leads an offline reader to the root under which the attestation was checked.
     pub(crate) root_proof: Option<Arc<[u8]>>,
     pub(crate) assets: BTreeMap<AssetName, Asset>,
@@ -52,7 +53,7 @@ impl Reader<'_> {
         repository: &Repository,
         release: &Release,
     ) -> Result<Vec<Asset>> {
-        match self.destination.assets(repository, release.id).await? {
+        match self.destination.assets(repository, release).await? {
             Some(assets) => Ok(assets),
             None => Err(TransactionError::ReleaseDeleted(release.tag.parse()?, "a new tag").into()),
         }

@@ -72,6 +72,7 @@ pub(crate) struct Transaction<'a> {
     pub(crate) retry: &'a Retry,
     pub(crate) shutdown: &'a Shutdown,
     pub(crate) settings: TransactionSettings,
+    pub(crate) read_from_staging: staging::ReadFromStaging,
 }
 
 impl Transaction<'_> {

@@ -39,6 +39,11 @@ pub(crate) trait Publishable: Sync {
     /// download them first.
     async fn body(&self, name: &AssetName, sealed: &Contents) -> Result<Body>;
 
+    /// Whether it has no signature, so that only its destination's attestation can vouch for it.
+    fn needs_attestation(&self) -> bool {
+        false
+    }
+
     /// The draft that someone has staged, for a kind that makes none of its own.
     fn staged_draft(&self) -> Option<u64> {
         None

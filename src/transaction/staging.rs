@@ -3,15 +3,20 @@
 //! Nothing in staging is trusted. A kind of release says which files belong there and which digests
 //! they must have. This uploads, reads and deletes them.
 
+use std::{collections::BTreeMap, sync::Mutex};
+
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
+use super::Transaction;
 use crate::{
     documents::{Measure, Sha256},
     effects::{Effect, Job, Made},
     error::{Code, Diagnosis, Diagnostic, Result},
-    services::{Body, Conditional, Labels, Retry, ServiceError, StagedFile, Staging, Version},
+    services::{
+        Body, Conditional, Labels, Retry, ServiceError, StagedFile, Staging, Version, store::Stored,
+    },
     system::Sink,
 };
 
@@ -63,13 +68,28 @@ pub(crate) trait Replace: Sync {
     async fn require_unused(&self) -> Result<()>;
 }
 
+/// The staged files that a run has hashed itself, by the digests that it found.
+#[derive(Default)]
+pub(crate) struct ReadFromStaging(Mutex<BTreeMap<Sha256, Stored>>);
+
+impl ReadFromStaging {
+    pub(crate) fn find(&self, measure: &Measure) -> Option<Stored> {
+        self.0.lock().unwrap().get(&measure.sha256).cloned()
+    }
+}
+
 pub(crate) struct Stager<'a> {
     pub(crate) store: &'a dyn Staging,
     pub(crate) retry: &'a Retry,
-    pub(crate) job: Job<'a>,
+    job: Job<'a>,
+    read: &'a ReadFromStaging,
 }
 
-impl Stager<'_> {
+impl<'a> Stager<'a> {
+    pub(crate) fn new(store: &'a dyn Staging, transaction: &'a Transaction, job: Job<'a>) -> Self {
+        Self { store, retry: transaction.retry, job, read: &transaction.read_from_staging }
+    }
+
     /// Sends the files that are not there yet, so many at a time. A cut upload resumes.
     pub(crate) async fn upload(
         &self,
@@ -125,10 +145,19 @@ impl Stager<'_> {
 
     /// Appends the rest of exactly this version to `sink`.
     pub(crate) async fn download(&self, blob: &StagedFile, sink: &Sink) -> Result<()> {
-        match self.store.download(blob, sink).await? {
-            Conditional::Done(()) => Ok(()),
-            Conditional::Stale => Err(StagerError::Changed(blob.name.clone()).into()),
+        let is_whole = sink.len() == 0;
+        if self.store.download(blob, sink).await? == Conditional::Stale {
+            return Err(StagerError::Changed(blob.name.clone()).into());
         }
+        if let Some(stored) = blob.stored.clone().filter(|_| is_whole) {
+            self.read.0.lock().unwrap().insert(sink.measure().sha256, stored);
+        }
+        Ok(())
+    }
+
+    /// Discards what cut uploads have left in a folder that is being deleted.
+    pub(crate) async fn discard_unfinished(&self, folder: &str) -> Result<()> {
+        self.store.discard_unfinished(folder, self.retry.clock.now()).await
     }
 
     /// Gives exactly this version other labels.
@@ -200,7 +229,7 @@ impl Effect for Stage<'_> {
         let Stager { store, retry, .. } = self.stager;
         let label = format!("staging {}", input.name.rsplit('/').next().unwrap_or_default());
         let meter = retry.reporter.meter(&label, input.measure.size);
-        let sent = store.send(&input.name, &self.file.body, retry, &meter).await?;
+        let sent = store.send(&input.name, (&self.file.body, &input.labels), retry, &meter).await?;
         if sent.measure != input.measure {
             return Err(StagerError::SourceChanged(self.file.shown.clone()).into());
         }
@@ -212,7 +241,7 @@ impl Effect for Stage<'_> {
         let lost = || {
             ServiceError::transient(format!("staging {}", input.name), "another writer came first")
         };
-        match store.commit(&input.name, seen, &sent, &input.labels).await? {
+        match store.commit(&input.name, seen, &sent).await? {
             Conditional::Done(()) => Ok(Made {}),
             Conditional::Stale => Ok(self.lookup(input).await?.ok_or_else(lost)?),
         }

@@ -62,7 +62,7 @@ impl Document for Fetched {
 pub(crate) struct Evidence<'a>(pub(crate) &'a Path);
 
 impl Evidence<'_> {
-    /// Nothing for a folder that came from a mirror, or was downloaded some other way. One with part
+    /// Nothing for a folder that came from a mirror or a bucket, or was downloaded some other way. One with part
     /// of an attestation is damaged.
     pub(super) fn attestation(
         self,

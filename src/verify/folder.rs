@@ -326,7 +326,7 @@ impl Report {
             None => (
                 false,
                 format!(
-                    "there is no {ATTESTATION}; a fetch from its host saves one, and a mirror has none"
+                    "there is no {ATTESTATION}; a fetch from its host saves one, unless that is a mirror or a bucket"
                 ),
             ),
         };

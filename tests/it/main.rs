@@ -27,6 +27,7 @@ mod recovery;
 mod reproduce;
 mod review;
 mod rules;
+mod s3;
 mod signers;
 mod staging;
 mod stamps;

@@ -60,13 +60,25 @@ fn every_workflow_passes_actionlint_and_zizmor() {
         r#"[{ run = ["pip", "install", "-r", "checks.txt"] }]"#,
     );
     keep(&tool, ".github/workflows/publish-staged.yml", "staged");
+    tool.configure("signing.key_vault", "");
+    tool.configure("signing.key", r#""awskms:///alias/release""#);
+    for section in ["releases", "blobs"] {
+        for project in [&tool, &*example] {
+            project.configure(section, r#"{ kind = "s3", url = "s3://acme/tool" }"#);
+        }
+    }
+    keep(&tool, RELEASE, "s3");
+    keep(&tool, ".github/workflows/renew-channels.yml", "s3-renewal");
+    keep(&tool, ".github/workflows/publish-staged.yml", "s3-staged");
+    keep(&example, INDEX, "s3-index");
+    keep(&example, NIGHTLY, "s3-night");
 
     sandbox.sh(&format!(
         "cp {ROOT}/.github/workflows/* {ROOT}/manifests/lex/.github/workflows/* .github/workflows; cp {ROOT}/action.yml .
          git init -q; PATH=$PATH:{}; actionlint -ignore '{NEWER_KEY}'; zizmor --offline --persona=auditor --strict-collection .",
         checkers.display()
     ));
-    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "13");
+    assert_eq!(sandbox.sh("ls .github/workflows | wc -l"), "18");
 }
 
 #[test]

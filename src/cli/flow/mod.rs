@@ -229,7 +229,7 @@ fn operators<'a>(project: &'a Project, flows: &'a Flows) -> ReleaseOperators<'a>
         .boxed_local()
     };
     let files =
-        FilesOperators { open: Box::new(open), host: &*project.forge.host, root: &flows.root };
+        FilesOperators { open: Box::new(open), host: project.destination(), root: &flows.root };
     ReleaseOperators { index: project.index_operators(flows), files }
 }
 

@@ -112,13 +112,11 @@ impl Drafts<'_> {
         for &id in &ids {
             self.delete(id).await?;
         }
-        if let Some(Claim { seal_id, replaced_run, .. }) = &stopped {
+        if let Some(claim @ Claim { replaced_run, .. }) = &stopped {
             let unclaimed =
                 others.iter().filter(|it| replaced_run.is_some() && !ids.contains(&it.id));
             unclaimed.for_each(|draft| self.leave_alone(draft));
-            // Until its seal is dropped, `status` and `abandon` count the claim as unfinished.
-            let drop_seal = |it: &mut Claim| it.seal_id == *seal_id && it.sealed.take().is_some();
-            transaction.amend_claim(subject, drop_seal).await?;
+            transaction.drop_seal(subject, claim).await?;
         }
         let tag_remains = host.tag(&subject.repository, &subject.tag).await?.is_some();
         Ok(Abandoned {

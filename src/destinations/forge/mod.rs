@@ -60,6 +60,14 @@ impl Destination for Forge {
         Limits { assets: 1000, asset_bytes: (2 << 30) - 1 }
     }
 
+    fn attests(&self) -> bool {
+        true
+    }
+
+    async fn may_publish(&self, repository: &Repository) -> Result<bool> {
+        self.host.can_push(repository).await
+    }
+
     async fn tag(&self, repository: &Repository, tag: &Tag) -> Result<Option<TagRef>> {
         self.host.tag(repository, tag).await
     }
@@ -72,8 +80,12 @@ impl Destination for Forge {
         Ok(self.host.releases(repository).await?.into_iter().filter(|it| !it.draft).collect())
     }
 
-    async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>> {
-        self.host.assets(repository, release).await
+    async fn assets(
+        &self,
+        repository: &Repository,
+        release: &Release,
+    ) -> Result<Option<Vec<Asset>>> {
+        self.host.assets(repository, release.id).await
     }
 
     async fn download(&self, repository: &Repository, asset: &Asset, sink: &Sink) -> Result<()> {

@@ -48,7 +48,7 @@ impl Forge {
             tag,
             tagged,
             contents,
-            attestation,
+            attestation: Some(attestation),
             root_proof,
             assets,
         })

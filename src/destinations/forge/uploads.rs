@@ -15,7 +15,7 @@ use crate::{
     documents::{AssetName, Claim, Measure, Repository},
     effects::{Effect, Made},
     error::Result,
-    services::{Asset, Body, Conditional, ServiceError, releases::Upload},
+    services::{Asset, Body, Conditional, ServiceError, releases::Upload, store::Stored},
     system::Sink,
 };
 
@@ -162,7 +162,12 @@ impl Effect for UploadAsset<'_> {
         }
         let action = format!("uploading {name}");
         let meter = drafts.transaction.retry.reporter.meter(&action, measure.size);
-        let upload = Upload { name: name.clone(), measure: *measure, body: self.body.clone() };
+        let staged = match drafts.transaction.read_from_staging.find(measure) {
+            Some(Stored::File(path)) => Some(path),
+            Some(Stored::Object(_)) | None => None,
+        };
+        let upload =
+            Upload { name: name.clone(), measure: *measure, body: self.body.clone(), staged };
         let taken = || ServiceError::transient(&action, "the name is taken");
         match drafts.host.upload(repository, *release, &upload, &meter).await? {
             Conditional::Done(_) => Ok(Made {}),

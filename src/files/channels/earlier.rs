@@ -212,7 +212,7 @@ impl Maintainer<'_> {
     /// Reads a release's manifest alone. Nothing if it has none that verifies.
     async fn signed(&self, release: &Release) -> Result<Option<Found>> {
         let (destination, names) = (self.transaction.destination, FilesNames::new().signed);
-        let assets = destination.assets(&self.repository, release.id).await?.unwrap_or_default();
+        let assets = destination.assets(&self.repository, release).await?.unwrap_or_default();
         let asset =
             |name: &str| assets.iter().find(|it| it.name == name && it.size <= Manifest::LIMIT);
         let names = [names.manifest.as_str(), names.signature.as_str()];

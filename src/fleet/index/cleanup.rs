@@ -40,13 +40,12 @@ pub(crate) async fn delete_staged(
         }
     }
     let job = transaction.job(&super::subject(&bundle.repository, &receipt.id()));
-    let (stager, key) = (
-        Stager { store, retry: transaction.retry, job },
-        format!("cleanup/{}", bundle.manifest_sha256),
-    );
+    let (stager, key) =
+        (Stager::new(store, transaction, job), format!("cleanup/{}", bundle.manifest_sha256));
     for (file, measure) in &listed {
         stager.delete(&key, file, *measure).await?;
     }
+    stager.discard_unfinished(&prefix).await?;
     match store.list(&prefix).await?.pop() {
         Some(file) => Err(StagingError::Replaced(file.name).into()),
         None => Ok(listed.into_iter().map(|(file, _)| file.name).collect()),

@@ -18,13 +18,14 @@ use crate::{
     },
     error::{Context, Result, same},
     fleet::ticket::{BuildRequest, Queued, StatusTree},
+    services::Release,
     transaction::Destination,
 };
 
 /// A public index release.
 pub(crate) struct PublicIndex {
     pub(crate) id: IndexId,
-    release: u64,
+    release: Release,
     published_at: Timestamp,
 }
 
@@ -42,10 +43,10 @@ pub(crate) async fn public_indexes(
     let releases = destination.list(&publisher.corpus_repo).await?;
     let indexes = releases.into_iter().filter_map(|release| {
         let id = IndexId::from_tag(&release.tag).filter(|id| id.publisher == publisher.id)?;
-        Some(PublicIndex { id, release: release.id, published_at: release.published_at? })
+        Some(PublicIndex { id, published_at: release.published_at?, release })
     });
     let mut indexes = Vec::from_iter(indexes);
-    indexes.sort_by_key(|index| (index.published_at, index.release));
+    indexes.sort_by_key(|index| (index.published_at, index.release.id));
     Ok(indexes)
 }
 
@@ -154,7 +155,7 @@ impl Workspace<'_> {
         let published = public_indexes(destination, publisher).await?;
         let Some(index) = published.last() else { return Ok(due("it has no index", published)) };
         let assets =
-            destination.assets(&publisher.corpus_repo, index.release).await?.unwrap_or_default();
+            destination.assets(&publisher.corpus_repo, &index.release).await?.unwrap_or_default();
         let signed = index.id.names().signed_index;
         let is_signed = [signed.manifest, signed.signature].iter().all(|name| {
             assets.iter().any(|asset| asset.name == name.as_str() && asset.is_finished())

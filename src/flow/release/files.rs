@@ -19,9 +19,8 @@ use crate::{
         predicate::Facets,
         values::Id,
     },
-    services::ReleaseHost,
     system::disk,
-    transaction::Options,
+    transaction::{Destination, Options},
 };
 
 const PIN: &str = "pin";
@@ -85,7 +84,7 @@ type Open<'a> = Box<dyn Fn(Tag, Channel) -> LocalBoxFuture<'a, Result<FilesProje
 
 pub(crate) struct FilesOperators<'a> {
     pub(crate) open: Open<'a>,
-    pub(crate) host: &'a dyn ReleaseHost,
+    pub(crate) host: &'a dyn Destination,
     pub(crate) root: &'a Path,
 }
 
@@ -170,7 +169,7 @@ impl Handlers for FilesOperators<'_> {
         let why = match capability.as_str() {
             BLOBS => files::staged_trees(&*staging?, &maintainer.repository).await.map(|_| None)?,
             SIGNER => maintainer.signing.signer.describe().await.map(|_| None)?,
-            RELEASES => (!self.host.can_push(&maintainer.repository).await?)
+            RELEASES => (!self.host.may_publish(&maintainer.repository).await?)
                 .then_some("the GitHub token has no push access"),
             _ => Some("lexops has no provider"),
         };

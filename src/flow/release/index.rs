@@ -21,7 +21,8 @@ use crate::{
         predicate::Facets,
         values::Id,
     },
-    services::{GitHub, ReleaseHost},
+    services::GitHub,
+    transaction::Destination,
     verify::VerifyError,
 };
 
@@ -80,7 +81,7 @@ impl BuiltFile {
 pub(crate) struct IndexOperators<'a> {
     /// An error in a project with no fleet, whose flows can still have operators of their own.
     pub(crate) indexes: Result<Indexes<'a>>,
-    pub(crate) host: &'a dyn ReleaseHost,
+    pub(crate) host: &'a dyn Destination,
     /// Nothing when releases are embedded.
     pub(crate) github: Option<&'a GitHub>,
     pub(crate) root: &'a Path,
@@ -115,7 +116,7 @@ impl IndexOperators<'_> {
             SIGNER => indexes.signing.signer.describe().await.map(|_| None)?,
             RELEASES => {
                 let repository = &indexes.fleet.publisher(&publisher(facts)?)?.corpus_repo;
-                let may = self.host.can_push(repository).await?;
+                let may = self.host.may_publish(repository).await?;
                 (!may).then_some("the GitHub token has no push access")
             }
             WORKFLOWS => {

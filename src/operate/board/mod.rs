@@ -58,7 +58,7 @@ impl<'a> Board<'a> {
     pub(crate) async fn read(&self) -> Result<Snapshot> {
         let (project, now) = (self.project, self.project.retry.clock.now());
         let (at, fleet) = (Time::floor(now), project.optional_fleet()?);
-        if !project.has_embedded_host() {
+        if project.releases_on_github() {
             project.adopt_login(Acting::Anyone).await;
         }
         let (mut nights, mut lineages) = (None, BTreeMap::new());

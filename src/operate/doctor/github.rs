@@ -3,6 +3,7 @@
 use super::{Check, Verdict, today};
 use crate::{
     config::Project,
+    destinations::Forge,
     documents::Repository,
     fleet::Fleet,
     services::{ServiceError, github::Protection, releases::Immutability},
@@ -20,7 +21,7 @@ pub(super) async fn attestation_root(project: &Project, offline: bool) -> Check 
     if offline && project.attestation_root.file.is_none() {
         return Check::pass(NAME, "it is refreshed from GitHub whenever it is needed");
     }
-    let newest = match project.forge.host.authority().await {
+    let newest = match async { project.forge()?.host.authority().await }.await {
         Ok(Authority::GitHub(root)) if !root.is_refreshed() => root.newest_authority(),
         Ok(_) => return Check::pass(NAME, "it is the newest that GitHub has published"),
         Err(error) => return Check::error(NAME, Verdict::Fail, &error),
@@ -69,6 +70,7 @@ pub(super) fn token(project: &Project, fleet: Option<&Fleet>) -> Check {
 
 /// Every repository that releases go to.
 pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Vec<Check> {
+    let Ok(forge) = project.forge() else { return Vec::new() };
     let corpora = fleet.iter().flat_map(|fleet| fleet.enabled()).map(|it| it.corpus_repo.clone());
     let datasets =
         fleet.filter(|_| project.releases_datasets()).map(|it| it.settings.articles.clone());
@@ -81,7 +83,7 @@ pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Ve
     }
     let mut checks = Vec::new();
     for repository in repositories {
-        let access = match project.forge.host.can_push(&repository).await {
+        let access = match forge.host.can_push(&repository).await {
             Ok(true) => Check::pass("push_access", format!("releases can be made in {repository}")),
             Ok(false) => Check::fail(
                 "push_access",
@@ -93,9 +95,9 @@ pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Ve
                 continue;
             }
         };
-        checks.extend([access, immutability(project, &repository).await]);
-        if !project.has_embedded_host() {
-            let readable = project.forge.require_attestations(&repository).await;
+        checks.extend([access, immutability(forge, &repository).await]);
+        if project.releases_on_github() {
+            let readable = forge.require_attestations(&repository).await;
             let detail = format!("those of {repository} can be read");
             checks.push(Check::of("attestations", readable.map(|()| detail)));
         }
@@ -103,9 +105,9 @@ pub(super) async fn repositories(project: &Project, fleet: Option<&Fleet>) -> Ve
     checks
 }
 
-async fn immutability(project: &Project, repository: &Repository) -> Check {
+async fn immutability(forge: &Forge, repository: &Repository) -> Check {
     const NAME: &str = "immutability";
-    match project.forge.host.immutability(repository).await {
+    match forge.host.immutability(repository).await {
         Ok(Immutability::Enabled) => Check::pass(NAME, format!("it is enabled in {repository}")),
         Ok(Immutability::Disabled) => Check::fail(
             NAME,

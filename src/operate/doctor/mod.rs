@@ -1,5 +1,7 @@
-//! What would stop a publication, found before one is started. Nothing here changes a service.
+//! What would stop a publication, found before one is started. Nothing here changes a service,
+//! except for a scratch key in a bucket.
 
+mod bucket;
 mod github;
 mod keys;
 mod lanes;
@@ -78,14 +80,14 @@ impl Check {
 pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     let mut checks = vec![Check::of("configuration", configuration(project))];
     let fleet = project.optional_fleet().ok().flatten();
-    if fleet.is_some() || !project.has_embedded_host() {
+    if fleet.is_some() || project.releases_on_github() {
         checks.push(Check::of("git", git::version().await));
     }
     checks.extend(hooks(project));
     if project.signs() {
         checks.push(private::check(project).await);
     }
-    if !project.has_embedded_host() {
+    if project.releases_on_github() {
         checks.push(github::attestation_root(project, offline).await);
         checks.push(github::token(project, fleet));
     }
@@ -97,6 +99,7 @@ pub(crate) async fn examine(project: &Project, offline: bool) -> Vec<Check> {
     }
 
     checks.extend(keys::signing(project).await);
+    checks.extend(bucket::check(project).await);
     if let Some(records) = &project.own_records() {
         checks.extend(pointers(project, &**records).await);
     }
@@ -140,7 +143,10 @@ async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
         let named = pointer.tag.as_ref().map_or("no release".to_owned(), ToString::to_string);
         let said = format!("{} names {named}", pointer.name);
         match (&pointer.problem, pointer.verified) {
-            (None, _) => Check::pass("current", format!("{said}, and verifies")),
+            (None, _) => match pointer.alteration() {
+                Some((what, repair)) => Check::fail("current", what, &format!("run `{repair}`")),
+                None => Check::pass("current", format!("{said}, and verifies")),
+            },
             (Some(error), Some(_)) => Check {
                 code: Some(error.code()),
                 ..Check::fail(

@@ -11,10 +11,10 @@ pub(crate) mod workflows;
 use std::path::Path;
 
 use crate::{
-    config::{DEFAULT_KEY, DEFAULT_TRUST_ROOTS, FILE_NAME, Project},
+    config::{DEFAULT_KEY, DEFAULT_TRUST_ROOTS, FILE_NAME, Project, s3_settings_of_environment},
     documents::{Repository, TrustRoots, json, text},
     error::{Code, Diagnosis, Diagnostic, Result},
-    services::{signer, store_home::StoreHome},
+    services::{s3::BucketUrl, signer, store_home::StoreHome},
     system::{Access, disk},
 };
 
@@ -42,16 +42,21 @@ impl Diagnostic for SetupError {
     }
 }
 
+/// Where a new project publishes.
 #[derive(Clone, Copy)]
-pub(crate) struct OnGitHub<'a> {
-    pub(crate) repository: &'a Repository,
-    /// The action with which the workflow installs lexops.
-    pub(crate) action: Option<&'a str>,
+pub(crate) enum Home<'a> {
+    Embedded,
+    /// With the action by which the workflow installs lexops.
+    GitHub {
+        repository: &'a Repository,
+        action: Option<&'a str>,
+    },
+    S3(&'a BucketUrl),
 }
 
 /// Sets a folder up for `publish files`, and gives the files that it made. It overwrites nothing.
-pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static str>> {
-    if let Some(OnGitHub { repository, action }) = github {
+pub(crate) fn init(root: &Path, home: Home) -> Result<Vec<&'static str>> {
+    if let Home::GitHub { repository, action } = home {
         let install = match action {
             Some(action) => format!("install = {{ uses = {action:?} }}"),
             None => r#"# install = { uses = "OWNER/lexops@COMMIT" }"#.to_owned(),
@@ -65,10 +70,19 @@ pub(crate) fn init(root: &Path, github: Option<OnGitHub>) -> Result<Vec<&'static
     let repository = format!("local/{name}")
         .parse::<Repository>()
         .map_or_else(|_| "local/releases".to_owned(), |it| it.to_string());
-    write_project(
-        root,
-        &include_str!("../../../manifests/init/lexops.toml").replace("@repository@", &repository),
-    )
+    let Home::S3(url) = home else {
+        let template = include_str!("../../../manifests/init/lexops.toml");
+        return write_project(root, &template.replace("@repository@", &repository));
+    };
+    let values = [("repository", repository.as_str()), ("url", &url.to_string())];
+    let mut config =
+        text::fill(include_str!("../../../manifests/init/lexops.s3.toml"), "@@", &values);
+    // Otherwise a shell that lacks these variables would send the same login to AWS.
+    for (at, (key, value)) in s3_settings_of_environment()?.into_iter().enumerate() {
+        config += if at == 0 { "\n[aws]\n" } else { "" };
+        config += &format!("{key} = {}\n", toml::Value::from(value));
+    }
+    write_project(root, &config)
 }
 
 /// Whether the keys in this folder have been rotated or revoked, which a new configuration ignores.

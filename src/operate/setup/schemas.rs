@@ -7,6 +7,7 @@ use crate::{
     documents::{
         Approval, BenchmarkReport, Claim, CorpusManifest, DatasetSchema, Generation, Manifest,
         ModelManifest, Pointer, Receipt, Registry, Ticket, Tree, TrustRoots,
+        bucket::{BucketLayout, BucketRelease},
         lex::night::{Kpi, Record, Turn},
     },
     flow::Program,
@@ -18,6 +19,8 @@ pub(crate) fn all() -> Vec<(&'static str, Schema)> {
     vec![
         ("approval", schema_for!(Approval)),
         ("benchmark-report", schema_for!(BenchmarkReport)),
+        ("bucket", schema_for!(BucketLayout)),
+        ("bucket-release", schema_for!(BucketRelease)),
         ("claim", schema_for!(Claim)),
         ("corpus-manifest", schema_for!(CorpusManifest)),
         ("dataset-schema", schema_for!(DatasetSchema)),

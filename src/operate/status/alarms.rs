@@ -31,7 +31,8 @@ impl ProjectStatus {
             }
         }
         let pointers = self.publishers.iter().flat_map(|it| &it.pointer).chain(&self.channels);
-        alarms.extend(pointers.filter_map(unverified));
+        alarms.extend(pointers.clone().filter_map(unverified));
+        alarms.extend(pointers.filter_map(|it| Some(it.alteration()?.0)));
         alarms.extend(BTreeSet::from_iter(
             self.channels.iter().filter_map(|it| it.expiry_warning(now)),
         ));

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use crate::{
     config::Project,
-    documents::{Channel, Pointer, Repository, Sha256, Tag, Time},
-    error::{Code, Error, Result, same, same_or_absent},
+    documents::{AssetName, Channel, Pointer, Repository, Sha256, Tag, Time},
+    error::{Code, Error, Result, same, same_or_absent, some_of},
     files::{
         channels::{self, Origin},
         default_channel,
@@ -34,6 +34,9 @@ pub(crate) struct PointerStatus {
     /// Why it is not verified.
     #[serde(serialize_with = "message")]
     pub(crate) problem: Option<Error>,
+    /// The assets of a release in a bucket whose names no longer give the locked bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) altered: Vec<AssetName>,
     /// These two are null for a pointer that is not part of signed channels.
     pub(crate) repository: Option<Repository>,
     pub(crate) expires: Option<Time>,
@@ -116,6 +119,7 @@ impl PointerStatus {
             pointer,
             verified: None,
             problem: None,
+            altered: Vec::new(),
             repository: None,
             expires: None,
             needs_renewal: false,
@@ -176,27 +180,33 @@ impl PointerStatus {
                 Err(error) => Err(error.clone()),
             };
             pointer.verified = match &outcome {
-                Ok(()) => Some(true),
+                Ok(_) => Some(true),
                 // An outdated attestation root says nothing against the pointer.
                 Err(error) if error.cause() == Code::ATTESTATION_AUTHORITY_UNKNOWN => None,
                 Err(error) => error.is_refusal().then_some(false),
             };
-            pointer.problem = outcome.err();
+            pointer.problem = outcome.map(|altered| pointer.altered = altered).err();
         };
         stream::iter(pointers).map(verify).buffer_unordered(CHECKS_IN_FLIGHT).collect().await
     }
 
-    async fn verify(&self, project: &Project, keys: &Keys) -> Result<()> {
+    /// Gives the assets that are altered.
+    async fn verify(&self, project: &Project, keys: &Keys) -> Result<Vec<AssetName>> {
         let current = match (&self.basis, &self.pointer) {
             (Basis::Record(current), _) => current,
             (Basis::Signed(keys), Some(Pointer::Channel(pointer))) => {
                 let (read_back, repository) =
                     (project.read_back(keys), &pointer.release_repository);
                 let release = read_back.reader.expect(repository, &pointer.release_tag).await?;
-                let found = read_back.attest(repository, release).await?.bundle.manifest_sha256;
-                return Ok(same("the digest of its manifest", &pointer.manifest_sha256, &found)?);
+                let found = read_back.attest(repository, release).await?;
+                same(
+                    "the digest of its manifest",
+                    &pointer.manifest_sha256,
+                    &found.bundle.manifest_sha256,
+                )?;
+                return project.destination().altered(&found).await;
             }
-            _ => return self.problem.clone().map_or(Ok(()), Err),
+            _ => return self.problem.clone().map_or(Ok(Vec::new()), Err),
         };
         let pointer = current.parse()?;
         let publisher =
@@ -209,10 +219,20 @@ impl PointerStatus {
                 let field =
                     format!("its digest, by `publishers.{}.legacy_pointer_sha256`,", self.owner);
                 let configured = project.legacy_pointer(&self.owner);
-                return Ok(same_or_absent(field, configured.as_ref(), Some(&self.sha256))?);
+                same_or_absent(field, configured.as_ref(), Some(&self.sha256))?;
+                return Ok(Vec::new());
             }
         };
-        named_release(project.read_back(keys), current, repository).await.map(drop)
+        let found = named_release(project.read_back(keys), current, repository).await?;
+        project.destination().altered(&found).await
+    }
+
+    /// Says what is altered, and gives the command that mends it.
+    pub(crate) fn alteration(&self) -> Option<(String, String)> {
+        let tag = self.tag.as_ref().filter(|_| !self.altered.is_empty())?;
+        let repo = String::from_iter(self.repository.iter().map(|it| format!(" --repo {it}")));
+        let what = format!("{} of {tag} has been overwritten or deleted", some_of(&self.altered));
+        Some((what, format!("lexops repair {tag}{repo}")))
     }
 
     /// What to do about one that is known to be wrong.

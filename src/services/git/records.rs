@@ -352,6 +352,6 @@ async fn the_refs_and_the_branch_conform_through_real_git_over_http() {
         let inner = GitRecords::new(git.clone(), "me/tool".parse().unwrap());
         Arc::new(Retrying { inner, retry: git.retry.clone() })
     };
-    conformance::records(&connect, "").await;
-    conformance::records(&connect, CHANNELS_PREFIX).await;
+    conformance::records(&connect, "", Default::default()).await;
+    conformance::records(&connect, CHANNELS_PREFIX, Default::default()).await;
 }

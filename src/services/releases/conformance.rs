@@ -20,6 +20,7 @@ pub(crate) struct Suite<'a> {
 
 fn upload(name: &str, bytes: &'static str) -> Upload {
     Upload {
+        staged: None,
         name: name.parse().unwrap(),
         measure: Measure::of(bytes.as_bytes()),
         body: Body::Memory(bytes.into()),

@@ -234,13 +234,15 @@ impl Shelf {
     fn upload(&self, release: u64, upload: &Upload, meter: Meter) -> Result<Conditional<Asset>> {
         let scratch = Scratch::new(&self.store.root.join(".incoming"))?;
         let incoming = scratch.join("asset");
-        let sink = Sink::file(&incoming)?.metered(meter);
-        sink.fill(upload.body.open()?)?;
-        if sink.measure() != upload.measure {
-            return Err(SourceChanged(upload.name.clone()).into());
+        // A link fails across file systems, and on those that have none.
+        if upload.staged.as_ref().is_none_or(|file| std::fs::hard_link(file, &incoming).is_err()) {
+            let sink = Sink::file(&incoming)?.metered(meter);
+            sink.fill(upload.body.open()?)?;
+            if sink.measure() != upload.measure {
+                return Err(SourceChanged(upload.name.clone()).into());
+            }
+            sink.sync()?;
         }
-        sink.sync()?;
-        drop(sink);
         self.store.catalog.write(|db| {
             if !self.release(db, release)?.is_some_and(|release| release.draft) {
                 return Ok(Conditional::Stale);
@@ -478,6 +480,7 @@ fn asset(row: &Row) -> rusqlite::Result<Asset> {
         size: row.get("size")?,
         sha256: has_digest.then(|| parsed(row, "sha256")).transpose()?,
         public_url: None,
+        object: None,
     })
 }
 

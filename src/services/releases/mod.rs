@@ -5,6 +5,8 @@ pub(crate) mod conformance;
 mod embedded;
 mod github;
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 pub(crate) use embedded::EmbeddedReleases;
 pub(crate) use github::{GitHubReleases, Roots};
@@ -170,6 +172,8 @@ pub(crate) struct Asset {
     pub(crate) sha256: Option<Sha256>,
     /// Where a browser gets it, once it is public.
     pub(crate) public_url: Option<Url>,
+    /// In a bucket, its key and the id of its locked version.
+    pub(crate) object: Option<(String, String)>,
 }
 
 impl Asset {
@@ -196,6 +200,8 @@ pub(crate) struct Upload {
     pub(crate) name: AssetName,
     pub(crate) measure: Measure,
     pub(crate) body: Body,
+    /// A file of the embedded store that has been found to have these bytes, and never changes.
+    pub(crate) staged: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]

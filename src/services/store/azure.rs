@@ -225,6 +225,7 @@ impl Staging for AzureStore {
             version: version(&action, found.etag().map_err(unreadable)?)?,
             size: found.content_length().map_err(unreadable)?.unwrap_or_default(),
             labels: labels(content_type, found.metadata().map_err(unreadable)?),
+            stored: None,
             lacks: lacks(
                 found.blob_type().map_err(unreadable)?,
                 found.is_server_encrypted().map_err(unreadable)?,
@@ -249,6 +250,7 @@ impl Staging for AzureStore {
                 version: version(&action, properties.etag)?,
                 size: properties.content_length.unwrap_or_default(),
                 labels: labels(properties.content_type, metadata.unwrap_or_default()),
+                stored: None,
                 lacks: lacks(properties.blob_type, properties.server_encrypted),
             })
         };
@@ -299,8 +301,14 @@ impl Staging for AzureStore {
         Ok(self.answer(&format!("relabelling {name}"), relabel.await)?.map(drop).into())
     }
 
-    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent> {
-        self.send_blocks(name, body, retry, meter).await
+    async fn send(
+        &self,
+        name: &str,
+        file: (&Body, &Labels),
+        retry: &Retry,
+        meter: &Meter,
+    ) -> Result<Sent> {
+        self.send_blocks(name, file, retry, meter).await
     }
 
     async fn commit(
@@ -308,17 +316,16 @@ impl Staging for AzureStore {
         name: &str,
         seen: Option<&Version>,
         sent: &Sent,
-        labels: &Labels,
     ) -> Result<Conditional<()>> {
         let (action, (if_match, if_none_match)) = (format!("committing {name}"), headers(seen));
         let options = BlockBlobClientCommitBlockListOptions {
             if_match,
             if_none_match,
-            blob_content_type: Some(labels.content_type.clone()),
-            metadata: Some(metadata(labels)),
+            blob_content_type: Some(sent.labels.content_type.clone()),
+            metadata: Some(metadata(&sent.labels)),
             ..Default::default()
         };
-        let latest = Some(sent.parts.iter().map(|id| self.block_id(name, id)).collect());
+        let latest = Some(sent.blocks().iter().map(|id| self.block_id(name, id)).collect());
         let commit = async {
             let blocks = BlockLookupList { latest, ..Default::default() }.try_into()?;
             let client = self.blob(name).block_blob_client();
@@ -386,7 +393,7 @@ mod tests {
                 };
                 Arc::new(AzureStore::new(storage.url().parse().unwrap(), access, &http).unwrap())
             };
-            super::super::conformance::run(&|| connect(), &*connect()).await;
+            super::super::conformance::run(&|| connect(), &*connect(), Default::default()).await;
         }
     }
 }

@@ -1,21 +1,21 @@
 //! Uploads in blocks that are named by their digests, so that a cut upload resumes from any machine.
 
-use std::{collections::BTreeSet, io::Read};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
-use super::Sent;
+use super::{Labels, Pending, Sent};
 use crate::{
     documents::Sha256,
     error::Result,
     services::{Body, Retry},
-    system::{Meter, Sink, disk},
+    system::{Meter, Sink},
 };
 
 /// A cut line loses at most this much for each block in flight.
-const BLOCK_BYTES: usize = 4 << 20;
+const BLOCK_BYTES: u64 = 4 << 20;
 const BLOCKS_IN_FLIGHT: usize = 4;
 
 #[async_trait]
@@ -29,7 +29,7 @@ pub(super) trait Blocks: Sync {
     async fn send_blocks(
         &self,
         name: &str,
-        body: &Body,
+        (body, labels): (&Body, &Labels),
         retry: &Retry,
         meter: &Meter,
     ) -> Result<Sent> {
@@ -41,26 +41,12 @@ pub(super) trait Blocks: Sync {
             meter.advance(bytes.len() as u64);
             Ok(id)
         };
-        let sent = read_blocks(body.open()?, whole.clone()).map_ok(send);
+        let sent = body.pieces(BLOCK_BYTES, whole.clone())?.map_ok(send);
         let parts = sent.try_buffered(BLOCKS_IN_FLIGHT).try_collect().await?;
-        Ok(Sent { measure: whole.measure(), parts })
-    }
-}
-
-/// The file's blocks with their digests. Each also passes through `whole`.
-fn read_blocks(
-    file: Box<dyn Read + Send>,
-    whole: Sink,
-) -> stream::BoxStream<'static, Result<(Sha256, Bytes)>> {
-    let next = |(mut file, whole): (Box<dyn Read + Send>, Sink)| {
-        disk::blocking(move || {
-            let mut block = Vec::with_capacity(BLOCK_BYTES);
-            if (&mut file).take(BLOCK_BYTES as u64).read_to_end(&mut block)? == 0 {
-                return Ok(None);
-            }
-            whole.write(&block)?;
-            Ok(Some(((Sha256::of(&block), block.into()), (file, whole))))
+        Ok(Sent {
+            measure: whole.measure(),
+            labels: labels.clone(),
+            pending: Pending::Blocks(parts),
         })
-    };
-    stream::try_unfold((file, whole), next).boxed()
+    }
 }

@@ -1,4 +1,4 @@
-//! What every store must do. Each back end runs this unchanged.
+//! What every store must do. Each back end runs this, and names what its server does not do.
 
 use std::sync::Arc;
 
@@ -7,11 +7,24 @@ use futures::future::join_all;
 use super::*;
 use crate::system::SystemClock;
 
+/// What a server may lack. lexops relies on neither.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lacks {
+    /// A new version when the same bytes are written again. No S3 server has that.
+    pub(crate) new_versions: bool,
+    /// Refusing to replace a record that is absent. MinIO creates it, and lexops deletes none that
+    /// it replaces.
+    pub(crate) refusing_absent: bool,
+}
+
 /// Runs both suites on one store, of which `connect` gives a new client each time. The store must
 /// be empty, and is left so.
-pub(crate) async fn run(connect: &dyn Fn() -> Arc<dyn Records>, store: &dyn Staging) {
+pub(crate) async fn run(connect: &dyn Fn() -> Arc<dyn Records>, store: &dyn Staging, lacks: Lacks) {
     assert_eq!(store.list("").await.unwrap(), [], "the suite needs an empty store");
-    records(connect, "").await;
+    records(connect, "", lacks).await;
+    for name in connect().names(CHANNELS_PREFIX).await.unwrap() {
+        done(connect().remove(&name, &connect().version(&name).await.unwrap().unwrap()).await);
+    }
     staging(store).await;
     for file in store.list("").await.unwrap() {
         done(store.delete(&file.name, &file.version).await);
@@ -19,12 +32,12 @@ pub(crate) async fn run(connect: &dyn Fn() -> Arc<dyn Records>, store: &dyn Stag
 }
 
 /// The suite of [`Records`] alone, on names that start with `prefix`.
-pub(crate) async fn records(connect: &dyn Fn() -> Arc<dyn Records>, prefix: &str) {
-    swaps_are_conditional(&*connect(), prefix).await;
+pub(crate) async fn records(connect: &dyn Fn() -> Arc<dyn Records>, prefix: &str, lacks: Lacks) {
+    swaps_are_conditional(&*connect(), prefix, lacks).await;
     names_are_by_prefix_and_in_order(&*connect(), prefix).await;
     a_batch_stops_at_a_failed_condition_and_can_be_repeated(
         &*connect(),
-        &format!("{CHANNELS_PREFIX}{}", prefix.len()),
+        &format!("{CHANNELS_PREFIX}acme/tool{}/targets/", prefix.len()),
     )
     .await;
     racing_writers_lose_no_update(connect, &format!("{prefix}counter")).await;
@@ -32,6 +45,7 @@ pub(crate) async fn records(connect: &dyn Fn() -> Arc<dyn Records>, prefix: &str
 
 async fn staging(store: &dyn Staging) {
     an_upload_is_invisible_until_committed(store).await;
+    a_commit_whose_parts_are_gone_can_be_tried_again(store).await;
     downloads_resume_and_keep_to_one_version(store).await;
     relabelling_and_deleting_are_conditional(store).await;
 }
@@ -48,18 +62,21 @@ fn stale<T>(outcome: Result<Conditional<T>>) {
     assert!(matches!(outcome.unwrap(), Conditional::Stale));
 }
 
-async fn swaps_are_conditional(store: &dyn Records, prefix: &str) {
+async fn swaps_are_conditional(store: &dyn Records, prefix: &str, lacks: Lacks) {
     let name = &format!("{prefix}a/.b/c.lock/v1.0+b@c.json");
     assert_eq!(store.read(name, 10).await.unwrap(), None);
     assert_eq!(store.version(name).await.unwrap(), None);
     let first = done(store.swap(name, None, "one".into()).await);
     stale(store.swap(name, None, "two".into()).await);
-    stale(store.swap(&format!("{prefix}absent"), Some(&first), "two".into()).await);
-    let version = done(store.swap(name, Some(&first), "one".into()).await);
-    assert_ne!(first, version, "the same bytes still make a new version");
+    if !lacks.refusing_absent {
+        stale(store.swap(&format!("{prefix}absent"), Some(&first), "two".into()).await);
+    }
+    let again = done(store.swap(name, Some(&first), "one".into()).await);
+    assert!(first != again || lacks.new_versions, "the same bytes still make a new version");
+    let version = done(store.swap(name, Some(&again), "two".into()).await);
     stale(store.swap(name, Some(&first), "three".into()).await);
     assert_eq!(store.version(name).await.unwrap().as_ref(), Some(&version));
-    let record = Some(Record { bytes: b"one".into(), version: version.clone() });
+    let record = Some(Record { bytes: b"two".into(), version: version.clone() });
     assert_eq!(store.read(name, 3).await.unwrap(), record);
     assert_eq!(store.read_along(name, 3).await.unwrap(), record);
     assert_eq!(store.read(name, 2).await.unwrap_err().code(), "DOCUMENT_TOO_LARGE");
@@ -134,7 +151,7 @@ fn labels(value: &str) -> Labels {
 
 async fn send(store: &dyn Staging, name: &str, bytes: &[u8]) -> Sent {
     let (body, retry) = (Body::Memory(bytes.to_vec().into()), Retry::quick(Arc::new(SystemClock)));
-    store.send(name, &body, &retry, &Meter::default()).await.unwrap()
+    store.send(name, (&body, &labels("a")), &retry, &Meter::default()).await.unwrap()
 }
 
 async fn upload(
@@ -143,7 +160,7 @@ async fn upload(
     seen: Option<&Version>,
     bytes: &[u8],
 ) -> StagedFile {
-    done(store.commit(name, seen, &send(store, name, bytes).await, &labels("a")).await);
+    done(store.commit(name, seen, &send(store, name, bytes).await).await);
     store.head(name).await.unwrap().unwrap()
 }
 
@@ -153,14 +170,19 @@ async fn an_upload_is_invisible_until_committed(store: &dyn Staging) {
     assert_eq!(store.head("staged/x").await.unwrap(), None);
     assert_eq!(store.list("staged/").await.unwrap(), []);
 
-    let lost = Sent { parts: vec![Sha256::of(b"never sent")], ..sent };
-    let error = store.commit("staged/x", None, &lost, &labels("a")).await.unwrap_err();
-    assert!(error.retry_after().is_some(), "sending it again would help: {error}");
-    done(store.commit("staged/x", None, &sent, &labels("a")).await);
+    done(store.commit("staged/x", None, &sent).await);
     let listed = store.list("staged/").await.unwrap().remove(0);
     assert_eq!(store.head("staged/x").await.unwrap().as_ref(), Some(&listed));
     assert_eq!((listed.size, listed.labels, listed.lacks), (5, labels("a"), None));
-    stale(store.commit("staged/x", None, &send(store, "staged/x", b"x").await, &labels("a")).await);
+    stale(store.commit("staged/x", None, &send(store, "staged/x", b"x").await).await);
+}
+
+async fn a_commit_whose_parts_are_gone_can_be_tried_again(store: &dyn Staging) {
+    let overtaken = send(store, "rivals", &vec![1; 9 << 20]).await;
+    let winner = upload(store, "rivals", None, &vec![2; 9 << 20]).await;
+    let error = store.commit("rivals", Some(&winner.version), &overtaken).await.unwrap_err();
+    assert!(error.retry_after().is_some(), "sending it again would help: {error}");
+    assert_eq!(store.head("rivals").await.unwrap(), Some(winner));
 }
 
 async fn downloads_resume_and_keep_to_one_version(store: &dyn Staging) {

@@ -13,7 +13,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{JSON, Labels, Record, Records, Sent, StagedFile, Staging, Version, blocks::Blocks};
+use super::{
+    JSON, Labels, Record, Records, Sent, StagedFile, Staging, Stored, Version, blocks::Blocks,
+};
 use crate::{
     documents::Sha256,
     error::Result,
@@ -63,9 +65,27 @@ impl EmbeddedStore {
         self.root.join("blocks").join(Sha256::of(name.as_bytes()).to_string())
     }
 
+    /// A blob, and its file in `objects/`.
+    fn find(&self, db: &Connection, name: &str) -> rusqlite::Result<Option<(StagedFile, String)>> {
+        let found = |row: &Row| Ok((self.info(row)?, row.get("object")?));
+        db.query_row("SELECT * FROM blobs WHERE name = ?", [name], found).optional()
+    }
+
+    fn info(&self, row: &Row) -> rusqlite::Result<StagedFile> {
+        let metadata = serde_json::from_value(parsed(row, "metadata")?).unwrap_or_default();
+        Ok(StagedFile {
+            name: row.get("name")?,
+            version: Version(row.get("etag")?),
+            size: row.get("size")?,
+            labels: Labels { content_type: row.get("content_type")?, metadata },
+            lacks: None,
+            stored: Some(Stored::File(self.objects().join(row.get::<_, String>("object")?))),
+        })
+    }
+
     fn open(&self, name: &str) -> Result<Option<(StagedFile, fs_err::File)>> {
         self.catalog.read(|db| {
-            let Some((info, object)) = find(db, name)? else { return Ok(None) };
+            let Some((info, object)) = self.find(db, name)? else { return Ok(None) };
             Ok(Some((info, fs_err::File::open(self.objects().join(object))?)))
         })
     }
@@ -108,12 +128,12 @@ impl EmbeddedStore {
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<Conditional<T>> {
         let (outcome, replaced) = self.catalog.write(|db| {
-            let before = find(db, name)?;
+            let before = self.find(db, name)?;
             if before.as_ref().map(|(info, _)| &info.version) != seen {
                 return Ok((Conditional::Stale, None));
             }
             let value = work(db)?;
-            let after = find(db, name)?.map(|(_, object)| object);
+            let after = self.find(db, name)?.map(|(_, object)| object);
             Ok((
                 Conditional::Done(value),
                 before.map(|(_, object)| object).filter(|object| Some(object) != after.as_ref()),
@@ -217,7 +237,7 @@ impl Staging for EmbeddedStore {
 
     async fn head(&self, name: &str) -> Result<Option<StagedFile>> {
         self.with(name, |store, name| {
-            store.catalog.read(|db| Ok(find(db, name)?.map(|(info, _)| info)))
+            store.catalog.read(|db| Ok(store.find(db, name)?.map(|(info, _)| info)))
         })
         .await
     }
@@ -226,7 +246,7 @@ impl Staging for EmbeddedStore {
         self.with(prefix, |store, prefix| {
             store.catalog.read(|db| {
                 let mut query = db.prepare("SELECT * FROM blobs WHERE name >= ?1 AND name < ?1 || char(1114111) ORDER BY name")?;
-                Ok(query.query_map([prefix], info)?.collect::<Result<_, _>>()?)
+                Ok(query.query_map([prefix], |row| store.info(row))?.collect::<Result<_, _>>()?)
             })
         })
         .await
@@ -281,8 +301,14 @@ impl Staging for EmbeddedStore {
         .await
     }
 
-    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent> {
-        self.send_blocks(name, body, retry, meter).await
+    async fn send(
+        &self,
+        name: &str,
+        file: (&Body, &Labels),
+        retry: &Retry,
+        meter: &Meter,
+    ) -> Result<Sent> {
+        self.send_blocks(name, file, retry, meter).await
     }
 
     async fn commit(
@@ -290,9 +316,8 @@ impl Staging for EmbeddedStore {
         name: &str,
         seen: Option<&Version>,
         sent: &Sent,
-        labels: &Labels,
     ) -> Result<Conditional<()>> {
-        let (ids, labels, seen) = (sent.parts.clone(), labels.clone(), seen.cloned());
+        let (ids, labels, seen) = (sent.blocks().to_vec(), sent.labels.clone(), seen.cloned());
         self.with(name, move |store, name| {
             let outcome = store.store(name, &labels, seen.as_ref(), |file| {
                 for id in ids {
@@ -325,24 +350,6 @@ fn new_version() -> Version {
     Version(format!("0x{}", hex::encode_upper(random_bytes(10))))
 }
 
-fn find(db: &Connection, name: &str) -> rusqlite::Result<Option<(StagedFile, String)>> {
-    db.query_row("SELECT * FROM blobs WHERE name = ?", [name], |row| {
-        Ok((info(row)?, row.get("object")?))
-    })
-    .optional()
-}
-
-fn info(row: &Row) -> rusqlite::Result<StagedFile> {
-    let metadata = serde_json::from_value(parsed(row, "metadata")?).unwrap_or_default();
-    Ok(StagedFile {
-        name: row.get("name")?,
-        version: Version(row.get("etag")?),
-        size: row.get("size")?,
-        labels: Labels { content_type: row.get("content_type")?, metadata },
-        lacks: None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -351,7 +358,12 @@ mod tests {
     async fn conforms() {
         let folder = tempfile::tempdir().unwrap();
         let connect = || EmbeddedStore::new(folder.path().join("blobs"), None);
-        super::super::conformance::run(&|| std::sync::Arc::new(connect()), &connect()).await;
+        super::super::conformance::run(
+            &|| std::sync::Arc::new(connect()),
+            &connect(),
+            Default::default(),
+        )
+        .await;
     }
 
     #[tokio::test]

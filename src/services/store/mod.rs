@@ -8,13 +8,18 @@ mod blocks;
 #[cfg(test)]
 pub(crate) mod conformance;
 pub(crate) mod embedded;
+pub(crate) mod s3;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use jiff::Timestamp;
 
-use super::{Body, Conditional, Retry};
+use super::{
+    Body, Conditional, Retry,
+    s3::{ObjectVersion, Upload},
+};
 use crate::{
     documents::{Measure, Sha256},
     error::Result,
@@ -117,7 +122,13 @@ pub(crate) trait Staging: Send + Sync {
 
     /// Sends a file in parts, leaving out those that an earlier upload sent from any machine.
     /// Nothing is visible until the commit.
-    async fn send(&self, name: &str, body: &Body, retry: &Retry, meter: &Meter) -> Result<Sent>;
+    async fn send(
+        &self,
+        name: &str,
+        file: (&Body, &Labels),
+        retry: &Retry,
+        meter: &Meter,
+    ) -> Result<Sent>;
 
     /// Makes what was sent the file of this name, if that is still as it was `seen`.
     async fn commit(
@@ -125,7 +136,6 @@ pub(crate) trait Staging: Send + Sync {
         name: &str,
         seen: Option<&Version>,
         sent: &Sent,
-        labels: &Labels,
     ) -> Result<Conditional<()>>;
 
     /// Changes a file's labels and its version, and leaves its bytes.
@@ -134,9 +144,18 @@ pub(crate) trait Staging: Send + Sync {
 
     /// Stale when the file has changed, and also when it is absent.
     async fn delete(&self, name: &str, seen: &Version) -> Result<Conditional<()>>;
+
+    /// Discards the parts of the uploads to a folder that were never committed, where they would
+    /// otherwise be kept and paid for.
+    async fn discard_unfinished(&self, _folder: &str, _now: Timestamp) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Tells one write of a name from another. Only the back end that made it knows its form.
+///
+/// On S3 a record's version follows its bytes, so a record that is changed and changed back has its
+/// first version again. A swap therefore promises only that the record holds what was read.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Version(pub(crate) String);
 
@@ -154,6 +173,15 @@ pub(crate) struct StagedFile {
     pub(crate) labels: Labels,
     /// What the back end requires of a staged file and this one lacks, such as "being encrypted".
     pub(crate) lacks: Option<&'static str>,
+    pub(crate) stored: Option<Stored>,
+}
+
+/// Where the bytes of one version of a staged file lie, and never change. A release host in the same
+/// place takes them from there, with no second upload.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Stored {
+    File(PathBuf),
+    Object(ObjectVersion),
 }
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -166,8 +194,23 @@ pub(crate) struct Labels {
 pub(crate) struct Sent {
     /// Of the bytes that were read, which the caller compares with those that it meant.
     pub(crate) measure: Measure,
-    /// The digests of its parts, in order.
-    pub(crate) parts: Vec<Sha256>,
+    pub(crate) labels: Labels,
+    pub(crate) pending: Pending,
+}
+
+pub(crate) enum Pending {
+    /// The digests of its blocks, in order.
+    Blocks(Vec<Sha256>),
+    S3(Upload),
+}
+
+impl Sent {
+    pub(crate) fn blocks(&self) -> &[Sha256] {
+        match &self.pending {
+            Pending::Blocks(blocks) => blocks,
+            Pending::S3(_) => unreachable!("a store commits only what it has sent"),
+        }
+    }
 }
 
 const JSON: &str = "application/json";

@@ -22,7 +22,7 @@ const ACTION: &str = "example/lexops@0123456789abcdef0123456789abcdef01234567";
 
 /// Every block of a page that is in this language. A new one fails the test until it is run too.
 #[track_caller]
-fn blocks<const N: usize>(page: &str, language: &str) -> [String; N] {
+pub fn blocks<const N: usize>(page: &str, language: &str) -> [String; N] {
     let page = fs_err::read_to_string(Path::new(ROOT).join(page)).unwrap();
     let blocks = page
         .split(&format!("```{language}\n"))

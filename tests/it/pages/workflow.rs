@@ -160,3 +160,33 @@ fn lexops_publishes_itself_and_its_action_installs_that_release() {
     assert!(install(&"0".repeat(64)).unwrap_err().contains(&format!("found {digest}")));
     assert!(install("").unwrap_err().contains("sha256 must be"));
 }
+
+#[test]
+fn a_pushed_tag_is_published_in_a_bucket_by_a_job_that_may_only_read_the_repository() {
+    let Some(s3) = lexops_peers::S3::minio() else { return };
+    let github = GitHub::start(Quirks::default());
+    let mut maintainer = maintainer(&github);
+    maintainer.use_s3(&s3);
+    maintainer.ok(&format!("init --s3 s3://{}/tool", s3.bucket));
+    maintainer.configure("workflows.install.uses", &json!(ACTION).to_string());
+    let build =
+        r#"[{ run = ["mkdir", "dist"] }, { run = ["cp", "trust-roots.json", "dist/built"] }]"#;
+    maintainer.configure("workflows.release.build", build);
+    maintainer.ok("workflows write");
+    let workflow = crate::support::yaml(&maintainer.text(".github/workflows/release.yml"));
+    assert_eq!(
+        workflow["jobs"]["publish"]["permissions"],
+        json!({ "contents": "read", "id-token": "write" })
+    );
+    assert!(!workflow.to_string().contains("TOKEN"));
+    maintainer
+        .sh("git add .; git commit -qm start; git tag v1.0.0; git push -q origin HEAD v1.0.0");
+
+    let mut runner = release_runner(&github, &maintainer);
+    for (name, value) in &s3.environment()[1..] {
+        runner.secrets[*name] = json!(value);
+    }
+    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap();
+    assert_eq!(maintainer.ok("fetch --out ../out")["tag"], "v1.0.0");
+    assert_eq!(github.public_tags(), [""; 0]);
+}

@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use lexops_peers::Logged;
+use lexops_peers::{Logged, Server};
 use regex::Regex;
 
-use crate::support::Cloud;
-
-/// In the order of [`Cloud::servers`].
-const SERVERS: [&str; 8] =
-    ["api", "uploads", "downloads", "storage", "vault", "entra", "arm", "site"];
+/// The servers of a sweep, each with its name.
+pub type Servers<'a> = Vec<(&'static str, &'a Server)>;
 
 /// What a run takes without `$LEXOPS_POINTS`.
 const SAMPLE: &str = "1/40";
@@ -18,7 +15,7 @@ const SAMPLE: &str = "1/40";
 /// what it asks for, and by how many like it came before.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Point {
-    pub server: usize,
+    pub server: (usize, &'static str),
     shape: String,
     pub nth: usize,
     pub spoil: Spoil,
@@ -31,26 +28,35 @@ pub enum Spoil {
     LoseReply,
     /// It is carried out, and the run is killed before it hears so.
     Kill,
+    /// S3 answers a conditional write with 409, as AWS does when two meet.
+    Conflict,
+    /// S3 answers a copy, or the end of an upload, with 200 and an error.
+    ErrorIn200,
 }
 
 impl Spoil {
     pub const ALL: [Self; 3] = [Self::Fail, Self::LoseReply, Self::Kill];
+
+    fn of(server: &str, request: &Logged) -> impl Iterator<Item = Self> {
+        let has = |name| server == "s3" && request.header(name).is_some();
+        let is_conditional = request.method != "GET" && (has("if-match") || has("if-none-match"));
+        let is_slow = has("x-amz-copy-source") || (is_conditional && request.method == "POST");
+        let of_s3 = [is_conditional.then_some(Self::Conflict), is_slow.then_some(Self::ErrorIn200)];
+        Self::ALL.into_iter().chain(of_s3.into_iter().flatten())
+    }
 }
 
 impl Point {
     /// The points of every request in the servers' logs, in the same order on every machine.
-    pub fn all(cloud: &Cloud) -> Vec<Self> {
+    pub fn all(servers: &Servers) -> Vec<Self> {
         let mut points = Vec::new();
-        for (server, log) in cloud.servers().map(|it| it.log()).into_iter().enumerate() {
+        for (at, &(name, server)) in servers.iter().enumerate() {
             let mut seen = BTreeMap::new();
-            for shape in log.iter().map(shape) {
+            for request in server.log() {
+                let shape = shape(&request);
                 let nth = *seen.entry(shape.clone()).and_modify(|n| *n += 1).or_insert(1);
-                points.extend(Spoil::ALL.map(|spoil| Self {
-                    server,
-                    shape: shape.clone(),
-                    nth,
-                    spoil,
-                }));
+                let point = |spoil| Self { server: (at, name), shape: shape.clone(), nth, spoil };
+                points.extend(Spoil::of(name, &request).map(point));
             }
         }
         points.sort();
@@ -64,7 +70,7 @@ impl Point {
 
 impl fmt::Display for Point {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} {} #{} {}", self.spoil, SERVERS[self.server], self.nth, self.shape)
+        write!(f, "{:?} {} #{} {}", self.spoil, self.server.1, self.nth, self.shape)
     }
 }
 
@@ -94,14 +100,15 @@ fn choose<'a>(points: &'a [Point], wish: &str) -> Option<Vec<&'a Point>> {
 /// The request without the ids that differ from run to run.
 fn shape(request: &Logged) -> String {
     static IDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\b(blockid|marker|t)=[^&]*|--r[0-9a-f-]{16}|[0-9a-f]{10,}").unwrap()
+        Regex::new(r"\b(blockid|marker|t|uploadId|versionId)=[^&]*|--r[0-9a-f-]{16}|[0-9a-f]{10,}")
+            .unwrap()
     });
     format!("{} {}", request.method, IDS.replace_all(&request.target, "$1*"))
 }
 
 #[test]
 fn the_shares_take_each_point_once_and_a_name_takes_its_point() {
-    let point = |nth, spoil| Point { server: 0, shape: "GET /a/1".to_owned(), nth, spoil };
+    let point = |nth, spoil| Point { server: (0, "api"), shape: "GET /a/1".to_owned(), nth, spoil };
     let points = Vec::from_iter((1..=20).flat_map(|nth| Spoil::ALL.map(|it| point(nth, it))));
     for parts in 1..=12 {
         let share = |part| choose(&points, &format!("{part}/{parts}")).unwrap();

@@ -1,5 +1,7 @@
 //! The commands that [`Sweep`] spoils. Each must be finished by a run that has no local files.
 
+mod s3;
+
 use lexops_peers::Fault;
 use serde_json::json;
 
@@ -43,7 +45,7 @@ fn staged_blobs(fleet: &CloudFleet) -> usize {
 
 #[test]
 fn stage_upload() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`stage upload`",
         prepare: |fleet| {
             // This sweep stands for the others in reading the repositories over HTTP.
@@ -61,7 +63,7 @@ fn stage_upload() {
 
 #[test]
 fn publish_index() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish index`",
         prepare: staged,
         check: |fleet| {
@@ -75,7 +77,7 @@ fn publish_index() {
 
 #[test]
 fn publish_files_over_an_earlier_release() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish files`, over an earlier release",
         prepare: |fleet| {
             fleet.ok(&files(fleet, "v1"));
@@ -112,7 +114,7 @@ fn publish_staged(fleet: &CloudFleet) -> String {
 
 #[test]
 fn stage_files() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`stage files`",
         prepare: stage_tree,
         check: |fleet| {
@@ -126,7 +128,7 @@ fn stage_files() {
 
 #[test]
 fn publish_files_staged() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish files --staged`, with a split file and a pack",
         prepare: publish_staged,
         check: |fleet| {
@@ -144,7 +146,7 @@ fn publish_files_staged() {
 
 #[test]
 fn cleanup_of_files() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`cleanup` of files",
         prepare: |fleet| {
             fleet.ok(&publish_staged(fleet));
@@ -172,7 +174,7 @@ fn assert_current(fleet: &CloudFleet, tag: &str) {
 
 #[test]
 fn publish_files_with_git_refs() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish files`, the first, with git refs",
         prepare: |fleet| {
             with_git_refs(fleet);
@@ -188,7 +190,7 @@ fn publish_files_with_git_refs() {
 
 #[test]
 fn channel_promote() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`channel promote`",
         prepare: |fleet| {
             fleet.ok(&files(fleet, "v1"));
@@ -202,7 +204,7 @@ fn channel_promote() {
 
 #[test]
 fn channel_withdraw() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`channel withdraw`, with git refs",
         prepare: |fleet| {
             with_git_refs(fleet);
@@ -229,7 +231,7 @@ fn adopt(fleet: &CloudFleet, tool: &Sandbox) {
 
 #[test]
 fn channel_renew_of_an_earlier_project() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`channel renew`, taking old pointers in",
         prepare: |fleet| {
             crate::stored::each_archive("tool", |tool| adopt(fleet, tool));
@@ -246,7 +248,7 @@ fn channel_renew_of_an_earlier_project() {
 
 #[test]
 fn publish_dataset() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish dataset`",
         prepare: |_| "publish dataset".to_owned(),
         check: |fleet| {
@@ -259,7 +261,7 @@ fn publish_dataset() {
 
 #[test]
 fn cleanup() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`cleanup`",
         prepare: |fleet| {
             fleet.ok(&staged(fleet));
@@ -275,7 +277,7 @@ fn cleanup() {
 
 #[test]
 fn abandon() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`abandon`",
         prepare: |fleet| {
             fleet.cloud.github.uploads.fail("POST .sig", u32::MAX, Fault::status(503));
@@ -295,7 +297,7 @@ fn abandon() {
 
 #[test]
 fn stage_evaluation() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`stage evaluation`",
         prepare: |fleet| {
             Deployed::on(fleet).evaluation(NEW).write(fleet);
@@ -311,7 +313,7 @@ fn stage_evaluation() {
 
 #[test]
 fn publish_evaluation() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`publish evaluation`",
         prepare: |fleet| {
             let app = Deployed::on(fleet);
@@ -328,7 +330,7 @@ fn publish_evaluation() {
 
 #[test]
 fn deploy_deactivate() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`deploy deactivate`",
         prepare: |fleet| {
             Deployed::on(fleet).cloud.arm.state().revision(NEW).is_wanted = true;
@@ -349,7 +351,7 @@ fn shelve(fleet: &CloudFleet) {
 
 #[test]
 fn deploy_candidate() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`deploy candidate`",
         prepare: |fleet| {
             shelve(fleet);
@@ -373,7 +375,7 @@ fn deploy_candidate() {
 
 #[test]
 fn deploy_promote() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`deploy promote`",
         prepare: |fleet| {
             let app = Deployed::on(fleet);
@@ -395,7 +397,7 @@ fn deploy_promote() {
 
 #[test]
 fn deploy_rollback() {
-    Sweep {
+    Sweep::<CloudFleet> {
         name: "`deploy rollback`",
         prepare: |fleet| {
             let app = Deployed::on(fleet);

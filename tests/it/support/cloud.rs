@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Example, Sandbox, channel_in, read_json, sha256, text};
 
-const QUICK: &str = "{ attempts = 3, first_pause_ms = 1, patience_seconds = 3 }";
+pub(super) const QUICK: &str = "{ attempts = 3, first_pause_ms = 1, patience_seconds = 3 }";
 
 pub struct Cloud {
     pub github: GitHub,

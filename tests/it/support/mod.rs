@@ -1,6 +1,7 @@
 //! A folder to run `lexops` in, and what came of running it.
 
 mod act;
+mod bucket;
 mod cloud;
 pub mod deployed;
 mod embedded;
@@ -16,7 +17,8 @@ use std::{
 };
 
 pub use act::Act;
-pub use cloud::{Cloud, CloudFleet, Tool, attach_github};
+pub use bucket::{BucketProject, noise};
+pub use cloud::{Cloud, CloudFleet, Saved, Tool, attach_github};
 pub use example::{Example, PUBLISH};
 use expect_test::Expect;
 pub use lexops_peers::shared;

@@ -1,6 +1,6 @@
 //! What the tests of lexops talk to, all on loopback: fakes of GitHub, Key Vault, Entra and ARM,
-//! as awkward as the real services, and real Azurite behind a front that counts and misbehaves.
-//! Keys are also kept in real Vault and SoftHSM, and in ministack's KMS.
+//! as awkward as the real services, and real Azurite, MinIO and SeaweedFS behind a front that counts
+//! and misbehaves. Keys are also kept in real Vault and SoftHSM, and in ministack's KMS.
 
 mod arm;
 mod daemon;
@@ -8,6 +8,7 @@ mod entra;
 pub mod github;
 mod key_homes;
 mod pki;
+mod s3;
 mod server;
 pub mod shared;
 mod sigstore;
@@ -22,6 +23,7 @@ pub use entra::Entra;
 pub use github::GitHub;
 pub use key_homes::{Kms, SoftHsm, Transit};
 pub use pki::ca_file;
+pub use s3::S3;
 pub use server::{Fault, Logged, Server};
 pub use sigstore::attestation_root;
 pub use storage::{SavedBlobs, Storage};

@@ -150,7 +150,7 @@ impl Server {
     /// Serves the files of a folder as they are.
     pub fn of_folder(folder: std::path::PathBuf) -> Self {
         Port::open("http").serve(&folder, |folder, request, _| async move {
-            std::fs::read(folder.join(&request.path()[1..]))
+            std::fs::read(folder.join(request.segments().join("/")))
                 .map_or(bytes(404, ""), |it| bytes(200, it))
         })
     }

@@ -273,7 +273,7 @@ impl StagingArea<'_> {
     fn stager(&self) -> Stager<'_> {
         let id = self.order.id();
         let job = self.transaction.effects.job(format!("stage/{}/{}", id.publisher, id.ticket));
-        Stager { store: self.store, retry: self.transaction.retry, job }
+        Stager::new(self.store, self.transaction, job)
     }
 }
 

@@ -81,6 +81,7 @@ impl Board<'_> {
                         p { (badge("bad", "not verified")) " " @if let Some(tag) = &channel.tag { code { (tag) } ": " } (self.shown(&problem.to_string())) }
                     } @else if let Some(tag) = &channel.tag {
                         ol { li.current { code { (tag) } (badge("good", "current")) } }
+                        @if let Some((what, repair)) = channel.alteration() { p { (badge("bad", "altered")) " " (what) } p { (command(&repair)) } }
                     } @else { (nothing("Its pointer names no release.")) }
                 }
             }

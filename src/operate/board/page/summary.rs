@@ -80,7 +80,10 @@ fn headline(snapshot: &Snapshot) -> (&'static str, String) {
         |id: &PublisherId| publishers().any(|it| it.id == *id && !it.publications.is_empty());
     let mut lineages = snapshot.lineages.iter().filter(|(id, _)| !is_publishing(id));
     let is_broken = lineages.any(|(_, it)| it.get().is_ok_and(|it| !it.history.is_intact()));
-    let is_invalid = status.iter().flat_map(|it| &it.channels).any(|it| it.verified == Some(false));
+    let is_invalid = status
+        .iter()
+        .flat_map(|it| &it.channels)
+        .any(|it| it.verified == Some(false) || !it.altered.is_empty());
     let is_unread = (snapshot.nights.is_some() && nights.is_none())
         || (snapshot.status.is_some() && status.is_none())
         || snapshot.lineages.values().any(|it| it.get().is_err())

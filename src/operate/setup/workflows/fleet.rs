@@ -1,7 +1,7 @@
 //! The text of the nightly workflow, the migration's, and the one for each corpus repository.
 
 use super::{
-    render::{named, when},
+    render::{S3_LOGIN, login_permission, named, when},
     yaml::{Yaml, fill},
 };
 use crate::{
@@ -69,6 +69,9 @@ fn values(
         ("environment", Yaml::text(environment)?),
         ("setup", Yaml::steps(&section.nightly.setup)?),
         ("fleet_env", Yaml::join(env)),
+        // A job that queues tickets reads which indexes are public.
+        ("releases_login", when(settings.releases_in_bucket, S3_LOGIN)),
+        ("releases_permission", login_permission(false, settings.releases_in_bucket)),
     ]);
     Ok(values)
 }

@@ -15,6 +15,28 @@ const LOGIN: [&str; 3] = [
     "AZURE_TENANT_ID: ${{ vars.AZURE_TENANT_ID }}",
 ];
 
+/// A job logs in to AWS by its role. A server that has no roles takes access keys, which come first.
+pub(super) const S3_LOGIN: [&str; 3] = [
+    "AWS_ROLE_ARN: ${{ vars.AWS_ROLE_ARN }}",
+    "AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}",
+    "AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}",
+];
+
+/// What a job that publishes files has for the sake of GitHub's releases.
+const TO_PUBLISH: [&str; 2] = [
+    "contents: write # to make the release, and to keep its claim and the channels",
+    "attestations: read # to check GitHub's attestation of it",
+];
+const TO_RENEW: [&str; 2] = [
+    "contents: write # to commit to the branch of the channels",
+    "attestations: read # to verify the releases from before signed channels",
+];
+const TO_PUBLISH_STAGED: [&str; 2] = ["contents: write # to make the release", TO_PUBLISH[1]];
+const UNREAD_SETTING: [&str; 2] = [
+    "# The job's own token cannot read the immutability setting. If the release turns out not to be",
+    "# locked, lexops makes it a draft again; turn the setting on, and rerun this job.",
+];
+
 const AZURE_CLI: &str = "\
 - uses: azure/login@a457da9ea143d694b1b9c7c869ebb04ebe844ef5 # v2.3.0
   with:
@@ -51,10 +73,7 @@ pub(super) fn index(settings: &WorkflowSettings) -> Result<String> {
         ("environment", Yaml::text(&settings.index_environment)?),
         ("token", Yaml::secret(section.fleet_token())?),
         ("setup", Yaml::steps(&section.index.setup)?),
-        (
-            "blobs_permission",
-            when(settings.store.azure_login, ["id-token: write # to log in to Azure"]),
-        ),
+        ("blobs_permission", login_permission(settings.store.azure_login, uses_s3(settings))),
         ("blobs_login", when(settings.store.azure_login, LOGIN)),
     ]);
     Ok(fill(include_str!("../../../../manifests/workflows/publish-prebuilt-index.yml"), &values))
@@ -72,8 +91,21 @@ pub(super) fn release(settings: &WorkflowSettings, release: &ReleaseWorkflow) ->
     } else {
         &release.runners
     };
-    let mut values = publishing(settings, &section.files.release, &release.environment)?;
+    let mut values =
+        publishing(settings, &section.files.release, &release.environment, TO_PUBLISH)?;
+    let look = include_str!("../../../../manifests/workflows/release.look.yml");
+    // In a bucket lexops makes no tag, so none of its own can start the workflow.
+    let is_tagged_by_lexops = !settings.releases_in_bucket;
+    let look = Yaml::filled(look, &values);
     values.extend([
+        ("look", if is_tagged_by_lexops { look } else { Yaml::default() }),
+        (
+            "needs_look",
+            when(
+                is_tagged_by_lexops,
+                ["needs: look", "if: needs.look.outputs.is_public != 'true'"],
+            ),
+        ),
         ("tags", Yaml::list(&release.tags)?),
         ("runners", Yaml::list(runners)?),
         ("downloads", Yaml::downloads("assets", runners.len())),
@@ -90,7 +122,12 @@ pub(super) fn staged(settings: &WorkflowSettings, staged: &StagedWorkflow) -> Re
             "`workflows.staged` needs a blob store to stage in, and `blobs.kind` is `none`";
         return Err(ConfigError::Invalid(problem.to_owned()).into());
     }
-    let mut values = publishing(settings, &settings.section.files.staged, &staged.environment)?;
+    let mut values = publishing(
+        settings,
+        &settings.section.files.staged,
+        &staged.environment,
+        TO_PUBLISH_STAGED,
+    )?;
     values.push(("setup", Yaml::steps(&staged.setup)?));
     Ok(fill(include_str!("../../../../manifests/workflows/publish-staged.yml"), &values))
 }
@@ -103,7 +140,8 @@ pub(super) fn renewal(settings: &WorkflowSettings, days: u32) -> Result<String> 
         _ => "23 4 * * 1",
     };
     let section = &settings.section;
-    let mut values = publishing(settings, &section.files.renewal, &section.renewal.environment)?;
+    let mut values =
+        publishing(settings, &section.files.renewal, &section.renewal.environment, TO_RENEW)?;
     values.push(("schedule", Yaml::text(schedule)?));
     Ok(fill(include_str!("../../../../manifests/workflows/renew-channels.yml"), &values))
 }
@@ -113,8 +151,19 @@ fn publishing(
     settings: &WorkflowSettings,
     file: &str,
     environment: &str,
+    permissions: [&'static str; 2],
 ) -> Result<Vec<(&'static str, Yaml)>> {
-    let token = settings.section.token_secret.as_deref().map(Yaml::secret).transpose()?;
+    let on_github = !settings.releases_in_bucket;
+    let token = match settings.section.token_secret.as_deref() {
+        _ if !on_github => Yaml::default(),
+        Some(secret) => Yaml::secret(secret)?,
+        None => Yaml::lines(["${{ github.token }}"]),
+    };
+    let permissions = if on_github {
+        &permissions[..]
+    } else {
+        &["contents: read # to check this repository out"]
+    };
     let repository = if settings.names_repository {
         "flags=()"
     } else {
@@ -123,9 +172,16 @@ fn publishing(
     let mut values = named(settings, file)?;
     values.extend([
         ("environment", Yaml::text(environment)?),
-        ("token", token.unwrap_or_else(|| Yaml::lines(["${{ github.token }}"]))),
+        ("token", token),
+        ("admin_token", when(on_github, ["${{ secrets.LEXOPS_ADMIN_TOKEN }}"])),
+        ("unread_setting", when(on_github, UNREAD_SETTING)),
+        ("assume", Yaml::lines([if on_github { " --assume-immutable" } else { "" }])),
+        ("permissions", Yaml::lines(permissions.iter().copied())),
         ("flags", Yaml::lines([repository])),
-        ("login_permission", login_permission(settings)),
+        (
+            "login_permission",
+            login_permission(uses_azure(settings), uses_s3(settings) || settings.signer.aws_login),
+        ),
     ]);
     Ok(values)
 }
@@ -169,24 +225,34 @@ pub(super) fn shared(settings: &WorkflowSettings) -> Result<Vec<(&'static str, Y
     let section = &settings.section;
     let install = section.install.as_ref().map(|step| Yaml::steps([step])).transpose()?;
     let subfolder = section.subfolder.as_ref().map(ManifestPath::as_str);
+    let s3_login = if uses_s3(settings) { &S3_LOGIN[..] } else { &[] };
     Ok(vec![
         ("header", Yaml::comment(&header(settings))?),
         ("runner", Yaml::text(&section.runner)?),
         ("install", install.unwrap_or_else(|| Yaml::lines(NO_INSTALL))),
         ("working_directory", Yaml::entry("working-directory", subfolder)?),
         ("login", when(uses_azure(settings), LOGIN)),
-        ("blobs", Yaml::lines(settings.store.variables.iter().copied())),
-        ("key", Yaml::lines(settings.signer.variables.iter().copied())),
+        ("blobs", Yaml::lines(settings.store.variables.iter().chain(s3_login).copied())),
+        (
+            "key",
+            Yaml::lines(
+                settings.signer.variables.iter().filter(|it| !s3_login.contains(it)).copied(),
+            ),
+        ),
     ])
 }
 
-fn login_permission(settings: &WorkflowSettings) -> Yaml {
-    Yaml::lines(match (uses_azure(settings), settings.signer.aws_login) {
+pub(super) fn login_permission(to_azure: bool, to_aws: bool) -> Yaml {
+    Yaml::lines(match (to_azure, to_aws) {
         (true, true) => Some("id-token: write # to log in to Azure and to AWS"),
         (true, false) => Some("id-token: write # to log in to Azure"),
         (false, true) => Some("id-token: write # to log in to AWS"),
         (false, false) => None,
     })
+}
+
+fn uses_s3(settings: &WorkflowSettings) -> bool {
+    settings.store.aws_login || settings.releases_in_bucket
 }
 
 fn uses_azure(settings: &WorkflowSettings) -> bool {

@@ -83,7 +83,7 @@ impl From<AssetJson> for Asset {
         let sha256 = digest.and_then(|digest| digest.strip_prefix("sha256:")?.parse().ok());
         let public_url =
             browser_download_url.and_then(|url| url.parse().ok()).filter(http::is_private_channel);
-        Self { id, name, state, size, sha256, public_url }
+        Self { id, name, state, size, sha256, public_url, object: None }
     }
 }
 

@@ -1,0 +1,208 @@
+//! What does not belong in a release's folder: the files of an abandoned attempt, unfinished
+//! uploads, and whatever hides a locked version from a mirror's readers.
+
+use async_trait::async_trait;
+use serde::Serialize;
+
+use super::{BucketReleases, is_ours, labels, records::Record, together};
+use crate::{
+    documents::{AssetName, Claim, bucket::BucketAsset, claim::State},
+    effects::{Effect, Job, Made},
+    error::Result,
+    services::{
+        Conditional, ServiceError,
+        s3::{Object, layout::name_in},
+    },
+    transaction::{Subject, Transaction},
+};
+
+impl BucketReleases {
+    /// The assets that the `current` files of the folder lack, or have with other bytes.
+    pub(super) async fn altered_among(
+        &self,
+        record: &Record,
+        current: &[(String, String)],
+    ) -> Result<Vec<AssetName>> {
+        let mut altered = Vec::new();
+        for (name, asset) in &record.document.assets {
+            let is_locked =
+                |(found, id): &(String, String)| found == name.as_str() && *id == asset.version_id;
+            if !current.iter().any(is_locked) && !self.serves(&record.key_of(name), asset).await? {
+                altered.push(name.clone());
+            }
+        }
+        Ok(altered)
+    }
+
+    /// Whether the current version of a key has the asset's bytes.
+    async fn serves(&self, key: &str, asset: &BucketAsset) -> Result<bool> {
+        match self.head(key, None).await? {
+            Some(object) => self.holds(key, &object, asset.measure()).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Leaves the folder of a public release serving its assets, and nothing else of lexops'.
+    pub(super) async fn tidy_folder(&self, job: Job<'_>, record: &Record) -> Result<()> {
+        let (folder, assets) = (&record.folder, &record.document.assets);
+        let current = self.current_files(folder).await?;
+        for name in self.altered_among(record, &current).await? {
+            let (key, asset) = (record.key_of(&name), &assets[&name]);
+            let input = self.version_input(&key, &asset.version_id);
+            job.ensure("restore", &Restore { releases: self, key, asset }, &input).await?;
+        }
+        let strays = current
+            .iter()
+            .filter(|(name, _)| !name.parse().is_ok_and(|it| assets.contains_key(&it)));
+        let strays = strays.map(|(name, id)| (format!("{folder}{name}"), id.clone()));
+        for (key, object) in self.ours_among(strays.collect()).await? {
+            self.delete(&job, key, &object).await?;
+        }
+        self.abort_uploads(folder).await
+    }
+
+    /// Deletes what has been uploaded for a claim that is `stopped`.
+    pub(super) async fn delete_attempt(
+        &self,
+        transaction: &Transaction<'_>,
+        subject: &Subject,
+        stopped: &Claim,
+    ) -> Result<()> {
+        let folder = &self.folder(&subject.repository, &subject.tag).await?;
+        let mut versions = self.retry.run(|| self.bucket.versions(folder)).await?;
+        versions.retain(|it| !it.is_marker && name_in(folder, &it.key).is_some());
+        // The oldest go first, so that deleting one never brings back another.
+        let ours =
+            self.ours_among(versions.into_iter().rev().map(|it| (it.key, it.id)).collect()).await?;
+        // Only now is it certain that none of these is of a later attempt. One that a later attempt
+        // takes up is either locked before this deletes it, or uploaded again.
+        let claim = transaction.current_claim(subject).await?;
+        if !claim.is_some_and(|it| it.state == State::Abandoned && it.seal_id == stopped.seal_id)
+            || transaction.public(subject).await?.is_some()
+        {
+            return Ok(());
+        }
+        for (key, object) in ours {
+            self.delete(&transaction.job(subject), key, &object).await?;
+        }
+        self.abort_uploads(folder).await
+    }
+
+    /// Of these keys and version ids, the ones that lexops has uploaded.
+    async fn ours_among(&self, versions: Vec<(String, String)>) -> Result<Vec<(String, Object)>> {
+        let heads = together(versions.iter().map(|(key, id)| self.head(key, Some(id)))).await?;
+        let found = versions.into_iter().zip(heads);
+        Ok(found.filter_map(|((key, _), object)| Some((key, object.filter(is_ours)?))).collect())
+    }
+
+    async fn delete(&self, job: &Job<'_>, key: String, object: &Object) -> Result<()> {
+        let Some(id) = &object.written.version_id else { return Ok(()) };
+        let input = self.version_input(&key, id);
+        job.ensure("delete", &Delete { releases: self, key, object }, &input).await.map(drop)
+    }
+
+    async fn abort_uploads(&self, folder: &str) -> Result<()> {
+        self.retry.run(|| self.bucket.abort_uploads(folder, self.retry.clock.now())).await
+    }
+
+    fn version_input(&self, key: &str, id: &str) -> VersionInput {
+        VersionInput { key: self.bucket.show(key), version_id: id.to_owned() }
+    }
+}
+
+#[derive(Serialize)]
+struct VersionInput {
+    key: String,
+    version_id: String,
+}
+
+/// Copies a locked version over whatever hides it, which stays as an earlier version.
+struct Restore<'a> {
+    releases: &'a BucketReleases,
+    key: String,
+    asset: &'a BucketAsset,
+}
+
+#[async_trait]
+impl Effect for Restore<'_> {
+    const ID: &'static str = "s3.restore.v1";
+    type Input = VersionInput;
+    type Receipt = Made;
+
+    async fn lookup(&self, _: &VersionInput) -> Result<Option<Made>> {
+        Ok(self.releases.serves(&self.key, self.asset).await?.then_some(Made {}))
+    }
+
+    async fn perform(&self, input: &VersionInput) -> Result<Made> {
+        let (Self { releases, key, asset }, labels) = (self, labels());
+        let (bucket, action) = (&releases.bucket, format!("restoring {}", input.key));
+        let (seen, meter) =
+            (releases.head(key, None).await?, releases.retry.reporter.meter(&action, asset.size));
+        let locked = bucket.object_version(key, Some(&asset.version_id));
+        let upload = bucket.copy(key, (&locked, asset.size), &labels, &meter).await?;
+        match bucket.finish(key, &upload, &labels, seen.as_ref().into()).await? {
+            Conditional::Done(_) => Ok(Made {}),
+            Conditional::Stale => {
+                Err(ServiceError::transient(action, "it has changed again").into())
+            }
+        }
+    }
+
+    fn describe(&self, input: &VersionInput) -> String {
+        format!("put the locked version of {} back", input.key)
+    }
+}
+
+struct Delete<'a> {
+    releases: &'a BucketReleases,
+    key: String,
+    object: &'a Object,
+}
+
+#[async_trait]
+impl Effect for Delete<'_> {
+    const ID: &'static str = "s3.delete.v1";
+    type Input = VersionInput;
+    type Receipt = Made;
+
+    // Deleting a version again changes nothing.
+    async fn lookup(&self, _: &VersionInput) -> Result<Option<Made>> {
+        Ok(None)
+    }
+
+    async fn perform(
+        &self,
+        VersionInput { key: shown, version_id }: &VersionInput,
+    ) -> Result<Made> {
+        let Self { releases, key, object } = self;
+        if releases.bucket.delete_version(key, version_id).await? {
+            return Ok(Made {});
+        }
+        match (
+            releases.head(key, Some(version_id)).await?.and_then(|it| it.retention),
+            object.retention,
+        ) {
+            (None, _) => {
+                let hint = "the login needs `s3:DeleteObjectVersion`";
+                return Err(ServiceError::denied(
+                    format!("deleting {shown}"),
+                    "access is denied",
+                    hint,
+                )
+                .into());
+            }
+            // A later attempt has taken it up and locked it.
+            (Some(now), before) if Some(now) != before => {}
+            // The bucket's default retention keeps it, so it can only be hidden from a mirror.
+            _ if releases.head(key, None).await?.is_some_and(|it| it.written == object.written) => {
+                let _ = releases.bucket.hide(key, &object.written).await?;
+            }
+            _ => {}
+        }
+        Ok(Made {})
+    }
+
+    fn describe(&self, input: &VersionInput) -> String {
+        format!("deleted {}", input.key)
+    }
+}
