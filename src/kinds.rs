@@ -202,11 +202,7 @@ impl<'a> NamedRelease<'a> {
         let (read_back, destination) = (transaction.read_back(&keys), transaction.destination);
         let verified =
             read_back.verify(repository, read_back.reader.find(repository, tag).await?).await?;
-        let altered = destination.altered(&verified).await?;
-        if !altered.is_empty() {
-            destination.tidy(&transaction, &self.subject, verified.release.id).await?;
-        }
-        Ok(altered)
+        destination.tidy(&transaction, &self.subject, verified.release.id).await
     }
 
     /// Verifies the public release again, and points at it. `replace` is the digest of a pointer that

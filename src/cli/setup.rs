@@ -110,7 +110,11 @@ async fn project(session: &Session, home: Home<'_>, new_store: bool) -> Result<O
             true => "lexops.toml now names the store in this folder; commit it.",
             false => "lexops.toml exists already, and was left as it is.",
         };
-        return Ok(output.line(state).lines(warning));
+        let is_elsewhere = matches!(home, Home::S3(url) if project.bucket_releases().is_none_or(|it| it.bucket.url != *url));
+        let unused = is_elsewhere.then_some(
+            "It does not publish to that bucket. docs/s3.md has the settings to put in it.",
+        );
+        return Ok(output.line(state).lines(unused).lines(warning));
     }
     if setup::has_changed_keys(&project.root) {
         notes.push("The keys here were rotated or revoked before. lexops.toml names the first; `lexops key rotate` goes on to the next.".to_owned());

@@ -130,8 +130,7 @@ impl Describe {
 
 pub(super) fn require_github(project: &Project) -> Result<()> {
     if project.has_embedded_host() || project.github.credentials.is_anonymous() {
-        let problem =
-            "--dispatch needs releases on GitHub, and a token with Actions write in GH_TOKEN";
+        let problem = "--dispatch needs releases on GitHub or in a bucket, and a token with Actions write in GH_TOKEN";
         return Err(CliError::Usage(problem.to_owned()).into());
     }
     Ok(())

@@ -190,7 +190,7 @@ pub(super) struct FleetSection {
     /// The deriver's folder in the code repository. `ticket build` refuses articles that another version of it made.
     pub(super) deriver_path: Option<String>,
     /// The deployment environment in which a GitHub Actions job must run to publish an index.
-    /// With releases on GitHub it is `production` by default; otherwise no job is checked by default.
+    /// With releases on GitHub or in a bucket it is `production` by default; otherwise no job is checked by default.
     pub(super) environment: Option<String>,
 }
 

@@ -140,7 +140,7 @@ impl Project {
     /// The deployment environment in which a job must run to publish an index.
     pub(super) fn environment(&self) -> Option<&str> {
         let configured = self.file.fleet.as_ref().and_then(|fleet| fleet.environment.as_deref());
-        configured.or(self.releases_on_github().then_some(ENVIRONMENT))
+        configured.or((!self.has_embedded_host()).then_some(ENVIRONMENT))
     }
 
     pub(super) fn run_identity(&self) -> Result<RunIdentity> {

@@ -99,7 +99,7 @@ impl Host {
                     mode: *lock_mode,
                     period: Duration::from_hours(24) * *lock_days,
                 };
-                Self::Bucket(BucketReleases::new(bucket.into(), lock, retry))
+                Self::Bucket(BucketReleases::new(bucket.with_releases().into(), lock, retry))
             }
         }
     }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ConfigFile, JobNeeds, Project,
+    ConfigError, ConfigFile, JobNeeds, Project,
     azure::{AzureSection, SAS_VARIABLE, name, plain, sas},
     endpoint,
     releases::ReleasesSection,
@@ -52,11 +52,11 @@ pub(super) enum BlobsSection {
         #[serde(default = "account_url")]
         url: String,
     },
-    /// In an S3 bucket. With the same `url` as the releases, that is their mirror.
+    /// In an S3 bucket.
     S3 {
-        /// `s3://BUCKET/PREFIX`.
-        #[schemars(with = "String")]
-        url: BucketUrl,
+        /// `s3://BUCKET/PREFIX`. By default it is that of the releases, which makes the prefix their mirror.
+        #[schemars(with = "Option<String>")]
+        url: Option<BucketUrl>,
     },
     /// There is no blob store, and so no staging. Claims and channels live with the releases: on GitHub, as git refs.
     None {},
@@ -90,6 +90,7 @@ impl BlobsSection {
         releases: Option<&Arc<Bucket>>,
     ) -> Option<Arc<Bucket>> {
         let Self::S3 { url } = self else { return None };
+        let Some(url) = url else { return releases.cloned() };
         let own = || Bucket::new(s3.clone(), url.clone(), file.repository.clone()).into();
         Some(releases.filter(|it| it.url == *url).cloned().unwrap_or_else(own))
     }
@@ -180,7 +181,10 @@ pub(super) fn open(
             };
             Some(retrying(AzureStore::new(url, access, http)?, retry))
         }
-        BlobsSection::S3 { .. } => bucket.clone().map(|bucket| retrying(S3Store(bucket), retry)),
+        BlobsSection::S3 { .. } => {
+            let bucket = bucket.clone().ok_or(ConfigError::Missing("`blobs.url`"))?;
+            Some(retrying(S3Store(bucket), retry))
+        }
         BlobsSection::None {} => None,
     })
 }

@@ -248,7 +248,7 @@ impl Consumer<'_> {
         let error = Error::from(ChannelError::Missing(place));
         match self.is_mirror() {
             true => error.with_hint(
-                "--from takes the folder that holds tuf/, or its address with https://, http:// or s3://",
+                "--from takes the folder that holds tuf/, or its address with https://, http:// or s3://; a web server must let anyone read it",
             ),
             false => error,
         }

@@ -198,7 +198,17 @@ impl History {
         let attest = async |release: Release| {
             let (tag, listed) =
                 (release.tag.clone(), read_back.reader.assets(repository, &release).await);
-            (tag, async { read_back.attest_if_signed(repository, release, listed?).await }.await)
+            let check = async {
+                let Some(found) = read_back.attest_if_signed(repository, release, listed?).await?
+                else {
+                    return Ok(None);
+                };
+                Ok::<_, crate::Error>(Some((
+                    read_back.reader.destination.altered(&found).await?,
+                    found,
+                )))
+            };
+            (tag, check.await)
         };
         let mut results = stream::iter(releases).map(attest).buffered(RELEASES_IN_FLIGHT);
         let mut attested = Vec::new();
@@ -211,12 +221,11 @@ impl History {
                 }
             });
             match result {
-                Ok(Some(release)) => {
-                    let altered = read_back.reader.destination.altered(&release).await?;
+                Ok(Some((altered, release))) => {
                     if !altered.is_empty() {
                         let message = format!(
-                            "{} of {tag} has been overwritten or deleted, so readers of the mirror refuse it; \
-                             `lexops repair {tag}` puts the locked version back",
+                            "in {tag}, someone has overwritten or deleted {}, so readers of the mirror refuse it; \
+                             `lexops repair {tag}` puts the locked bytes back",
                             some_of(&altered)
                         );
                         self.problems.push(Problem::new(

@@ -35,8 +35,10 @@ impl Transaction<'_> {
                 ClaimRecord::Foreign(other) => return Err(other.refusal(&subject.tag)),
                 ClaimRecord::TooNew(error) => return Err(error),
             };
-            if claim.state == State::Abandoned {
-                return Ok(Some(claim));
+            match claim.state {
+                State::Abandoned => return Ok(Some(claim)),
+                State::Done => return Err(TransactionError::Published(subject.tag.clone()).into()),
+                _ => {}
             }
             if let Some(reason) = self.too_late(subject, &claim).await? {
                 return Err(TransactionError::TooLate { tag: subject.tag.clone(), reason }.into());
@@ -60,10 +62,8 @@ impl Transaction<'_> {
     /// Says why an attempt can no longer be given up. From `publishing` on, a request may be on its
     /// way, and nothing can recall it.
     async fn too_late(&self, subject: &Subject, claim: &Claim) -> Result<Option<&'static str>> {
-        match claim.state {
-            State::Done => return Ok(Some("it has been published")),
-            State::Publishing => {}
-            _ => return Ok(None),
+        if claim.state != State::Publishing {
+            return Ok(None);
         }
         Ok(match self.destination.progress(subject, Some(claim)).await? {
             Progress::Public(_) => Some("it is public"),

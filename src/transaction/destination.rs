@@ -77,15 +77,21 @@ pub(crate) trait Destination: Send + Sync {
     ) -> Result<Option<Release>>;
 
     /// Deletes or undoes what other attempts have left, now that the subject has this public release.
+    /// Gives the [altered](Self::altered) assets that it has put back.
     async fn tidy(
         &self,
         transaction: &Transaction<'_>,
         subject: &Subject,
         public: u64,
-    ) -> Result<()>;
+    ) -> Result<Vec<AssetName>>;
 
     /// Calls [`Transaction::stop_runs`], and only then deletes what the attempt has uploaded.
     async fn abandon(&self, transaction: &Transaction<'_>, subject: &Subject) -> Result<Abandoned>;
+
+    /// Is called when a run finds that it has been stopped or replaced.
+    async fn after_losing_claim(&self, _: &Transaction<'_>, _: &Subject) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) enum Progress {

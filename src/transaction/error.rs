@@ -38,6 +38,8 @@ pub(crate) enum TransactionError {
     NotVisible(String),
     #[error("{tag} cannot be abandoned: {reason}")]
     TooLate { tag: Tag, reason: &'static str },
+    #[error("{0} cannot be abandoned: it has been published")]
+    Published(Tag),
 }
 
 impl Diagnostic for TransactionError {
@@ -58,10 +60,12 @@ impl Diagnostic for TransactionError {
             Self::SwapLost => Code::POINTER_SWAP_LOST.into(),
             Self::Superseded { .. } => Code::POINTER_AHEAD.into(),
             Self::ReleaseDeleted(_, successor) => Code::TAG_SPENT.hint(format!("its tag is spent; publish under {successor}")),
-            Self::NotPublic { .. } => Code::RELEASE_MISSING.hint("check the tag and the repository; a draft is not public"),
+            Self::NotPublic { .. } => Code::RELEASE_MISSING.hint("check the tag and the repository; `lexops history` lists the releases"),
             Self::NotVisible(_) => Code::NOT_VISIBLE.into(),
+            Self::Published(_) => Code::TOO_LATE_TO_ABANDON
+                .hint("publish a later release; a release of files can be taken back with `lexops channel withdraw`"),
             Self::TooLate { .. } => Code::TOO_LATE_TO_ABANDON
-                .hint("run the same `lexops publish` command again; if that cannot finish it, delete the draft, the uploaded files or the release at its host first"),
+                .hint("run the same `lexops publish` command again; if that cannot finish it, delete the draft or release at its host first, or in a bucket, every version of its files"),
         }
     }
 }

@@ -96,6 +96,10 @@ impl Transaction<'_> {
             Ok(release) => release,
             // Whatever stopped this run, another may have finished the work meanwhile.
             Err(error) => {
+                if error.cause() == Code::CLAIM_LOST {
+                    // If this fails, another `abandon` does the same.
+                    let _ = self.destination.after_losing_claim(self, subject).await;
+                }
                 self.finished_elsewhere(subject, &error).await.ok().flatten().ok_or(error)?
             }
         };

@@ -277,7 +277,7 @@ fn rule_7_publishing_is_left_only_when_no_patch_can_land() {
     example.fails("abandon", 4, "TOO_LATE_TO_ABANDON").complains(expect![[r#"
         error: index-alpha-<1> cannot be abandoned: the request to make it public may already have been sent
         changed: nothing
-        hint: run the same `lexops publish` command again; if that cannot finish it, delete the draft or release at its host first
+        hint: run the same `lexops publish` command again; if that cannot finish it, delete the draft or release at its host first, or in a bucket, every version of its files
     "#]]);
     example.host_sql("DELETE FROM releases");
     example.fails(PUBLISH, 4, "DRAFT_GONE");

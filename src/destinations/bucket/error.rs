@@ -1,12 +1,17 @@
 use crate::{
     documents::Tag,
     error::{Code, Diagnosis, Diagnostic},
+    services::s3::LockMode,
 };
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BucketError {
     #[error("the bucket {0} does not have Object Lock, so a release there could be replaced")]
     NoObjectLock(String),
+    #[error(
+        "the bucket {name} locks all that is written in {theirs} mode, and `releases.lock_mode` is `{ours}`"
+    )]
+    OtherMode { name: String, theirs: LockMode, ours: LockMode },
     #[error("{0} is not locked, or this login may not see its lock")]
     NotLocked(String),
     #[error("{0} has no signature, and S3 attests nothing, so no reader could verify it")]
@@ -20,10 +25,9 @@ pub(crate) enum BucketError {
 impl Diagnostic for BucketError {
     fn diagnose(&self) -> Diagnosis {
         match self {
-            Self::NoObjectLock(_) => Code::RELEASES_MUTABLE.hint(
-                "turn it on in the bucket's settings, or make a bucket that has it: \
-                 `aws s3api create-bucket --object-lock-enabled-for-bucket --bucket NAME`",
-            ),
+            Self::NoObjectLock(_) => Code::RELEASES_MUTABLE.hint("turn Object Lock on in the bucket's settings, or make a bucket that has it"),
+            Self::OtherMode { .. } => Code::CONFIG_INVALID
+                .hint("remove the bucket's default retention, or set that mode and a `releases.lock_days` that you mean"),
             Self::NotLocked(_) => Code::RELEASES_MUTABLE.hint(
                 "check that the login has `s3:GetObjectRetention`; if it has, the server has not \
                  kept the lock, or someone has lifted it",

@@ -9,12 +9,20 @@ use crate::{
     documents::{AssetName, Claim, bucket::BucketAsset, claim::State},
     effects::{Effect, Job, Made},
     error::Result,
-    services::{
-        Conditional, ServiceError,
-        s3::{Object, layout::name_in},
-    },
+    services::{Conditional, ServiceError, s3::Object},
     transaction::{Subject, Transaction},
 };
+
+/// The label of a copy that lexops has put back. It holds the id of the locked version.
+const COPY_OF: &str = "lexops-copy-of";
+
+/// What is done with a file that has that label.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Restored {
+    /// A report should not download it each time.
+    Believed,
+    Hashed,
+}
 
 impl BucketReleases {
     /// The assets that the `current` files of the folder lack, or have with other bytes.
@@ -22,12 +30,15 @@ impl BucketReleases {
         &self,
         record: &Record,
         current: &[(String, String)],
+        restored: Restored,
     ) -> Result<Vec<AssetName>> {
         let mut altered = Vec::new();
         for (name, asset) in &record.document.assets {
             let is_locked =
                 |(found, id): &(String, String)| found == name.as_str() && *id == asset.version_id;
-            if !current.iter().any(is_locked) && !self.serves(&record.key_of(name), asset).await? {
+            if !current.iter().any(is_locked)
+                && !self.serves(&record.key_of(name), asset, restored).await?
+            {
                 altered.push(name.clone());
             }
         }
@@ -35,19 +46,29 @@ impl BucketReleases {
     }
 
     /// Whether the current version of a key has the asset's bytes.
-    async fn serves(&self, key: &str, asset: &BucketAsset) -> Result<bool> {
+    async fn serves(&self, key: &str, asset: &BucketAsset, restored: Restored) -> Result<bool> {
+        let is_copy = |it: &Object| {
+            it.size == asset.size && it.labels.metadata.get(COPY_OF) == Some(&asset.version_id)
+        };
         match self.head(key, None).await? {
+            Some(object) if restored == Restored::Believed && is_copy(&object) => Ok(true),
             Some(object) => self.holds(key, &object, asset.measure()).await,
             None => Ok(false),
         }
     }
 
     /// Leaves the folder of a public release serving its assets, and nothing else of lexops'.
-    pub(super) async fn tidy_folder(&self, job: Job<'_>, record: &Record) -> Result<()> {
+    /// Gives the assets that it has put back.
+    pub(super) async fn tidy_folder(
+        &self,
+        job: Job<'_>,
+        record: &Record,
+    ) -> Result<Vec<AssetName>> {
         let (folder, assets) = (&record.folder, &record.document.assets);
         let current = self.current_files(folder).await?;
-        for name in self.altered_among(record, &current).await? {
-            let (key, asset) = (record.key_of(&name), &assets[&name]);
+        let altered = self.altered_among(record, &current, Restored::Hashed).await?;
+        for name in &altered {
+            let (key, asset) = (record.key_of(name), &assets[name]);
             let input = self.version_input(&key, &asset.version_id);
             job.ensure("restore", &Restore { releases: self, key, asset }, &input).await?;
         }
@@ -58,7 +79,7 @@ impl BucketReleases {
         for (key, object) in self.ours_among(strays.collect()).await? {
             self.delete(&job, key, &object).await?;
         }
-        self.abort_uploads(folder).await
+        self.abort_uploads(folder).await.map(|()| altered)
     }
 
     /// Deletes what has been uploaded for a claim that is `stopped`.
@@ -69,8 +90,7 @@ impl BucketReleases {
         stopped: &Claim,
     ) -> Result<()> {
         let folder = &self.folder(&subject.repository, &subject.tag).await?;
-        let mut versions = self.retry.run(|| self.bucket.versions(folder)).await?;
-        versions.retain(|it| !it.is_marker && name_in(folder, &it.key).is_some());
+        let versions = self.versions_in(folder).await?;
         // The oldest go first, so that deleting one never brings back another.
         let ours =
             self.ours_among(versions.into_iter().rev().map(|it| (it.key, it.id)).collect()).await?;
@@ -130,16 +150,19 @@ impl Effect for Restore<'_> {
     type Receipt = Made;
 
     async fn lookup(&self, _: &VersionInput) -> Result<Option<Made>> {
-        Ok(self.releases.serves(&self.key, self.asset).await?.then_some(Made {}))
+        Ok(self.releases.serves(&self.key, self.asset, Restored::Hashed).await?.then_some(Made {}))
     }
 
     async fn perform(&self, input: &VersionInput) -> Result<Made> {
-        let (Self { releases, key, asset }, labels) = (self, labels());
+        let (Self { releases, key, asset }, mut labels) = (self, labels());
+        labels.metadata.insert(COPY_OF.to_owned(), asset.version_id.clone());
         let (bucket, action) = (&releases.bucket, format!("restoring {}", input.key));
         let (seen, meter) =
             (releases.head(key, None).await?, releases.retry.reporter.meter(&action, asset.size));
         let locked = bucket.object_version(key, Some(&asset.version_id));
-        let upload = bucket.copy(key, (&locked, asset.size), &labels, &meter).await?;
+        let upload = bucket
+            .copy(key, (&locked, asset.size), &labels, (Some(&releases.retry), &meter))
+            .await?;
         match bucket.finish(key, &upload, &labels, seen.as_ref().into()).await? {
             Conditional::Done(_) => Ok(Made {}),
             Conditional::Stale => {

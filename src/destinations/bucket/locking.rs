@@ -14,7 +14,7 @@ use crate::{
     error::{Context, Result, same},
     services::{
         Conditional, ServiceError,
-        s3::{LockMode, Retention},
+        s3::{Retention, layout::LAYOUT},
     },
     transaction::{Attempt, LockedRelease},
 };
@@ -52,16 +52,12 @@ impl BucketReleases {
         let Some(object) = self.head(key, Some(id)).await? else { return Ok(Conditional::Stale) };
         // Another run's clock may be a little behind this one's.
         let is_as_long = |it: &Retention| it.until.duration_until(wanted.until).as_hours() < 1;
-        match (object.retention, wanted.mode) {
-            (Some(Retention { mode: LockMode::Compliance, .. }), LockMode::Governance) => {}
-            (Some(found), mode) if found.mode == mode && is_as_long(&found) => {}
-            _ => {
-                let hint = "check that the login has `s3:PutObjectRetention`, and that `releases.lock_mode` \
-                            is the mode of the bucket's default retention, if it has one";
-                return Err(denial.with_hint(hint));
-            }
+        match object.retention {
+            Some(found) if found.mode == wanted.mode && is_as_long(&found) => Ok(Conditional::Done(())),
+            _ => Err(denial.with_hint(
+                "check that the login has `s3:PutObjectRetention`, and that `releases.lock_mode` is as it was when this publication began",
+            )),
         }
-        Ok(Conditional::Done(()))
     }
 
     /// Requires that the record and each version that it names are there, and have been locked.
@@ -127,6 +123,14 @@ impl Effect for LockFiles<'_> {
 
     async fn perform(&self, LockInput { versions, .. }: &LockInput) -> Result<Made> {
         let releases = self.releases;
+        // Releases are found by the layout, so it lasts as long as the newest of them. It may be
+        // locked for longer already, or in the other mode.
+        if let Some(id) = releases.bucket.layout_version() {
+            match releases.retry.run(|| releases.bucket.lock(LAYOUT, id, &self.wanted)).await {
+                Err(error) if !ServiceError::is_denial(&error) => return Err(error),
+                _ => {}
+            }
+        }
         let locks = versions.iter().map(|(key, id)| releases.lock_version(key, id, self.wanted));
         let (key, id) = versions.first_key_value().expect("a release has a manifest");
         // A server may accept a lock and keep none. That is found now, while nothing is public.

@@ -15,6 +15,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 pub(crate) use error::BucketError;
 use futures::{StreamExt, TryStreamExt, future::BoxFuture, stream};
+use leftovers::Restored;
 use records::KnownRecords;
 
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
     error::{Context, Gate, Result},
     services::{
         Asset, Conditional, Labels, Mirror, Release, Retry, ServiceError, TagRef,
-        s3::{self, Bucket, LockMode, Object, Wanted, layout::name_in},
+        s3::{self, Bucket, Listed, LockMode, Object, ObjectLock, Wanted, layout::name_in},
     },
     system::Sink,
     transaction::{
@@ -102,7 +103,8 @@ impl Destination for BucketReleases {
 
     async fn altered(&self, release: &LockedRelease) -> Result<Vec<AssetName>> {
         let record = self.require_record(&release.repository, &release.tag).await?;
-        self.altered_among(&record, &self.current_files(&record.folder).await?).await
+        let current = self.current_files(&record.folder).await?;
+        self.altered_among(&record, &current, Restored::Believed).await
     }
 
     async fn check(&self, kind: &dyn Publishable, options: &Options) -> Result<()> {
@@ -114,7 +116,7 @@ impl Destination for BucketReleases {
             checked => checked?,
         }
         match options.dry_run {
-            true => Ok(()),
+            true => self.retry.run(|| self.bucket.require_own_prefix()).await,
             false => self.retry.run(|| self.bucket.settle_layout()).await,
         }
     }
@@ -124,9 +126,11 @@ impl Destination for BucketReleases {
         if let Some(release) = self.find(repository, tag).await? {
             return Ok(Progress::Public(release));
         }
-        // Once a person has deleted its files, a late record could name nothing that is there.
-        let is_pending = claim.is_some_and(|claim| claim.state == State::Publishing)
-            && !self.current_files(&self.folder(repository, tag).await?).await?.is_empty();
+        if claim.is_none_or(|claim| claim.state != State::Publishing) {
+            return Ok(Progress::Absent);
+        }
+        // Once a person has deleted every version, a late record could name nothing that is there.
+        let is_pending = !self.versions_in(&self.folder(repository, tag).await?).await?.is_empty();
         Ok(if is_pending { Progress::Private } else { Progress::Absent })
     }
 
@@ -158,7 +162,12 @@ impl Destination for BucketReleases {
         Ok(Some(release))
     }
 
-    async fn tidy(&self, transaction: &Transaction<'_>, subject: &Subject, _: u64) -> Result<()> {
+    async fn tidy(
+        &self,
+        transaction: &Transaction<'_>,
+        subject: &Subject,
+        _: u64,
+    ) -> Result<Vec<AssetName>> {
         let record = self.require_record(&subject.repository, &subject.tag).await?;
         self.tidy_folder(transaction.job(subject), &record).await
     }
@@ -171,6 +180,20 @@ impl Destination for BucketReleases {
         transaction.drop_seal(subject, &stopped).await?;
         Ok(Abandoned { found: true, ..Abandoned::default() })
     }
+
+    // `abandon` could not see what this run went on uploading, and a mirror would serve it.
+    async fn after_losing_claim(
+        &self,
+        transaction: &Transaction<'_>,
+        subject: &Subject,
+    ) -> Result<()> {
+        match transaction.current_claim(subject).await? {
+            Some(claim) if claim.state == State::Abandoned => {
+                self.delete_attempt(transaction, subject, &claim).await
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 impl BucketReleases {
@@ -179,9 +202,14 @@ impl BucketReleases {
     }
 
     pub(crate) async fn require_object_lock(&self) -> Result<()> {
-        match self.retry.run(|| self.bucket.has_object_lock()).await? {
-            true => Ok(()),
-            false => Err(BucketError::NoObjectLock(self.bucket.url.name.clone()).into()),
+        let (name, ours) = (self.bucket.url.name.clone(), self.lock.mode);
+        match self.retry.run(|| self.bucket.object_lock()).await? {
+            ObjectLock::Off => Err(BucketError::NoObjectLock(name).into()),
+            // The bucket's lock comes first, and its mode cannot be changed.
+            ObjectLock::On(Some(theirs)) if theirs != ours => {
+                Err(BucketError::OtherMode { name, theirs, ours }.into())
+            }
+            ObjectLock::On(_) => Ok(()),
         }
     }
 
@@ -194,11 +222,17 @@ impl BucketReleases {
         Ok(format!("{}{}/{tag}/", self.home(repository).await?, Mirror::RELEASES))
     }
 
+    /// Every version of the files in a folder, hidden or not. Of one file's, the newest is first.
+    async fn versions_in(&self, folder: &str) -> Result<Vec<Listed>> {
+        let mut versions = self.retry.run(|| self.bucket.versions(folder)).await?;
+        versions.retain(|it| !it.is_marker && name_in(folder, &it.key).is_some());
+        Ok(versions)
+    }
+
     /// The name and the version id of each file that a mirror would serve from a folder.
     async fn current_files(&self, folder: &str) -> Result<Vec<(String, String)>> {
-        let versions = self.retry.run(|| self.bucket.versions(folder)).await?.into_iter();
-        let current = versions.filter(|it| it.is_latest && !it.is_marker);
-        Ok(current.filter_map(|it| Some((name_in(folder, &it.key)?.to_owned(), it.id))).collect())
+        let current = self.versions_in(folder).await?.into_iter().filter(|it| it.is_latest);
+        Ok(current.map(|it| (it.key[folder.len()..].to_owned(), it.id)).collect())
     }
 
     async fn head(&self, key: &str, version_id: Option<&str>) -> Result<Option<Object>> {

@@ -21,7 +21,7 @@ use crate::{
     error::{Context, Result, same},
     services::{
         Asset, Conditional, Release, ServiceError, TagRef,
-        s3::{Bucket, Condition, Retention},
+        s3::{Bucket, Condition, Listed, Retention},
     },
     transaction::{Attempt, Subject, TransactionError},
 };
@@ -124,10 +124,17 @@ impl BucketReleases {
                 first.insert(tag, listed);
             }
         }
-        let reads = first
-            .into_iter()
-            .map(|(tag, it)| self.read_record(repository, tag, (it.key, it.id), it.last_modified));
-        together(reads).await
+        let read = |(tag, it): (Tag, Listed)| async move {
+            match self.read_record(repository, tag, (it.key, it.id), it.last_modified).await {
+                // It may be locked, and must not hide the other releases for as long.
+                Err(error) if error.is_refusal() && only.is_none() => {
+                    self.retry.reporter.warn(&format!("this is passed over: {error}"));
+                    Ok(None)
+                }
+                record => record.map(Some),
+            }
+        };
+        Ok(together(first.into_iter().map(read)).await?.into_iter().flatten().collect())
     }
 
     async fn read_record(

@@ -123,7 +123,7 @@ impl File<'_> {
         let meter = retry.reporter.meter(&format!("uploading {name}"), measure.size);
         let upload = match source {
             Source::Staged(staged) => {
-                bucket.copy(key, (staged, measure.size), &labels, &meter).await?
+                bucket.copy(key, (staged, measure.size), &labels, (Some(retry), &meter)).await?
             }
             Source::Body(body) => match bucket.send(key, (body, &labels), retry, &meter).await? {
                 (upload, sent) if sent == *measure => upload,

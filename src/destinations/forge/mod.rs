@@ -19,7 +19,7 @@ use async_trait::async_trait;
 pub(crate) use error::ForgeError;
 
 use crate::{
-    documents::{Claim, Commit, Listing, Repository, Tag},
+    documents::{AssetName, Claim, Commit, Listing, Repository, Tag},
     error::{Context, Gate, Mismatch, Result, same},
     services::{
         Asset, Release, ReleaseHost, Retry, ServiceError, TagRef,
@@ -159,8 +159,8 @@ impl Destination for Forge {
         transaction: &Transaction<'_>,
         subject: &Subject,
         public: u64,
-    ) -> Result<()> {
-        self.drafts(transaction, subject).delete_leftovers(public).await
+    ) -> Result<Vec<AssetName>> {
+        self.drafts(transaction, subject).delete_leftovers(public).await.map(|()| Vec::new())
     }
 
     async fn abandon(&self, transaction: &Transaction<'_>, subject: &Subject) -> Result<Abandoned> {

@@ -49,7 +49,7 @@ impl Diagnostic for MaintainerError {
             ),
             Self::Lost { .. } => Code::CHANNELS_MISSING.hint(
                 "restore them, or the setting of `blobs.kind` that leads to them. `lexops channel renew \
-                 --rebuild` starts them anew from the public releases, without their withdrawals",
+                 --rebuild` signs them anew from what is left; if nothing is, their withdrawals are lost",
             ),
             Self::Contended(_) => Code::CHANNELS_CONTENDED.into(),
         }

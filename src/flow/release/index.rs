@@ -121,7 +121,9 @@ impl IndexOperators<'_> {
             }
             WORKFLOWS => {
                 let lacks = self.github.is_none_or(|github| github.credentials.is_anonymous());
-                lacks.then_some("releases must be on GitHub, with a token in GH_TOKEN")
+                lacks.then_some(
+                    "releases must be on GitHub or in a bucket, with a token in GH_TOKEN",
+                )
             }
             _ => Some("lexops has no provider"),
         })

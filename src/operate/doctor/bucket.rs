@@ -26,6 +26,11 @@ pub(super) async fn check(project: &Project) -> Vec<Check> {
         ));
         if let Some(releases) = project.bucket_releases().filter(|it| it.bucket.url == bucket.url) {
             checks.push(object_lock(releases).await);
+            let prefix = project.retry.run(|| bucket.require_own_prefix()).await;
+            checks.push(Check::of(
+                "s3_prefix",
+                prefix.map(|()| format!("{bucket} has no other project's releases")),
+            ));
         }
         checks
             .push(privacy(project, bucket).await.unwrap_or_else(|it| unchecked("s3_privacy", &it)));
@@ -44,7 +49,7 @@ pub(super) async fn check(project: &Project) -> Vec<Check> {
 async fn object_lock(releases: &BucketReleases) -> Check {
     const NAME: &str = "immutability";
     let LockSettings { mode, period } = releases.lock;
-    let (mode, days) = (mode.as_str().to_lowercase(), period.as_secs() / 86_400);
+    let days = period.as_secs() / 86_400;
     match releases.require_object_lock().await {
         Ok(()) => Check::pass(
             NAME,
@@ -85,7 +90,7 @@ async fn uploads(project: &Project, bucket: &Bucket) -> Result<Check> {
                 "these uploads are unfinished, and their parts are paid for: {}",
                 some_of(unfinished)
             ),
-            "run the command that was cut short again; after a week, any publication or cleanup ends them",
+            "run the command that was cut short again, or give it up with `lexops abandon` or `lexops cleanup --staged`",
         ),
     })
 }

@@ -133,10 +133,17 @@ impl PointerStatus {
         keys: &Keys,
     ) -> Result<Vec<Self>> {
         let is_ours = project.repository(None).is_ok_and(|ours| ours == *repository);
-        let signed = match Origin::Store(project.records(repository), repository.clone())
+        let read = match Origin::Store(project.records(repository), repository.clone())
             .read(keys, None)
             .await
         {
+            // There is a root and no timestamp. Either the first publication is unfinished, or that is lost.
+            Ok(None) if is_ours => {
+                project.maintainer(repository, keys.clone(), None).read().await.map(|_| None)
+            }
+            read => read,
+        };
+        let signed = match read {
             Ok(Some(signed)) => signed,
             // Another project shares the store.
             Err(error) if error.cause() == Code::KEY_UNTRUSTED && !is_ours => return Ok(Vec::new()),
@@ -231,7 +238,8 @@ impl PointerStatus {
     pub(crate) fn alteration(&self) -> Option<(String, String)> {
         let tag = self.tag.as_ref().filter(|_| !self.altered.is_empty())?;
         let repo = String::from_iter(self.repository.iter().map(|it| format!(" --repo {it}")));
-        let what = format!("{} of {tag} has been overwritten or deleted", some_of(&self.altered));
+        let what =
+            format!("in {tag}, someone has overwritten or deleted {}", some_of(&self.altered));
         Some((what, format!("lexops repair {tag}{repo}")))
     }
 

@@ -1,5 +1,7 @@
 //! Object Lock, which keeps a version from being deleted until a date.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use reqwest::{Method, header::HeaderMap};
 use schemars::JsonSchema;
@@ -26,12 +28,32 @@ pub(crate) enum LockMode {
 }
 
 impl LockMode {
-    pub(crate) fn as_str(self) -> &'static str {
+    fn parse(text: &str) -> Option<Self> {
+        [Self::Governance, Self::Compliance]
+            .into_iter()
+            .find(|it| text.eq_ignore_ascii_case(it.as_str()))
+    }
+
+    fn as_str(self) -> &'static str {
         match self {
             Self::Governance => "GOVERNANCE",
             Self::Compliance => "COMPLIANCE",
         }
     }
+}
+
+/// As `lexops.toml` has it.
+impl fmt::Display for LockMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.as_str().to_lowercase())
+    }
+}
+
+/// A bucket's setting.
+pub(crate) enum ObjectLock {
+    Off,
+    /// With the mode in which the bucket itself locks whatever is written, if it does.
+    On(Option<LockMode>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,25 +64,35 @@ pub(crate) struct Retention {
 
 impl Retention {
     pub(super) fn read(headers: &HeaderMap) -> Option<Self> {
-        let found = header(headers, MODE)?;
-        let mut modes = [LockMode::Governance, LockMode::Compliance].into_iter();
-        let mode = modes.find(|mode| found.eq_ignore_ascii_case(mode.as_str()))?;
+        let mode = LockMode::parse(&header(headers, MODE)?)?;
         Some(Self { mode, until: header(headers, UNTIL)?.parse().ok()? })
     }
 }
 
 impl Bucket {
-    pub(crate) async fn has_object_lock(&self) -> Result<bool> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
+    pub(crate) async fn object_lock(&self) -> Result<ObjectLock> {
+        /// Any of the three levels of the answer.
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "PascalCase", default)]
         struct Configuration {
-            object_lock_enabled: Option<String>,
+            object_lock_enabled: String,
+            rule: Option<Box<Self>>,
+            default_retention: Option<Box<Self>>,
+            mode: String,
         }
         let request = self.ask("reading the Object Lock setting of").query("object-lock", "");
-        match request.xml::<Configuration>("ObjectLockConfiguration").await? {
-            Err(refusal) if refusal.is_absent() || refusal.status == 501 => Ok(false),
-            answer => Ok(answer?.0.object_lock_enabled.is_some_and(|it| it == "Enabled")),
-        }
+        let found = match request.xml::<Configuration>("ObjectLockConfiguration").await? {
+            Err(refusal) if refusal.is_absent() || refusal.status == 501 => {
+                Configuration::default()
+            }
+            answer => answer?.0,
+        };
+        let default = found.rule.and_then(|rule| LockMode::parse(&rule.default_retention?.mode));
+        Ok(if found.object_lock_enabled == "Enabled" {
+            ObjectLock::On(default)
+        } else {
+            ObjectLock::Off
+        })
     }
 
     /// Locks one version. Stale if that is gone.

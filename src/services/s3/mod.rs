@@ -15,7 +15,8 @@ use std::{fmt, sync::Arc};
 
 pub(crate) use address::BucketUrl;
 pub(crate) use download::Wanted;
-pub(crate) use lock::{LockMode, Retention};
+pub(crate) use listing::Listed;
+pub(crate) use lock::{LockMode, ObjectLock, Retention};
 pub(crate) use objects::{Condition, Object, ObjectVersion, Written};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 pub(crate) use upload::{MOST_BYTES, Upload};
@@ -64,14 +65,20 @@ pub(crate) struct Bucket {
     pub(crate) url: BucketUrl,
     /// The repository that gets the prefix itself, if this project is the first to write there.
     configured: Option<Repository>,
-    /// The one that has got it.
-    first: OnceCell<Option<Repository>>,
+    /// Whether releases are published here, so that it keeps versions and can lock them.
+    has_releases: bool,
+    settled: OnceCell<layout::Settled>,
     probed: OnceCell<()>,
 }
 
 impl Bucket {
     pub(crate) fn new(server: Arc<Server>, url: BucketUrl, configured: Option<Repository>) -> Self {
-        Self { server, url, configured, first: OnceCell::new(), probed: OnceCell::new() }
+        let (settled, probed) = Default::default();
+        Self { server, url, configured, has_releases: false, settled, probed }
+    }
+
+    pub(crate) fn with_releases(self) -> Self {
+        Self { has_releases: true, ..self }
     }
 
     /// The address of a key, for people.

@@ -56,7 +56,7 @@ impl Bucket {
         let source = (&self.object_version(SCRATCH, None), TEXT.len() as u64);
         let labels = Labels { content_type: "application/json".to_owned(), metadata: [].into() };
         for condition in [Condition::Absent, Condition::ETag(WRONG_ETAG)] {
-            let upload = self.copy(SCRATCH, source, &labels, &Meter::default()).await?;
+            let upload = self.copy(SCRATCH, source, &labels, (None, &Meter::default())).await?;
             if self.finish(SCRATCH, &upload, &labels, condition).await? != Conditional::Stale {
                 return Err(self.refuse("ignores the condition that ends an upload in parts"));
             }

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use super::{
     Bucket, Condition, ObjectVersion, PIECE_BYTES, PIECES_IN_FLIGHT, Written,
+    layout::{is_staged, name_in},
     listing::{Part, Unfinished},
     request::{Request, XMLNS, checksum},
 };
@@ -169,13 +170,13 @@ impl Bucket {
     }
 
     /// Has the server copy `size` bytes. It copies in parts whatever the size, since MinIO ignores
-    /// the condition of a plain copy.
+    /// the condition of a plain copy. With a `retry`, a part that fails is repeated by itself.
     pub(crate) async fn copy(
         &self,
         key: &str,
         (source, size): (&ObjectVersion, u64),
         labels: &Labels,
-        meter: &Meter,
+        (retry, meter): (Option<&Retry>, &Meter),
     ) -> Result<Upload> {
         let ObjectVersion { bucket, key: from, id } = source;
         let from = Vec::from_iter(from.split('/').map(http::escape)).join("/");
@@ -183,22 +184,32 @@ impl Bucket {
         let source = &format!("/{bucket}/{from}{}", String::from_iter(version));
         let upload_id = upload_id(self.begin(key, labels)).await?;
         let id = &upload_id;
-        let copy = |(at, start): (usize, u64)| async move {
-            let length = COPIED_PART_BYTES.min(size - start);
-            let mut request = self.part(key, id, at + 1).header("x-amz-copy-source", source);
+        let copy_part = move |number, start, length| async move {
+            let mut request = self.part(key, id, number).header("x-amz-copy-source", source);
             // AWS takes no range of a small object.
             if length < size {
                 let range = format!("bytes={start}-{}", start + length - 1);
                 request = request.header("x-amz-copy-source-range", range);
             }
-            let (Tagged { etag }, _) = request.xml("CopyPartResult").await??;
+            Ok(request.xml::<Tagged>("CopyPartResult").await??.0.etag)
+        };
+        let copy = |(at, start): (usize, u64)| async move {
+            let length = COPIED_PART_BYTES.min(size - start);
+            let etag = match retry {
+                Some(retry) => retry.run(|| copy_part(at + 1, start, length)).await?,
+                None => copy_part(at + 1, start, length).await?,
+            };
             meter.advance(length);
             Ok::<_, crate::Error>(Part { part_number: at + 1, etag, checksum: None })
         };
         let copies =
             Vec::from_iter((0..size).step_by(COPIED_PART_BYTES as usize).enumerate().map(copy));
-        let parts = stream::iter(copies).buffered(PIECES_IN_FLIGHT).try_collect().await?;
-        Ok(Upload::Parts(Parts { upload_id, parts, is_resumed: false, rivals: Vec::new() }))
+        let parts: Result<_> = stream::iter(copies).buffered(PIECES_IN_FLIGHT).try_collect().await;
+        if parts.is_err() {
+            // A copied part has no digest, so no later run could take it up.
+            let _ = self.abort(key, id).await;
+        }
+        Ok(Upload::Parts(Parts { upload_id, parts: parts?, is_resumed: false, rivals: Vec::new() }))
     }
 
     /// Makes an upload the key's current version, if the condition holds.
@@ -238,14 +249,12 @@ impl Bucket {
         }
     }
 
-    /// Ends the unfinished uploads of the keys in a folder, and those that lexops has long since
-    /// forgotten elsewhere. Their parts would be paid for until then.
+    /// Ends the unfinished uploads of the keys in a folder, and any in staging that its builder has
+    /// long since forgotten. Their parts would be paid for until then.
     pub(crate) async fn abort_uploads(&self, folder: &str, now: Timestamp) -> Result<()> {
         for Unfinished { key, upload_id, initiated } in self.unfinished(None).await? {
             let is_forgotten = initiated.is_some_and(|it| it < now - FORGOTTEN_AFTER);
-            if super::layout::name_in(folder, &key).is_some()
-                || (is_forgotten && super::layout::is_for_files(&key))
-            {
+            if name_in(folder, &key).is_some() || (is_forgotten && is_staged(&key)) {
                 self.abort(&key, &upload_id).await?;
             }
         }

@@ -66,7 +66,8 @@ impl S3Store {
         labels: &Labels,
     ) -> Result<Conditional<()>> {
         let source = self.0.object_version(key, object.written.version_id.as_deref());
-        let upload = self.0.copy(key, (&source, object.size), labels, &Meter::default()).await?;
+        let upload =
+            self.0.copy(key, (&source, object.size), labels, (None, &Meter::default())).await?;
         let copied = self.0.finish(key, &upload, labels, Some(object).into()).await?;
         self.replaced(key, Some(object), copied).await
     }

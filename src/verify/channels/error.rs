@@ -68,7 +68,7 @@ impl Diagnostic for ChannelError {
                 "the source is out of date or forged; if the maintainers have lost keys, get their trust roots anew",
             ),
             Self::Missing(_) => Code::CHANNELS_MISSING.hint(
-                "check the address; a private repository needs GH_TOKEN, and a project that keeps its \
+                "check the address; a private repository on GitHub needs GH_TOKEN, and a project that keeps its \
                  channels elsewhere is read with --from. An older project gets them from `lexops channel renew`",
             ),
             Self::Empty { .. } => Code::CHANNEL_EMPTY.hint("`lexops channel show` lists the channels"),

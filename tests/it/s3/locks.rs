@@ -81,11 +81,11 @@ fn after_a_plain_put_or_delete_fetch_gives_the_locked_bytes_or_refuses_and_histo
     let Some(project) = BucketProject::new() else { return };
     survives_plain_writes(&project);
     project.s3.direct("DELETE", FILE, &[], "");
-    project.run("history").exits(1).says("tool.txt of v1 has been overwritten or deleted");
+    project.run("history").exits(1).says("overwritten or deleted tool.txt");
     project.run("status --strict").exits(1).says("lexops repair v1 --repo local/project");
     assert_eq!(verdicts(&project.run("doctor --json").exits(1).json(), "current"), ["fail"]);
     project.ok("board export");
-    assert!(project.text("board.html").contains("lexops repair v1"));
+    assert!(project.text("board.html").contains("<span>repair</span> <span>v1</span>"));
     project.run("repair v1").exits(0).prints(expect![[r#"
         Verified v1, and put back tool.txt
     "#]]);
@@ -121,12 +121,11 @@ fn by_default_a_release_cannot_be_deleted_except_by_an_administrator_who_means_i
 }
 
 #[test]
-fn the_configured_lock_is_used_and_a_buckets_own_is_never_weakened_or_made_final_for_longer() {
+fn the_configured_lock_is_used_and_a_buckets_own_is_never_weakened() {
     for (default, mode, days, expected) in [
         (None, "compliance", 2, ("COMPLIANCE", 2)),
         (Some(("GOVERNANCE", 1)), "governance", 5, ("GOVERNANCE", 5)),
         (Some(("GOVERNANCE", 9)), "governance", 5, ("GOVERNANCE", 9)),
-        (Some(("COMPLIANCE", 1)), "governance", 3650, ("COMPLIANCE", 1)),
     ] {
         let Some(project) = BucketProject::new() else { return };
         default.iter().for_each(|(mode, days)| set_default_retention(&project.s3, mode, *days));
@@ -140,13 +139,54 @@ fn the_configured_lock_is_used_and_a_buckets_own_is_never_weakened_or_made_final
 }
 
 #[test]
+fn a_default_retention_in_the_other_mode_is_refused_before_it_can_shorten_the_lock() {
+    let Some(project) = BucketProject::new() else { return };
+    set_default_retention(&project.s3, "COMPLIANCE", 1);
+    project.fails(&project.small("v1"), 2, "CONFIG_INVALID").says("in compliance mode");
+    assert_eq!(project.s3.versions(""), [""; 0]);
+    assert_eq!(verdicts(&project.run("doctor --json").exits(1).json(), "immutability"), ["fail"]);
+}
+
+#[test]
+fn no_plain_write_beside_the_releases_hides_them() {
+    let Some(project) = BucketProject::new() else { return };
+    project.ok(&project.small("v1"));
+    assert_eq!(lock_of(&project, "/app/lexops.json"), ("GOVERNANCE".to_owned(), 3650));
+    let copy = project.s3.json(&RECORD[1..]).to_string();
+    for (method, key, body) in [
+        ("PUT", "lexops.json", r#"{ "schema": "lexops-bucket/1", "repository": null }"#),
+        ("DELETE", "lexops.json", ""),
+        ("PUT", "published/v1-backup.json", &copy),
+    ] {
+        project.s3.direct(method, &format!("/app/{key}"), &[], body);
+        assert_eq!(tags(&project.ok("history")), ["v1"]);
+    }
+}
+
+#[test]
+fn a_report_believes_a_file_that_was_put_back_and_repair_hashes_it() {
+    let Some(project) = BucketProject::new() else { return };
+    project.ok(&project.small("v1"));
+    project.s3.direct("DELETE", FILE, &[], "");
+    project.ok("repair v1");
+    project.s3.server.clear_log();
+    project.ok("status --strict");
+    assert_eq!(project.s3.server.requests("GET tool.txt").len(), 0);
+
+    let label =
+        project.s3.direct("HEAD", FILE, &[], "").headers["x-amz-meta-lexops-copy-of"].clone();
+    project.s3.direct("PUT", FILE, &[("x-amz-meta-lexops-copy-of", label.to_str().unwrap())], "v2");
+    assert_eq!(project.ok("repair v1")["restored"], json!(["tool.txt"]));
+}
+
+#[test]
 fn a_bucket_with_no_object_lock_is_refused_before_anything_is_signed() {
     let Some(s3) = S3::minio() else { return };
     let project = BucketProject::on(s3.sibling(false));
     project.run(&project.small("v1")).exits(1).complains(expect![[r#"
         error: G1 host: the bucket <1> does not have Object Lock, so a release there could be replaced
         changed: nothing
-        hint: turn it on in the bucket's settings, or make a bucket that has it: `aws s3api create-bucket --object-lock-enabled-for-bucket --bucket NAME`
+        hint: turn Object Lock on in the bucket's settings, or make a bucket that has it
     "#]]);
     project.fails("publish files dist --tag v1 --assume-immutable", 1, "RELEASES_MUTABLE");
     assert_eq!(project.s3.keys(""), [""; 0]);
@@ -239,7 +279,12 @@ fn once_its_record_may_be_on_the_way_an_attempt_can_only_be_finished() {
     project.run(&project.small("v1")).exits(5);
     project.s3.server.heal();
     project.fails("abandon", 4, "TOO_LATE_TO_ABANDON");
+    // A late record would name the versions that this only hides.
+    for key in project.s3.keys("app/releases/") {
+        project.s3.direct("DELETE", &format!("/{key}"), &[], "");
+    }
+    project.fails("abandon", 4, "TOO_LATE_TO_ABANDON");
     project.run("status").exits(0).says("publishing").says("lexops publish files");
     project.ok(&project.small("v1"));
-    project.assert_published(&[("v1", 6)]);
+    project.consumer().ok(&follow(&project));
 }

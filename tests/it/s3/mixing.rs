@@ -93,7 +93,7 @@ fn an_index_is_published_in_a_bucket_and_a_dataset_with_no_signature_is_refused(
     let key = s3.keys("app/repositories/").into_iter().find(|key| key.ends_with("index-alpha.db"));
     s3.direct("DELETE", &format!("/{}", key.unwrap()), &[], "");
     example.ok("board export");
-    assert!(example.text("board.html").contains("index-alpha.db of "));
+    assert!(example.text("board.html").contains("deleted index-alpha.db"));
     assert_eq!(
         example.ok(&format!("repair {}", text(&tag)))["restored"],
         json!(["index-alpha.db"])

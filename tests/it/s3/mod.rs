@@ -152,19 +152,37 @@ fn tags_with_no_version_move_the_channel_in_the_order_of_publication() {
 }
 
 #[test]
-fn two_projects_share_a_prefix_and_each_has_a_mirror() {
-    let Some(first) = BucketProject::new() else { return };
-    first.ok(&first.small("v1"));
-    let mut second = Sandbox::new();
-    second.use_s3(&first.s3);
-    second.ok(&format!("init --s3 {}", first.url()));
-    second.configure("repository", r#""Acme/Other""#);
-    second.write("dist/tool.txt", "other");
-    second.ok("publish files dist --tag v1");
+fn a_prefix_keeps_its_repository_and_any_other_has_a_mirror_of_its_own() {
+    let Some(project) = BucketProject::new() else { return };
+    project.ok(&project.small("v1"));
+    project.write("dist/tool.txt", "other");
+    project.ok("publish files dist --tag v1 --repo Acme/Other");
+    project.ok(&format!(
+        "fetch --from {}/repositories/acme/other --repo acme/other --out other",
+        project.url()
+    ));
+    project.ok(&format!("fetch --from {} --out own", project.url()));
+    assert_eq!([project.text("own/tool.txt"), project.text("other/tool.txt")], ["v1", "other"]);
 
-    second.ok(&format!("fetch --from {}/repositories/acme/other --out out", first.url()));
-    first.ok(&format!("fetch --from {} --out out", first.url()));
-    assert_eq!([first.text("out/tool.txt"), second.text("out/tool.txt")], ["v1", "other"]);
+    // Its readers would stay at the last release under the old name.
+    project.configure("repository", r#""acme/renamed""#);
+    for flag in ["", "--dry-run"] {
+        project
+            .fails(&format!("{} {flag}", project.small("v2")), 2, "CONFIG_INVALID")
+            .says("has the releases of local/project");
+    }
+    assert_eq!(verdicts(&project.run("doctor --json").exits(1).json(), "s3_prefix"), ["fail"]);
+}
+
+#[test]
+fn status_and_doctor_notice_that_the_timestamp_was_deleted() {
+    let Some(project) = BucketProject::new() else { return };
+    project.ok(&project.small("v1"));
+    project.s3.direct("DELETE", "/app/tuf/timestamp.json", &[], "");
+    project.run("status --strict").exits(1).says("--rebuild");
+    project.run("doctor").exits(1);
+    project.ok("channel renew --rebuild");
+    project.consumer().ok(&follow(&project));
 }
 
 #[test]

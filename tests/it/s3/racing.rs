@@ -67,6 +67,15 @@ fn an_upload_that_arrives_after_its_attempt_was_abandoned_changes_no_later_relea
 }
 
 #[test]
+fn a_run_that_is_abandoned_while_it_uploads_leaves_nothing_for_a_mirror_to_serve() {
+    let Some(project) = BucketProject::new() else { return };
+    let release = hold_back(&project, "PUT tool.txt$", &project.small("v1"));
+    project.ok("abandon --tag v1");
+    release().fails(4, "CLAIM_LOST");
+    assert_eq!(project.s3.versions("app/releases/"), [""; 0]);
+}
+
+#[test]
 fn a_delete_that_arrives_after_a_later_attempt_has_taken_the_file_up_changes_nothing() {
     let Some(project) = BucketProject::new() else { return };
     project.s3.server.fail("PUT release.manifest.sig", u32::MAX, Fault::status(503));

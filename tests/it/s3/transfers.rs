@@ -67,11 +67,15 @@ fn a_later_publication_ends_the_uploads_that_are_a_week_old_and_only_lexops_own(
             "<Upload><Key>{key}</Key><UploadId>id</UploadId><Initiated>{initiated}</Initiated></Upload>"
         )
     };
+    let pin = "0".repeat(64);
+    let [old, recent, elsewhere] = [("app", "old"), ("app", "recent"), ("other", "old")]
+        .map(|(prefix, name)| format!("{prefix}/staging/x/{pin}/{name}"));
     let uploads = [
-        ("app/staging/old", 8),
-        ("app/staging/recent", 6),
-        ("app/theirs", 8),
-        ("other/staging/old", 8),
+        (&*old, 8),
+        (&recent, 6),
+        (&elsewhere, 8),
+        ("app/staging/theirs", 8),
+        ("app/releases/v0/theirs", 8),
     ];
     let uploads = String::from_iter(uploads.map(|(key, days)| upload(key, days)));
     let body = format!("<ListMultipartUploadsResult>{uploads}</ListMultipartUploadsResult>");
@@ -82,10 +86,7 @@ fn a_later_publication_ends_the_uploads_that_are_a_week_old_and_only_lexops_own(
     );
     project.ok(&project.small("v1"));
     let ended = project.s3.server.requests("DELETE uploadId");
-    assert_eq!(
-        Vec::from_iter(ended.iter().map(|it| it.segments()[1..].join("/"))),
-        ["app/staging/old"]
-    );
+    assert_eq!(Vec::from_iter(ended.iter().map(|it| it.segments()[1..].join("/"))), [old]);
 }
 
 #[test]
