@@ -22,8 +22,10 @@ const UNTIL: &str = "x-amz-object-lock-retain-until-date";
 pub(crate) enum LockMode {
     /// Whoever has the permission `s3:BypassGovernanceRetention`.
     #[default]
+    #[serde(alias = "GOVERNANCE")]
     Governance,
     /// Nobody, not even the account's owner.
+    #[serde(alias = "COMPLIANCE")]
     Compliance,
 }
 

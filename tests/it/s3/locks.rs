@@ -123,7 +123,7 @@ fn by_default_a_release_cannot_be_deleted_except_by_an_administrator_who_means_i
 #[test]
 fn the_configured_lock_is_used_and_a_buckets_own_is_never_weakened() {
     for (default, mode, days, expected) in [
-        (None, "compliance", 2, ("COMPLIANCE", 2)),
+        (None, "COMPLIANCE", 2, ("COMPLIANCE", 2)),
         (Some(("GOVERNANCE", 1)), "governance", 5, ("GOVERNANCE", 5)),
         (Some(("GOVERNANCE", 9)), "governance", 5, ("GOVERNANCE", 9)),
     ] {
