@@ -9,6 +9,7 @@ mod keys;
 mod lanes;
 mod releases;
 mod reviewer;
+mod verifier;
 mod workflow;
 
 use std::path::Path;
