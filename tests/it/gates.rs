@@ -486,14 +486,13 @@ fn a_hook_sees_only_what_it_is_granted_and_cannot_change_what_is_published() {
     example.configure("index.hooks.benchmark.env", r#"["GRANTED"]"#);
     example
         .wrap_benchmark("env > seen; head -c 50000000 /dev/zero; benchmark; echo more >> $index");
-    example.fails(PUBLISH, 1, "FILE_CHANGED");
+    example.ok(PUBLISH);
     let seen = example.text("seen");
     assert!(
         seen.contains("GRANTED=yes") && !seen.contains("secret") && !seen.contains("OTHER"),
         "{seen}"
     );
-    assert_eq!(example.public_tags(), [""; 0]);
-
-    example.ok(PUBLISH);
     example.assert_finished();
+    example.ok(&format!("fetch {} --out out", example.tag()));
+    assert_eq!(example.read("out/index-alpha.db"), example.read("build/index-alpha.db"));
 }

@@ -67,7 +67,9 @@ impl Bucket {
     /// Whether anyone can read staging, with no login. The scratch key must exist.
     pub(crate) async fn is_staging_public(&self) -> Result<bool> {
         let (http, action) = (&self.server.http, format!("reading {self} with no login"));
-        let request = http.client()?.get(self.web_url(Some(SCRATCH))?);
+        // MinIO closes the connection after a refusal, and does not say so.
+        let request =
+            http.client()?.get(self.web_url(Some(SCRATCH))?).header("connection", "close");
         Ok(http.send(&action, request).await?.status().is_success())
     }
 

@@ -233,7 +233,7 @@ fn channels_that_do_not_verify_stop_every_write_until_they_are_rebuilt() {
 fn channels_that_are_lost_are_not_begun_again_in_silence() {
     let project = Followed::new(&["v1", "v2"]);
     project.blobs_sql("DELETE FROM blobs");
-    project.fails(&project.build("v1.1"), 1, "CHANNELS_MISSING").says("without their withdrawals");
+    project.fails(&project.build("v1.1"), 1, "CHANNELS_MISSING").says("their withdrawals are lost");
     project.ok("channel renew --rebuild");
     assert_eq!(project.publish("v1.1")["pointer"], json!({ "state": "superseded", "by": "v2" }));
 }

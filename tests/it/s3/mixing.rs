@@ -22,6 +22,7 @@ fn a_bucket_with_no_lock_stages_for_github() {
     let (mut project, github) =
         (BucketProject::on(s3.sibling(false)), GitHub::start(Quirks::default()));
     project.configure("releases", "");
+    project.configure("blobs.url", &json!(project.url()).to_string());
     attach_github(&github, &mut project);
     stage_publish_and_fetch(&project);
     assert_eq!(

@@ -24,6 +24,9 @@ use crate::{
     server::{self, Logged, Port, Response, Server},
 };
 
+/// After some refusals MinIO closes the connection, and does not say so.
+const ONCE: (&str, &str) = ("connection", "close");
+
 type Rewrite = Box<dyn Fn(&mut Logged) + Send>;
 
 pub struct S3 {
@@ -152,7 +155,8 @@ impl S3 {
         headers: &[(&str, &str)],
         body: &str,
     ) -> Reply {
-        let request = self.front.signed(service, method, target, headers, body.into());
+        let request =
+            self.front.signed(service, method, target, headers, body.into()).header(ONCE.0, ONCE.1);
         crate::block_on(async {
             let Ok(response) = request.send().await else {
                 return Reply { status: 0, headers: HeaderMap::new(), body: Vec::new() };
@@ -182,6 +186,7 @@ impl S3 {
     pub fn anonymous(&self, target: &str) -> u16 {
         let request =
             self.front.client.get(format!("{}/{}{target}", self.direct_url(), self.bucket));
+        let request = request.header(ONCE.0, ONCE.1);
         crate::block_on(async { request.send().await.unwrap().status().as_u16() })
     }
 
@@ -272,9 +277,7 @@ async fn handle(front: Arc<Front>, mut request: Logged, body: Body) -> Response 
         let headers = Vec::from_iter(
             request.headers.iter().map(|(name, it)| (name.as_str(), it.to_str().unwrap())),
         );
-        front
-            .signed("s3", &request.method, &request.target, &headers, body)
-            .header("connection", "close")
+        front.signed("s3", &request.method, &request.target, &headers, body).header(ONCE.0, ONCE.1)
     } else {
         // The host stays as it was signed.
         let url = format!("{}{}", front.real.url, request.target);
@@ -284,7 +287,12 @@ async fn handle(front: Arc<Front>, mut request: Logged, body: Body) -> Response 
             .headers(request.headers)
             .body(body)
     };
-    let Ok(answer) = forward.send().await else { return server::bytes(502, "") };
+    // A connection that MinIO has closed has carried nothing to it.
+    let answer = match forward.try_clone().unwrap().send().await {
+        Err(_) => forward.send().await,
+        answer => answer,
+    };
+    let Ok(answer) = answer else { return server::bytes(502, "") };
     let mut response = Response::default();
     (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
     for name in ["transfer-encoding", "connection"] {
