@@ -264,7 +264,9 @@ async fn answer(shared: Arc<Shared>, request: hyper::Request<Incoming>) -> io::R
         Some(Fault::Withhold(done)) => {
             let _ = done.send(());
             tokio::time::sleep(std::time::Duration::from_secs(30)).await;
-            return Err(io::Error::other("the reply is withheld"));
+            // The killed client's `git` may still be waiting. If the connection just closed, it
+            // would send the request again, into whatever the test is doing by then.
+            return Ok(bytes(503, ""));
         }
         Some(Fault::CutAfter(limit)) => (limit, false),
         Some(Fault::StallAfter(limit)) => (limit, true),
