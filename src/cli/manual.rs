@@ -52,7 +52,7 @@ impl Man {
 pub(super) fn reference() -> Output {
     let root = root();
     let mut page = "# Command reference\n\n`lexops reference` generates this page. \
-        [Commands](commands.md) has an overview, `--json` and the exit codes.\n\n## Every command\n"
+        [Commands](scripting.md) has an overview, `--json` and the exit codes.\n\n## Every command\n"
         .to_owned();
     table(&mut page, root.get_arguments().filter(|argument| argument.is_global_set()));
     for command in tree(&root).into_iter().filter(|command| !command.has_subcommands()) {

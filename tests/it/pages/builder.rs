@@ -1,4 +1,4 @@
-//! `docs/builder.md`, and then the workflow that it starts.
+//! `docs/guides/builder.md`, and then the workflow that it starts.
 
 use lexops_peers::GitHub;
 
@@ -13,7 +13,7 @@ fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
     let (github, storage) = (&fleet.cloud.github, &fleet.cloud.storage);
     let ops = fleet.path("repos/ops.git");
 
-    let [_, _, write, check] = blocks("docs/workflow.md", "sh");
+    let [_, _, write, check] = blocks("docs/guides/github.md", "sh");
     let operator = machine(github);
     follow(&operator, &format!("git clone -q {} .\n{write}{check}", ops.display()));
     let workflow = yaml(&operator.text(&format!(".github/workflows/{FILE}")));
@@ -30,7 +30,7 @@ fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
     builder.set("PUBLISHER", "alpha");
     builder.set("GH_TOKEN", GitHub::WRITER_TOKEN);
     builder.set("LEXOPS_SAS_URL", format!("{}?{}", storage.url(), storage.sas("rwl")));
-    let [sources, hand_over, status] = blocks("docs/builder.md", "sh");
+    let [sources, hand_over, status] = blocks("docs/guides/builder.md", "sh");
     let printed = follow(&builder, &sources).says("waiting").stdout;
     let build = printed.split_once("Build:\n").unwrap().1.lines().next().unwrap();
     follow(&builder, &format!("cd ops\n{build}\n{hand_over}")).says("/example/ops/actions/runs/1");

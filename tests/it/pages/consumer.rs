@@ -1,4 +1,4 @@
-//! `docs/consumer.md` on a machine with no token, and the recovery page's bad release.
+//! `docs/guides/consumer.md` on a machine with no token, and the recovery page's bad release.
 
 use super::{blocks, follow, machine};
 use crate::support::Tool;
@@ -14,7 +14,7 @@ fn a_consumer_follows_a_channel_back_from_a_bad_release() {
     let mut consumer = machine(&tool.github);
     consumer.set("REPO", Tool::REPOSITORY);
     consumer.write("trust-roots.json", tool.read("trust-roots.json"));
-    let [from_github, from_mirror] = blocks("docs/consumer.md", "sh");
+    let [from_github, from_mirror] = blocks("docs/guides/consumer.md", "sh");
     follow(&consumer, &from_github).says("Verified v1.2.0");
 
     let [withdraw] = blocks("docs/recovery.md", "sh");

@@ -101,7 +101,7 @@ fn the_readme_shows_what_its_commands_print() {
 
 #[test]
 fn completions_and_man_pages_are_installed_as_the_page_says_and_work() {
-    let [extras, _] = blocks("docs/installing.md", "sh");
+    let [extras, _] = blocks("docs/guides/installing.md", "sh");
     let machine = machine(&GitHub::start(Default::default()));
     let completions = "~/.local/share/bash-completion/completions";
     follow(&machine, &format!("mkdir -p {completions}\n{extras}"));
@@ -119,7 +119,7 @@ fn completions_and_man_pages_are_installed_as_the_page_says_and_work() {
 
 #[test]
 fn the_board_of_a_new_example_is_one_file() {
-    let [export] = blocks("docs/board.md", "sh");
+    let [export] = blocks("docs/guides/board.md", "sh");
     let machine = machine(&GitHub::start(Default::default()));
     follow(&machine, &export);
     assert!(machine.text("fleet/board.html").contains("<h1>A ticket waits for 2 publishers</h1>"));

@@ -1,4 +1,4 @@
-//! `docs/models.md` and `docs/signed-datasets.md`, each with its three machines.
+//! `docs/guides/models.md` and `docs/guides/datasets.md`, each with its three machines.
 
 use lexops_peers::{Entra, GitHub, Storage, github::Quirks};
 use serde_json::json;
@@ -26,8 +26,8 @@ fn a_model_goes_from_a_training_machine_to_a_consumer() {
     let Some(Cloud { github, entra, storage, .. }) = &Cloud::start(Quirks::default()) else {
         return;
     };
-    let [set_up, commit, stage, consume, others] = blocks("docs/models.md", "sh");
-    let [settings] = blocks("docs/models.md", "toml");
+    let [set_up, commit, stage, consume, others] = blocks("docs/guides/models.md", "sh");
+    let [settings] = blocks("docs/guides/models.md", "toml");
 
     let mut maintainer = machine(github);
     maintainer.set("REPO", "me/model");
@@ -103,8 +103,8 @@ fn a_model_goes_from_a_training_machine_to_a_consumer() {
 #[test]
 fn a_dataset_is_converted_checked_signed_and_followed() {
     let github = GitHub::start(Quirks::default());
-    let [convert, publish, consume] = blocks("docs/signed-datasets.md", "sh");
-    let [check] = blocks("docs/signed-datasets.md", "toml");
+    let [convert, publish, consume] = blocks("docs/guides/datasets.md", "sh");
+    let [check] = blocks("docs/guides/datasets.md", "toml");
     let maintainer = machine(&github);
     maintainer.write("events.jsonl", "{\"id\": 1, \"tags\": [\"a\"]}\n{\"id\": 2}\n");
     maintainer.write("README.md", "Events, under CC0.");

@@ -1,11 +1,11 @@
-//! `docs/reviewer.md`, on a machine with no token and no configuration.
+//! `docs/guides/reviewer.md`, on a machine with no token and no configuration.
 
 use lexops_peers::GitHub;
 
 use super::{blocks, checker, follow, hosted_fleet, machine};
 use crate::support::{PUBLISH, Sandbox, Tool};
 
-const PAGE: &str = "docs/reviewer.md";
+const PAGE: &str = "docs/guides/reviewer.md";
 
 fn reviewer(github: &GitHub, variables: [(&str, &str); 4]) -> Sandbox {
     let mut reviewer = machine(github);

@@ -1,4 +1,4 @@
-//! `docs/workflow.md` for a release of files, and lexops' own release. The index's half is run with
+//! `docs/guides/github.md` for a release of files, and lexops' own release. The index's half is run with
 //! the builder's page.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -29,7 +29,7 @@ fn a_pushed_tag_becomes_a_release() {
     let mut maintainer = maintainer(&github);
     maintainer.set("REPO", "me/tool");
     maintainer.set("ACTION", ACTION);
-    let [init, release, _, check] = blocks("docs/workflow.md", "sh");
+    let [init, release, _, check] = blocks("docs/guides/github.md", "sh");
     follow(&maintainer, &format!("{init}{release}{check}"));
     assert!(!maintainer.sh("git ls-files").contains(".pem"));
 
@@ -117,7 +117,7 @@ fn lexops_publishes_itself_and_its_action_installs_that_release() {
     let github = GitHub::start(Quirks::default());
     let maintainer = maintainer(&github);
     let (tag, [_, make_key]) =
-        (concat!("v", env!("CARGO_PKG_VERSION")), blocks("docs/installing.md", "sh"));
+        (concat!("v", env!("CARGO_PKG_VERSION")), blocks("docs/guides/installing.md", "sh"));
     let files = ".github action.yml Cargo.toml LICENSE manifests/self scripts";
     follow(
         &maintainer,
@@ -147,7 +147,7 @@ fn lexops_publishes_itself_and_its_action_installs_that_release() {
         "lexops-extras.tar.gz lexops-linux-x64 lexops-macos-x64 lexops-windows-x64.exe"
     );
 
-    let [config] = blocks("docs/installing.md", "toml");
+    let [config] = blocks("docs/guides/installing.md", "toml");
     let install = |digest: &str| {
         let config = config.replace("OWNER/lexops@COMMIT", ACTION).replace("v0.1.0", tag);
         let config: Value = toml::from_str(&config.replace("DIGEST", digest)).unwrap();
