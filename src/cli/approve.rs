@@ -37,7 +37,7 @@ pub(super) struct Approve {
     /// Where to write the approval
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// By default, `repository` in lexops.toml
+    /// The repository of the release [default: `repository` in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
     /// The commit that the release will name [default: that of the tag in this checkout, or else its head]
@@ -97,7 +97,10 @@ impl Approve {
             .fact("pin", pin)
             .fact("commit", commit)
             .fact("key", key_id.unwrap_or(key.fingerprint().to_string()))
-            .line(format_args!("The publisher adds: --approval {}", command_line([&self.out]))))
+            .line(format_args!(
+                "Whoever publishes it adds: --approval {}",
+                command_line([&self.out])
+            )))
     }
 
     /// The one that `publish files` would name, if it ran here.

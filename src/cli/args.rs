@@ -4,12 +4,15 @@ use std::str::FromStr;
 
 use clap::Args;
 
-use super::CliError;
+use super::{CliError, help::RARE};
 use crate::{
     config::variable,
     documents::{Commit, ETag, PublisherId, Sha256, Time},
     error::Result,
-    fleet::{index::PinRequest, ticket::Selector},
+    fleet::{
+        index::PinRequest,
+        ticket::{Selector, TicketPrefix},
+    },
     transaction::Options,
 };
 
@@ -52,7 +55,7 @@ pub(super) fn time(text: &str) -> Result<Time, String> {
 
 #[derive(Args)]
 pub(super) struct WhichTicket {
-    /// The publisher [env: PUBLISHER]
+    /// The publisher whose index it is [env: PUBLISHER]
     #[arg(long, value_name = "ID")]
     publisher: Option<PublisherId>,
     /// The commit of the status branch that holds the ticket [env: QUEUE_COMMIT]
@@ -60,13 +63,13 @@ pub(super) struct WhichTicket {
     queue_commit: Option<Commit>,
     /// The ticket's id, or its first digits
     #[arg(long, value_name = "ID", conflicts_with = "queue_commit")]
-    ticket: Option<String>,
+    ticket: Option<TicketPrefix>,
 }
 
 impl WhichTicket {
     pub(super) fn resolve(self) -> Result<(PublisherId, Option<Selector>)> {
         let selector = match self.ticket {
-            Some(prefix) => Some(Selector::IdPrefix(prefix.to_ascii_lowercase())),
+            Some(prefix) => Some(Selector::IdPrefix(prefix)),
             None => or_variable(self.queue_commit, "QUEUE_COMMIT", Commit::from_str)?
                 .map(Selector::QueueCommit),
         };
@@ -81,22 +84,22 @@ pub(super) struct PinArgs {
     /// The index's digest; by default, that of this machine's last upload [env: EXPECTED_INDEX_SHA256]
     #[arg(long, value_name = "HEX", value_parser = Sha256::any_case, help_heading = "Pins")]
     index_sha256: Option<Sha256>,
-    /// The same for the vectors [env: EXPECTED_VECTORS_SHA256]
+    /// The vectors' digest, with the same default [env: EXPECTED_VECTORS_SHA256]
     #[arg(long, value_name = "HEX", value_parser = Sha256::any_case, help_heading = "Pins")]
     vectors_sha256: Option<Sha256>,
-    /// Checked when given [env: EXPECTED_INDEX_SIZE]
+    /// Require this size of the index [env: EXPECTED_INDEX_SIZE]
     #[arg(long, value_name = "BYTES", help_heading = "Pins")]
     index_size: Option<u64>,
-    /// Checked when given [env: EXPECTED_VECTORS_SIZE]
+    /// Require this size of the vectors [env: EXPECTED_VECTORS_SIZE]
     #[arg(long, value_name = "BYTES", help_heading = "Pins")]
     vectors_size: Option<u64>,
-    /// Checked when given [env: EXPECTED_INDEX_ETAG]
+    /// Require this ETag of the staged index [env: EXPECTED_INDEX_ETAG]
     #[arg(long, value_name = "ETAG", value_parser = ETag::unquote, help_heading = "Pins")]
     index_etag: Option<ETag>,
-    /// Checked when given [env: EXPECTED_VECTORS_ETAG]
+    /// Require this ETag of the staged vectors [env: EXPECTED_VECTORS_ETAG]
     #[arg(long, value_name = "ETAG", value_parser = ETag::unquote, help_heading = "Pins")]
     vectors_etag: Option<ETag>,
-    /// Checked when given [env: STAGING_PREFIX]
+    /// Require that both are staged under this prefix [env: STAGING_PREFIX]
     #[arg(long, value_name = "PREFIX", help_heading = "Pins")]
     staging_prefix: Option<String>,
 }
@@ -129,8 +132,8 @@ pub(super) struct RunArgs {
     /// Show what would be published, run the checks that precede signing, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go on if the credential may not read the immutability setting; a release that is not locked becomes a draft again
-    #[arg(long)]
+    /// Go on although the token may not read whether releases are immutable. If they are not, the release becomes a draft again
+    #[arg(long, help_heading = RARE)]
     assume_immutable: bool,
 }
 
@@ -138,8 +141,8 @@ pub(super) struct RunArgs {
 pub(super) struct OptionArgs {
     #[command(flatten)]
     run: RunArgs,
-    /// Overwrite the pointer with this digest, although it cannot be authenticated
-    #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
+    /// After the error POINTER_UNAUTHENTIC: overwrite the pointer that has this digest
+    #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case, help_heading = RARE)]
     replace_pointer: Option<Sha256>,
 }
 

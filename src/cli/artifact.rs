@@ -23,6 +23,7 @@ pub(super) enum Command {
     Manifest(Create),
     /// Sign a manifest, with a key file or with the configured key
     Sign {
+        /// The manifest to sign
         #[arg(long, value_name = "FILE")]
         manifest: PathBuf,
         /// Where to write the signature; by default beside the manifest, as .sig
@@ -37,10 +38,13 @@ pub(super) enum Command {
         /// The folder that the manifest's paths start from
         #[arg(long, value_name = "DIR")]
         root: PathBuf,
+        /// The manifest that lists the files
         #[arg(long, value_name = "FILE")]
         manifest: PathBuf,
+        /// The manifest's signature
         #[arg(long, value_name = "FILE")]
         signature: PathBuf,
+        /// The public keys to trust, such as trust-roots.json
         #[arg(long, value_name = "FILE")]
         trust_roots: PathBuf,
     },
@@ -49,6 +53,7 @@ pub(super) enum Command {
         /// A P-256 private key in PEM
         #[arg(long, value_name = "PEM")]
         keyfile: PathBuf,
+        /// The id to give the key, such as release-1
         #[arg(long, value_name = "ID")]
         key_id: String,
     },
@@ -65,7 +70,7 @@ pub(super) struct Create {
     /// Where to write the manifest
     #[arg(long, value_name = "OUT")]
     manifest: PathBuf,
-    /// The trust root that will sign it
+    /// The id of the key that will sign it
     #[arg(long, value_name = "ID")]
     key_id: String,
     /// The commit of the code that made the files
@@ -74,7 +79,7 @@ pub(super) struct Create {
     /// A fact about the files' origin (repeatable)
     #[arg(long = "source", value_name = "K=V")]
     sources: Vec<String>,
-    /// The manifest's time. As in Lex, an offset is dropped and not applied
+    /// The manifest's time. An offset is dropped and not applied
     #[arg(long, value_name = "TIME", value_parser = wall_time)]
     now: Option<Time>,
     /// Where to write the signature

@@ -13,7 +13,7 @@ use crate::{
     verify::channels::ChannelError,
 };
 
-pub(super) const PIN_AGAIN: &str = "The old key has not signed the handover of the channels, so every reader must pin again, with the new trust roots.";
+pub(super) const NEW_ROOTS_NEEDED: &str = "The old key has not signed the handover of the channels, so every reader must get the new trust roots.";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -29,7 +29,7 @@ pub(super) enum Command {
     Promote {
         /// The release
         tag: Tag,
-        /// The channel
+        /// The channel that is to name it, such as stable
         #[arg(long, value_name = "NAME")]
         to: Channel,
         #[command(flatten)]
@@ -39,7 +39,7 @@ pub(super) enum Command {
     Withdraw {
         /// The release
         tag: Tag,
-        /// What readers are told
+        /// Why. Whoever asks for the release is shown this
         #[arg(long, value_name = "TEXT", value_parser = reason)]
         reason: String,
         #[command(flatten)]
@@ -47,10 +47,10 @@ pub(super) enum Command {
     },
     /// Sign the channels again, so that they expire later
     Renew {
-        /// Hand them over from this key, a file or a URI, to the configured one, where `key rotate` has not
+        /// If the signing key was changed without `key rotate`: the earlier key, as a file or a URI
         #[arg(long, value_name = "KEY")]
         old_key: Option<String>,
-        /// The same with no old key; every reader must then pin again
+        /// If that earlier key is lost. Every reader must then get the new trust roots
         #[arg(long, conflicts_with = "old_key")]
         old_key_lost: bool,
         /// If they do not verify, go on from the newest version that does, or else from the public releases
@@ -63,7 +63,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct RepoArg {
-    /// By default, `repository` in lexops.toml
+    /// The repository of the channels [default: `repository` in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
 }
@@ -146,7 +146,7 @@ impl Command {
                     json!({ "repository": repository, "version": version, "expires": expires }),
                 )
                 .line(format_args!("Signed the channels of {repository} until {expires}"))
-                .lines(old_key_lost.then_some(PIN_AGAIN)))
+                .lines(old_key_lost.then_some(NEW_ROOTS_NEEDED)))
             }
         }
     }

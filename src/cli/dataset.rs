@@ -24,7 +24,7 @@ pub(super) enum Command {
     Check {
         /// Plain, gzip or zstd; `-` is standard input
         jsonl: PathBuf,
-        /// Written by any program
+        /// The Parquet file, which any program may have written
         parquet: PathBuf,
         #[command(flatten)]
         reading: Reading,
@@ -37,7 +37,7 @@ pub(super) enum Command {
         #[command(flatten)]
         reading: Reading,
     },
-    /// Write each publisher's provisions from an articles tree, as Lex does
+    /// For a search service: write each publisher's provisions as JSON Lines
     Export {
         /// The tree, with <publisher>/works in it
         #[arg(long, value_name = "DIR")]
@@ -61,7 +61,7 @@ pub(super) struct Convert {
     /// The output of a single input
     #[arg(long, short, value_name = "FILE", conflicts_with = "out_dir")]
     out: Option<PathBuf>,
-    /// The columns, as `lexops dataset schema` prints them [default: Lex's 18 strings]
+    /// The columns, as `lexops dataset schema` prints them [default: the 18 text columns of a legal provision]
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
     /// Derive the columns from every row of the inputs, which reads them twice
@@ -87,7 +87,7 @@ pub(super) struct Reading {
 
 #[derive(Args)]
 pub(super) struct Threads {
-    /// The result does not depend on it [default: one for each core]
+    /// How many threads to use; the result is the same [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 }

@@ -16,17 +16,17 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// List the revisions with their traffic, and the newest receipt
+    /// List the revisions with their traffic, and the newest promotion record
     Status,
     /// Build an image from verified indexes, try it as a revision with no traffic, and stop that
     Candidate(Candidate),
     /// Verify a candidate's evidence and give it all the traffic; a failure puts the traffic back
     Promote(Switch),
-    /// The same for a revision that has had the traffic before, whose evidence may be old
+    /// Give the traffic back to a revision that has had it before; its evidence may be old
     Rollback {
         #[command(flatten)]
         switch: Switch,
-        /// Take it that the target has had the traffic, though no receipt of lexops says so
+        /// Take it that the target has had the traffic, though no promotion record says so
         #[arg(long)]
         assume_served: bool,
     },
@@ -62,7 +62,7 @@ pub(super) struct Switch {
     /// The public release of the target's evidence
     #[arg(long, value_name = "TAG")]
     evaluation: Tag,
-    /// The id of the newest successful receipt; checked when given
+    /// The id of the newest successful promotion record, which is then required
     #[arg(long, value_name = "ID")]
     prior_receipt: Option<u64>,
     #[command(flatten)]
@@ -128,12 +128,15 @@ async fn status(project: &Project) -> Result<Output> {
     Ok(Output::new(json!({ "app": control.app.id, "revisions": listed, "receipt": receipt }))
         .line(format_args!("{}, newest first", control.app.name()))
         .lines(lines)
-        .lines(receipt.map(|id| format!("The newest successful receipt is {id}."))))
+        .lines(receipt.map(|id| format!("The newest successful promotion record is {id}."))))
 }
 
 impl Candidate {
     async fn run(self, project: &Project) -> Result<Output> {
-        let Self { indexes, commit, attempt } = self;
+        let Self { mut indexes, commit, attempt } = self;
+        for tag in &mut indexes {
+            *tag = project.whole_tag(tag.clone()).await?;
+        }
         let (deployer, keys) = (project.deployer()?, project.keys().await?);
         let made =
             deployer.candidate(&CandidateRequest { commit, indexes, attempt }, &keys).await?;

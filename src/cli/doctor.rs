@@ -16,10 +16,10 @@ pub(super) struct Doctor {
     #[arg(long)]
     offline: bool,
     /// Also check the lanes' labels, secret, logins, runners and variables on GitHub
-    #[arg(long, conflicts_with = "offline")]
+    #[arg(long, conflicts_with = "offline", help_heading = "For lanes")]
     github: bool,
     /// The repository of the lanes [default: the checkout's remote]
-    #[arg(long, value_name = "OWNER/REPO", requires = "github")]
+    #[arg(long, value_name = "OWNER/REPO", requires = "github", help_heading = "For lanes")]
     repo: Option<Repository>,
     /// For a monitor: exit 1 on a warning too
     #[arg(long)]

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     documents::{Commit, RevisionName, Tag, lex::evaluation_layout::Staged},
-    error::{Gate, Result},
+    error::Result,
     fleet::evaluation::{EvaluationOutcome, EvaluationRequest, Phase},
 };
 
@@ -121,13 +121,8 @@ impl Publish {
         let evaluations = project.evaluations().await?;
         let repository = evaluations.subject(tag).repository;
         Ok(match evaluations.publish(&request, &options).await? {
-            EvaluationOutcome::WouldPublish(preview) => would_publish(
-                &repository,
-                tag,
-                &preview,
-                &[Gate::Bundle, Gate::Draft, Gate::Public],
-            )
-            .line("The candidate was not started, so no hook has run."),
+            EvaluationOutcome::WouldPublish(preview) => would_publish(&repository, tag, &preview)
+                .line("The candidate was not started, so no hook has run."),
             EvaluationOutcome::Prepared { url, manifest_sha256 } => Output::new(json!({
                 "repository": repository, "tag": tag, "revision": request.revision, "url": url,
                 "manifest_sha256": manifest_sha256, "public": false, "dry_run": false,

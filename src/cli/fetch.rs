@@ -19,12 +19,12 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Fetch {
-    /// The release; by default, the current one of a channel
+    /// The release [default: the channel's current one]
     tag: Option<Tag>,
-    /// Get this channel's current release, and refuse a source that is behind what the folder has seen [default: stable]
+    /// Get this channel's current release. Run it again to update the folder [default: stable]
     #[arg(long, value_name = "NAME", conflicts_with = "tag")]
     channel: Option<Channel>,
-    /// Where to put its files, with the evidence under .evidence/
+    /// The folder for its files. Keep it between runs, since it remembers what it has seen
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Get only the files and folders whose names or paths match, such as '*linux*', and the signed documents (repeatable)
@@ -33,7 +33,7 @@ pub(super) struct Fetch {
     /// Get the release although its maintainers have withdrawn it
     #[arg(long, requires = "tag")]
     allow_withdrawn: bool,
-    /// Replace files there that have a path of the release, even if no fetch put them there or they were edited
+    /// Overwrite files in the folder that were edited, or that no fetch put there
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -50,7 +50,11 @@ pub(super) struct Mirror {
 }
 
 impl Fetch {
-    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+    pub(super) async fn run(mut self, session: &Session) -> Result<Output> {
+        session.distrust(&self.out);
+        if let Some(tag) = self.tag.take_if(|_| self.source.from.is_none()) {
+            self.tag = Some(self.source.reader.whole_tag(session, tag).await?);
+        }
         let (kind, trust) = (
             self.tag.as_ref().map_or(Kind::Files, |tag| Kind::of(tag, None)),
             &self.source.reader.trust,
@@ -60,7 +64,6 @@ impl Fetch {
             let problem = format!("{noun} is not signed, so no --key-id can be required of it");
             return Err(CliError::Usage(problem).into());
         }
-        session.distrust(&self.out);
         let channel =
             self.tag.is_none().then(|| self.channel.clone().unwrap_or(default_channel(false)));
         let (

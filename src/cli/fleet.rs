@@ -32,7 +32,7 @@ pub(super) enum Command {
         #[command(flatten)]
         start: Starting,
     },
-    /// Ingest one publisher through the gates, and push its corpus
+    /// Ingest one publisher with all the checks of a night, and push its corpus
     Ingest {
         /// Its id in the registry
         #[arg(long, value_name = "ID")]

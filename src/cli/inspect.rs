@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{
     CliError, Output, Session,
+    help::INDEXES,
     reader::{ConsumerArgs, ReaderArgs},
     verify::{NOT_CHECKED, checklist},
 };
@@ -29,15 +30,15 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(next_help_heading = "Sources, where a release's notes do not name them")]
+#[command(next_help_heading = INDEXES)]
 struct OriginArgs {
-    /// Holds the tickets [default branch: fleet-status]
+    /// The ops repository, if a release's notes do not name it [default branch: fleet-status]
     #[arg(long, value_name = "OWNER/REPO[@BRANCH]", value_parser = |text: &str| Origin::parse(text, Origin::STATUS_BRANCH))]
     ops_repo: Option<Origin>,
-    /// Holds the application [default branch: main]
+    /// The application's repository, likewise [default branch: main]
     #[arg(long, value_name = "OWNER/REPO[@BRANCH]", value_parser = |text: &str| Origin::parse(text, Origin::MAIN_BRANCH))]
     code_repo: Option<Origin>,
-    /// Holds the derived articles [default branch: main]
+    /// The articles' repository, likewise [default branch: main]
     #[arg(long, value_name = "OWNER/REPO[@BRANCH]", value_parser = |text: &str| Origin::parse(text, Origin::MAIN_BRANCH))]
     articles_repo: Option<Origin>,
 }
@@ -49,11 +50,11 @@ pub(super) struct Reproduce {
     /// Fetch it into this folder, or check the copy that is there; by default a temporary one
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Also compare an index that you built from the ticket
-    #[arg(long, value_name = "FILE")]
+    /// Also compare this index, which you built from the same sources
+    #[arg(long, value_name = "FILE", help_heading = INDEXES)]
     index: Option<PathBuf>,
-    /// The same for its vectors
-    #[arg(long, value_name = "FILE")]
+    /// Also compare these vectors, which you built with it
+    #[arg(long, value_name = "FILE", help_heading = INDEXES)]
     vectors: Option<PathBuf>,
     #[command(flatten)]
     reader: ReaderArgs,
@@ -64,16 +65,16 @@ pub(super) struct Reproduce {
 #[derive(Args)]
 pub(super) struct History {
     /// The publisher whose index releases to list
-    #[arg(long, value_name = "ID", conflicts_with = "from")]
+    #[arg(long, value_name = "ID", conflicts_with = "from", help_heading = INDEXES)]
     publisher: Option<PublisherId>,
-    /// Or the channel whose releases of files to list [default: stable]
+    /// The channel whose releases to list [default: stable]
     #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
     channel: Option<Channel>,
     /// Go back only as far as this release
     #[arg(long, value_name = "TAG")]
     since: Option<Tag>,
-    /// A copy of the pointer, for whoever cannot read the blob store
-    #[arg(long, value_name = "FILE")]
+    /// A copy of the publisher's pointer, if you cannot read the project's store
+    #[arg(long, value_name = "FILE", help_heading = INDEXES)]
     pointer: Option<PathBuf>,
     #[command(flatten)]
     source: ConsumerArgs,
@@ -93,6 +94,8 @@ impl OriginArgs {
 impl Reproduce {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let Self { tag, reader, index, vectors, .. } = self;
+        self.out.iter().for_each(|out| session.distrust(out));
+        let tag = reader.whole_tag(session, tag).await?;
         let kind = Kind::of(&tag, None);
         if let Some((noun, check)) = kind.unsigned() {
             let problem = format!("{noun} has no manifest; fetch it, and run `{check}`");
@@ -113,7 +116,6 @@ impl Reproduce {
                 return Err(CliError::Usage(problem).into());
             }
         }
-        self.out.iter().for_each(|out| session.distrust(out));
         let project = reader.project(session, true)?;
         let repository =
             NamedRelease::resolve(project, &tag, reader.repo.as_ref())?.subject.repository;
@@ -172,7 +174,7 @@ struct NoHistory {
 
 impl Diagnostic for NoHistory {
     fn diagnose(&self) -> Diagnosis {
-        Code::HISTORY_EMPTY.hint("check the spelling of --channel, --publisher and --repo")
+        Code::HISTORY_EMPTY.hint("check the spelling of that name, and of the repository")
     }
 }
 
@@ -236,14 +238,12 @@ impl History {
         };
         let (legacy_pointer, sources) =
             (project.legacy_pointer(&owner), self.origins.resolve(project)?);
-        let request = IndexRequest {
-            repository,
-            publisher,
-            served,
-            since: self.since,
-            legacy_pointer,
-            sources,
+        let since = match self.since {
+            Some(tag) => Some(project.whole_tag(tag).await?),
+            None => None,
         };
+        let request =
+            IndexRequest { repository, publisher, served, since, legacy_pointer, sources };
         let keys = reader.trust.keys(session).await?;
         let history = inspect::index_history(project.read_back(&keys), &request).await?;
         Ok((request.repository, history))

@@ -2,11 +2,11 @@
 
 use std::{fmt::Write, path::PathBuf};
 
-use clap::{Arg, Args, Command, CommandFactory};
+use clap::{Arg, Args, Command};
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::{Cli, Output};
+use super::{Output, help};
 use crate::{
     error::{Code, Result},
     system::disk,
@@ -21,7 +21,7 @@ pub(super) struct Completions {
 impl Completions {
     pub(super) fn run(self) -> Output {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "lexops", &mut script);
+        clap_complete::generate(self.shell, &mut help::command(), "lexops", &mut script);
         let script = String::from_utf8_lossy(&script);
         Output::new(json!({ "script": script })).line(script.trim_end())
     }
@@ -51,18 +51,30 @@ impl Man {
 
 pub(super) fn reference() -> Output {
     let root = root();
-    let mut page = "# Command reference\n\n`lexops reference` generates this page. \
-        [Commands](scripting.md) has an overview, `--json` and the exit codes.\n\n## Every command\n"
+    let mut page = "# Command reference\n\nThis page lists every command and flag, as `--help` does. \
+        `lexops reference` generates it.\n[Scripting](scripting.md) describes `--json` and the exit \
+        codes, and the [glossary](glossary.md) defines the terms.\n\nEvery command accepts these:\n"
         .to_owned();
     table(&mut page, root.get_arguments().filter(|argument| argument.is_global_set()));
-    for command in tree(&root).into_iter().filter(|command| !command.has_subcommands()) {
-        let name = command.get_bin_name().unwrap_or_default();
-        let about = command.get_about().unwrap_or_default();
-        let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-        let _ = write!(page, "\n## `{name}`\n\n{about}.\n\n```text\n{usage}\n```\n");
-        table(&mut page, command.get_arguments().filter(|argument| !argument.is_global_set()));
+    for (title, names) in help::GROUPS {
+        let _ = write!(page, "\n## {title}\n");
+        let commands = names.iter().filter_map(|name| root.find_subcommand(name)).flat_map(tree);
+        commands.filter(|it| !it.has_subcommands()).for_each(|it| section(&mut page, it));
     }
     Output::new(json!({ "markdown": page })).line(page.trim_end())
+}
+
+fn section(page: &mut String, command: &Command) {
+    let name = command.get_bin_name().unwrap_or_default();
+    let about = command.get_about().unwrap_or_default();
+    let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
+    let _ = write!(page, "\n### `{name}`\n\n{about}.\n\n```text\n{usage}\n```\n");
+    let is_own = |it: &&Arg| !it.is_global_set() && !it.is_hide_set() && it.get_id() != "help";
+    table(page, command.get_arguments().filter(is_own));
+    let examples = help::examples(name.trim_start_matches("lexops "));
+    if !examples.is_empty() {
+        let _ = write!(page, "\n```sh\n{}\n```\n", examples.join("\n"));
+    }
 }
 
 pub(super) fn errors() -> Output {
@@ -84,25 +96,24 @@ pub(super) fn errors() -> Output {
 }
 
 fn root() -> Command {
-    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut root = help::command().disable_help_subcommand(true);
     root.build();
     root
 }
 
 /// A command, and each one under it that is not hidden.
-fn tree(command: &Command) -> Vec<&Command> {
+pub(super) fn tree(command: &Command) -> Vec<&Command> {
     let below = command.get_subcommands().filter(|command| !command.is_hide_set()).flat_map(tree);
     [command].into_iter().chain(below).collect()
 }
 
 fn table<'a>(page: &mut String, arguments: impl Iterator<Item = &'a Arg>) {
-    let shown = arguments.filter(|argument| !argument.is_hide_set() && argument.get_id() != "help");
-    for (at, argument) in shown.enumerate() {
+    for (at, argument) in arguments.enumerate() {
         if at == 0 {
             page.push_str("\n| Argument | Meaning |\n|---|---|\n");
         }
         let mut help = argument.get_help().unwrap_or_default().to_string();
-        if argument.get_action().takes_values() {
+        if argument.get_action().takes_values() && !argument.is_hide_default_value_set() {
             for value in argument.get_default_values() {
                 let _ = write!(help, " [default: {}]", value.display());
             }

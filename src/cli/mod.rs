@@ -9,6 +9,7 @@ mod artifact;
 mod attestation;
 mod board;
 mod channel;
+mod commands;
 mod dataset;
 mod deploy;
 mod doctor;
@@ -19,6 +20,7 @@ mod fetch;
 mod fleet;
 mod flow;
 mod folder_args;
+mod help;
 mod inspect;
 mod key;
 mod lanes;
@@ -50,7 +52,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use clap::{Parser, Subcommand};
+use clap::FromArgMatches;
+use commands::{Cli, Command};
 use output::Output;
 
 use crate::{
@@ -60,143 +63,6 @@ use crate::{
     system::{Reporter, SystemClock},
     verify::RootSource,
 };
-
-const EXIT_CODES: &str = "\
-Exit codes:
-  0  done, or already done
-  1  refused, because a check failed
-  2  bad usage or configuration
-  3  waiting for a person or for work
-  4  conflict with another writer
-  5  a service was unavailable; running the same command again is safe";
-
-/// Sign artifacts and publish them as immutable, attested releases
-#[derive(Parser)]
-#[command(name = "lexops", version, after_help = EXIT_CODES, max_term_width = 100)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    /// Run as if started in this folder
-    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
-    directory: Option<PathBuf>,
-    /// Print one JSON object, for a failure too
-    #[arg(long, global = true, help_heading = "Global options")]
-    json: bool,
-    /// Print no progress
-    #[arg(long, short, global = true, help_heading = "Global options")]
-    quiet: bool,
-    /// Print every request to a service, and what the network libraries log
-    #[arg(long, short, global = true, conflicts_with = "quiet", help_heading = "Global options")]
-    verbose: bool,
-    /// Check GitHub's attestations against this root [env: LEXOPS_ATTESTATION_ROOT]
-    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
-    attestation_root: Option<PathBuf>,
-    /// Accept attestations of this GitHub enterprise with data residency [default: dotcom]
-    #[arg(
-        long,
-        global = true,
-        value_name = "NAME",
-        help_heading = "Global options",
-        hide_short_help = true
-    )]
-    trust_domain: Option<String>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Write a configuration and a signing key, or make an example fleet
-    Init(setup::Init),
-    /// Make an example fleet, then stage, publish, clean up, fetch and verify
-    Rehearse(rehearse::Rehearse),
-    /// Show what is published, what is waiting and what to do next
-    Status(status::StatusArgs),
-    /// Show the whole fleet on one page
-    #[command(subcommand)]
-    Board(board::Command),
-    /// Check the configuration, the credentials and the services' settings
-    Doctor(doctor::Doctor),
-    /// Sign and publish a release; running it again is always safe
-    #[command(subcommand)]
-    Publish(publish::Command),
-    /// Consent to a release of files, as one more of the signers that the project requires
-    Approve(approve::Approve),
-    /// Run the night that ingests, derives and queues, or the one-time migration
-    #[command(subcommand)]
-    Fleet(fleet::Command),
-    /// Compile the repository's release flows, and run one with exact approvals
-    #[command(subcommand)]
-    Flow(flow::Command),
-    /// Hand tickets, failures and issues to builders, and gate their pull requests
-    #[command(subcommand)]
-    Lanes(lanes::Command),
-    /// Make a candidate revision of the application, promote it, or roll back
-    #[command(subcommand)]
-    Deploy(deploy::Command),
-    /// Build, check and list the tickets that say what to index
-    #[command(subcommand)]
-    Ticket(ticket::Command),
-    /// Hand a built index, or an evaluation, over, privately, for publication
-    #[command(subcommand)]
-    Stage(stage::Command),
-    /// Verify a published release again, then delete its staged copy
-    Cleanup(recover::Cleanup),
-    /// Give up a publication that has not become public
-    Abandon(recover::Abandon),
-    /// Put back the files of a release in a bucket that someone has overwritten or deleted
-    Repair(repair::Repair),
-    /// Show or move the pointers that name the current releases
-    #[command(subcommand)]
-    Pointer(recover::PointerCommand),
-    /// Show the signed channels, promote or withdraw a release, or renew them
-    #[command(subcommand)]
-    Channel(channel::Command),
-    /// Download a release, or a channel's current one, and verify it; a cut download resumes
-    Fetch(fetch::Fetch),
-    /// Write or update a copy of the channels and their releases, for any static web server
-    Mirror(fetch::Mirror),
-    /// Verify a downloaded release, offline
-    Verify(verify::Verify),
-    /// Make a release's manifests again from its assets and sources, and compare the bytes
-    Reproduce(inspect::Reproduce),
-    /// Follow the releases of a publisher or channel, and report any gap, fork or rollback
-    History(inspect::History),
-    /// Make, add, rotate, retire and revoke keys, and set how many must sign
-    #[command(subcommand)]
-    Key(key::Command),
-    /// Generate the GitHub Actions workflows, or detect drift in them
-    #[command(subcommand)]
-    Workflows(workflows::Command),
-    /// Check GitHub's attestation of any release, offline
-    #[command(subcommand)]
-    Attestation(attestation::Command),
-    /// Make, sign and verify manifests, as Lex does
-    #[command(subcommand)]
-    Artifact(artifact::Command),
-    /// Convert JSON Lines to Parquet, compare the two, or export provisions
-    #[command(subcommand)]
-    Dataset(dataset::Command),
-    /// Check the stamp inside an index
-    #[command(subcommand)]
-    Stamp(stamp::Command),
-    /// Read this machine's ledger of outside changes
-    #[command(subcommand)]
-    Effects(effects::Command),
-    /// Write the JSON Schema of every document
-    Schemas(setup::Schemas),
-    /// Print a shell's completion script
-    Completions(manual::Completions),
-    /// Write the man pages
-    Man(manual::Man),
-    /// Print the command reference, in Markdown
-    #[command(hide = true)]
-    Reference,
-    /// Print every error code with its meaning and remedy, in Markdown
-    #[command(hide = true)]
-    Errors,
-    /// The example fleet's application
-    #[command(subcommand, hide = true)]
-    Example(example::Command),
-}
 
 #[derive(Debug, thiserror::Error)]
 enum CliError {
@@ -217,7 +83,7 @@ impl Diagnostic for CliError {
             Self::KeyAsArgument => Code::USAGE
                 .hint("give the path of the key's file; only LEXOPS_SIGNING_KEY takes its text"),
             Self::SelfVouching(_) => Code::TRUST_ROOTS_NEEDED.hint(
-                "get that file from the publisher by another way, and keep it outside the folder",
+                "get that file from the project's maintainers by another way, and keep it outside the folder",
             ),
             Self::Interrupted => Code::INTERRUPTED.into(),
         }
@@ -332,7 +198,7 @@ pub fn main() -> ExitCode {
     if secret::holds_private_key(&arguments.join(" ")) {
         return output::failure(&CliError::KeyAsArgument.into(), None, wants_json);
     }
-    let cli = match Cli::try_parse() {
+    let cli = match help::command().try_get_matches().and_then(|it| Cli::from_arg_matches(&it)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && wants_json => {
             let message = error.to_string();
@@ -386,7 +252,7 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
         let result = tokio::select! {
             biased;
             signal = signals::next() => signal.and(stopped),
-            result = Box::pin(dispatch(cli.command, session)) => result,
+            result = Box::pin(cli.command.run(session)) => result,
         };
         // A project that `init` did not set up, or whose store is new, has this still to do.
         if let Some(project) = session.project.get().filter(|it| !it.effects.changes().is_empty())
@@ -409,45 +275,4 @@ fn run(cli: Cli, session: &Session) -> Result<Output> {
     executor.shutdown_background();
     crate::system::disk::Pending::discard_all();
     result
-}
-
-async fn dispatch(command: Command, session: &Session) -> Result<Output> {
-    match command {
-        Command::Init(init) => init.run(session).await,
-        Command::Rehearse(rehearse) => rehearse.run(session).await,
-        Command::Status(command) => command.run(session).await,
-        Command::Doctor(doctor) => doctor.run(session).await,
-        Command::Attestation(command) => command.run(session),
-        Command::Publish(command) => command.run(session).await,
-        Command::Fleet(command) => Box::pin(command.run(session)).await,
-        Command::Flow(command) => Box::pin(command.run(session)).await,
-        Command::Lanes(command) => Box::pin(command.run(session)).await,
-        Command::Board(command) => Box::pin(command.run(session)).await,
-        Command::Deploy(command) => Box::pin(command.run(session)).await,
-        Command::Ticket(command) => command.run(session).await,
-        Command::Stage(command) => command.run(session).await,
-        Command::Cleanup(cleanup) => cleanup.run(session).await,
-        Command::Abandon(abandon) => abandon.run(session).await,
-        Command::Repair(repair) => repair.run(session).await,
-        Command::Pointer(command) => command.run(session).await,
-        Command::Channel(command) => Box::pin(command.run(session)).await,
-        Command::Mirror(mirror) => mirror.run(session).await,
-        Command::Fetch(fetch) => fetch.run(session).await,
-        Command::Verify(verify) => verify.run(session).await,
-        Command::Reproduce(reproduce) => reproduce.run(session).await,
-        Command::History(history) => history.run(session).await,
-        Command::Artifact(command) => command.run(session).await,
-        Command::Dataset(command) => command.run(session).await,
-        Command::Stamp(command) => command.run(session).await,
-        Command::Effects(command) => command.run(session),
-        Command::Schemas(schemas) => schemas.run(),
-        Command::Key(command) => Box::pin(command.run(session)).await,
-        Command::Approve(approve) => approve.run(session).await,
-        Command::Workflows(command) => command.run(session),
-        Command::Completions(completions) => Ok(completions.run()),
-        Command::Man(man) => man.run(),
-        Command::Reference => Ok(manual::reference()),
-        Command::Errors => Ok(manual::errors()),
-        Command::Example(command) => command.run(session).await,
-    }
 }

@@ -7,32 +7,33 @@ use clap::{Args, Subcommand};
 use super::{
     Output, Session,
     args::{OptionArgs, PinArgs, RunArgs},
+    help::RARE,
     publish_files::Files,
     published::{describe, would_publish},
 };
 use crate::{
     documents::Commit,
-    error::{Gate, Result},
+    error::{Error, Result},
     fleet::articles::{DatasetOutcome, DatasetRequest},
 };
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Publish a staged index, with its companions, benchmark and receipt
+    /// Sign a folder, publish it as a release, and make it the current one of its channel
+    Files(Box<Files>),
+    /// For a search service: check a staged index, benchmark it, and publish it
     Index {
         #[command(flatten)]
         options: OptionArgs,
         /// Replace the claim, and the draft, that this run of Lex's former scripts left
-        #[arg(long, value_name = "RUN_ID")]
+        #[arg(long, value_name = "RUN_ID", help_heading = RARE)]
         take_over: Option<String>,
         #[command(flatten)]
         pins: Box<PinArgs>,
     },
-    /// Publish the files of a folder
-    Files(Box<Files>),
-    /// Export the articles, convert them to Parquet, and publish both; a complete release is skipped
+    /// For a search service: publish its articles as JSON Lines and as Parquet
     Dataset(Dataset),
-    /// Check a staged evaluation against its candidate, sign it, and publish it once its admission expires
+    /// For a search service: check the staged evaluation of a revision, and publish it
     Evaluation(super::evaluation::Publish),
 }
 
@@ -52,17 +53,17 @@ pub(super) struct Dataset {
 
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
-        match self {
+        let published = match self {
+            Self::Files(files) => return files.run(session).await,
             Self::Index { options, take_over, pins } => {
                 let (request, options) = (pins.resolve()?, options.resolve());
                 let indexes = session.project()?.indexes()?;
-                let outcome = indexes.publish(&request, &options, take_over.as_deref()).await?;
-                Ok(describe(outcome, &[Gate::Benchmark, Gate::Bundle, Gate::Draft, Gate::Public]))
+                indexes.publish(&request, &options, take_over.as_deref()).await.map(describe)
             }
-            Self::Files(files) => files.run(session).await,
             Self::Dataset(dataset) => dataset.run(session).await,
             Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,
-        }
+        };
+        published.map_err(Error::numbered)
     }
 }
 
@@ -77,12 +78,7 @@ impl Dataset {
         let public = match session.project()?.datasets()?.publish(&request, &options).await? {
             DatasetOutcome::Public(public) => public,
             DatasetOutcome::WouldPublish { repository, tag, preview } => {
-                return Ok(would_publish(
-                    &repository,
-                    &tag,
-                    &preview,
-                    &[Gate::Bundle, Gate::Draft, Gate::Public],
-                ));
+                return Ok(would_publish(&repository, &tag, &preview));
             }
         };
         let verb = if public.skipped { "Already complete:" } else { "Published" };

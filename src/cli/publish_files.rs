@@ -8,11 +8,12 @@ use super::{
     Output, Session,
     args::OptionArgs,
     folder_args::{self, SelectionArgs},
+    help::RARE,
     published::describe,
 };
 use crate::{
     documents::{Approval, Channel, Repository, Sha256, Tag, text},
-    error::{Context, Gate, Result},
+    error::{Context, Result},
     files::{self, FilesRequest, Input, Offered, Reminder, default_channel},
     system::disk,
     transaction::Options,
@@ -20,40 +21,40 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Files {
-    /// The folder, with all that lies in it. Several folders make one release
+    /// The folder to publish, with its subfolders. Several folders make one release
     #[arg(value_name = "DIR", required_unless_present = "staged")]
     folders: Vec<PathBuf>,
-    /// Take the files that a builder has staged, by the pin that `stage files` printed
+    /// Publish what `stage files` uploaded, in place of a folder. PIN is the digest that it printed
     #[arg(long, value_name = "PIN", value_parser = Sha256::any_case, conflicts_with_all = ["folders", "selection"])]
     staged: Option<Sha256>,
-    /// The release's tag. If it does not exist, it is made at the checkout's head
+    /// The release's name, such as v1.2.0. On GitHub, a missing git tag is made at the checkout's head
     #[arg(long)]
     tag: Tag,
-    /// The channel to move, unless it has a higher version [default: stable, or prerelease for a prerelease]
+    /// The channel that is to name this release, unless it has a higher version [default: stable, or prerelease for a prerelease]
     #[arg(long, value_name = "NAME")]
     channel: Option<Channel>,
-    /// By default, `repository` in lexops.toml
-    #[arg(long, value_name = "OWNER/REPO")]
+    /// The repository to publish in [default: `repository` in lexops.toml]
+    #[arg(long, value_name = "OWNER/REPO", help_heading = RARE)]
     repo: Option<Repository>,
     /// The release's notes, in Markdown
     #[arg(long, value_name = "FILE")]
     notes_file: Option<PathBuf>,
     #[command(flatten)]
     selection: SelectionArgs,
-    /// A file from `lexops approve` (repeatable). LEXOPS_APPROVALS may hold the text of some too
+    /// Another signer's file from `lexops approve` (repeatable). LEXOPS_APPROVALS can hold their text instead
     #[arg(long = "approval", value_name = "FILE")]
     approvals: Vec<PathBuf>,
     /// Add model.sig, which `model_signing verify` checks
     #[arg(long)]
     model: bool,
     /// Publish it as a prerelease, whatever its tag says
-    #[arg(long)]
+    #[arg(long, help_heading = RARE)]
     prerelease: bool,
     /// Publish it as a full release, although its tag looks like v1.2.0-rc.1
-    #[arg(long, conflicts_with = "prerelease")]
+    #[arg(long, conflicts_with = "prerelease", help_heading = RARE)]
     no_prerelease: bool,
     /// Sign although tracked files have changed, or the tag is not at the checkout's head; the release records it
-    #[arg(long)]
+    #[arg(long, help_heading = RARE)]
     allow_dirty: bool,
     #[command(flatten)]
     options: OptionArgs,
@@ -106,7 +107,7 @@ impl Files {
             ..files.request(self.tag.clone(), input)
         };
         let outcome = files::publish(&files.maintainer, &request, &options).await?;
-        let output = describe(outcome, &[Gate::Bundle, Gate::Draft, Gate::Public]);
+        let output = describe(outcome);
         let repo = self.repo.as_ref().map(|it| format!(" --repo {it}")).unwrap_or_default();
         let next = format!("To delete the staged copy: lexops cleanup --tag {}{repo}", self.tag);
         Ok(output

@@ -5,27 +5,25 @@ use serde_json::json;
 use super::Output;
 use crate::{
     documents::{Repository, Tag},
-    error::Gate,
+    error::{Gate, listed},
     transaction::{Advanced, Movement, Outcome, Preview, Published},
 };
 
 const FILES_SHOWN: usize = 50;
 
-pub(super) fn would_publish(
-    repository: &Repository,
-    tag: &Tag,
-    preview: &Preview,
-    unchecked: &[Gate],
-) -> Output {
+/// The gates that a dry run cannot reach.
+const AFTER_SIGNING: [Gate; 3] = [Gate::Bundle, Gate::Draft, Gate::Public];
+
+pub(super) fn would_publish(repository: &Repository, tag: &Tag, preview: &Preview) -> Output {
+    // An index's benchmark is run on its signed manifest.
+    let benchmark = preview.passed.contains(&Gate::Stamp).then_some(Gate::Benchmark);
+    let unchecked = Vec::from_iter(benchmark.into_iter().chain(AFTER_SIGNING));
+    let subjects = |gates: &[Gate]| listed(gates.iter().map(|gate| gate.subject()));
     let output = Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "unchecked": unchecked }))
         .line(format_args!("Would publish {tag} in {repository}"));
     plan(output, preview)
-        .lines(preview.passed.iter().map(|gate| format!("  {gate:<13} passed")))
-        .lines(
-            unchecked
-                .iter()
-                .map(|gate| format!("  {gate:<13} unchecked; a dry run stops before it")),
-        )
+        .fact("passed", subjects(&preview.passed))
+        .fact("unchecked", format_args!("{}; a dry run stops before them", subjects(&unchecked)))
         .line("Nothing was signed or changed.")
 }
 
@@ -46,11 +44,10 @@ fn plan(output: Output, preview: &Preview) -> Output {
     output.fact("channel", channel).fact("before", before).fact("after", after)
 }
 
-/// `after_signing` are the gates that a dry run cannot reach.
-pub(super) fn describe(outcome: Outcome, after_signing: &[Gate]) -> Output {
+pub(super) fn describe(outcome: Outcome) -> Output {
     match outcome {
         Outcome::WouldPublish { repository, tag, preview } => {
-            would_publish(&repository, &tag, &preview, after_signing)
+            would_publish(&repository, &tag, &preview)
         }
         Outcome::AlreadyPublic(published, preview) => {
             plan(summary(&published, "Already public:"), &preview)
@@ -98,7 +95,8 @@ pub(super) fn summary(
             Advanced::Superseded { by } if withdrawn.is_some() => format!("stays at {by}"),
             Advanced::Superseded { by } => format!("stays at {by}, since it is past this release"),
         };
-        output = output.fact("pointer", format_args!("{channel} {state}"));
+        let name = if index.is_some() { "pointer" } else { "channel" };
+        output = output.fact(name, format_args!("{channel} {state}"));
     }
     output = match latest {
         Some(latest) if latest == tag.as_str() => output.fact("latest", "is this release"),

@@ -2,12 +2,13 @@
 
 use clap::Args;
 
-use super::{CliError, Session, trust::TrustArgs};
+use super::{CliError, Session, help::RARE, trust::TrustArgs};
 use crate::{
     config::Project,
-    documents::Repository,
+    documents::{Repository, Tag},
     error::{Code, Result},
     files::channels::Origin,
+    fleet::ticket::ShortTag,
     inspect::Consumer,
     services::MirrorAddress,
 };
@@ -15,20 +16,20 @@ use crate::{
 /// With `--repo` and `--trust-roots`, a command needs no configuration.
 #[derive(Args)]
 pub(super) struct ReaderArgs {
-    /// Where the releases are; by default, as lexops.toml or the registry says
+    /// The repository that has the releases [default: the one in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO")]
     pub(super) repo: Option<Repository>,
     #[command(flatten)]
     pub(super) trust: TrustArgs,
     /// Ignore any lexops.toml in this folder or above, and read from GitHub
-    #[arg(long)]
+    #[arg(long, help_heading = RARE)]
     no_config: bool,
 }
 
 /// The same, for a command that can read a mirror.
 #[derive(Args)]
 pub(super) struct ConsumerArgs {
-    /// Read this mirror, a folder or an address. It needs only --trust-roots
+    /// Read a mirror: a folder, an https:// address or an s3:// bucket
     #[arg(long, value_name = "URL")]
     pub(super) from: Option<MirrorAddress>,
     #[command(flatten)]
@@ -36,6 +37,14 @@ pub(super) struct ConsumerArgs {
 }
 
 impl ReaderArgs {
+    /// As [`Project::whole_tag`]. A tag that cannot be short needs no project.
+    pub(super) async fn whole_tag(&self, session: &Session, tag: Tag) -> Result<Tag> {
+        match ShortTag::of(&tag) {
+            Some(_) => self.project(session, true)?.whole_tag(tag).await,
+            None => Ok(tag),
+        }
+    }
+
     pub(super) fn project<'a>(
         &self,
         session: &'a Session,
@@ -59,10 +68,10 @@ impl ReaderArgs {
                 Err(CliError::Usage(format!("--no-config needs {lacking}")).into())
             }
             (false, false) if has_address => {
-                session.project_or_hint("a reader needs none: add --trust-roots")
+                session.project_or_hint("to read releases with no lexops.toml, add --trust-roots FILE")
             }
             (false, false) => {
-                session.project_or_hint("a reviewer needs none: add --repo and --trust-roots")
+                session.project_or_hint("to read releases with no lexops.toml, add --trust-roots FILE, and --repo OWNER/REPO or --from URL")
             }
         }?;
         session.require_independent(project.attestation_root.file.as_deref()).map(|()| project)

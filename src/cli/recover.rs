@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{
     CliError, Output, Session,
     args::{or_variable, required_publisher},
+    help::INDEXES,
     published::summary,
     stage_files,
     status::pointer,
@@ -15,7 +16,7 @@ use super::{
 use crate::{
     config::Project,
     documents::{Channel, Commit, PublisherId, Repository, Sha256, Tag, lex::IndexId},
-    error::{Result, listed},
+    error::{Error, Result, listed},
     files,
     fleet::FleetError,
     kinds::{Kind, NamedRelease},
@@ -25,16 +26,16 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct Cleanup {
-    /// The publisher [env: PUBLISHER]
-    #[arg(long, value_name = "ID")]
+    /// The publisher whose index to clean up after [env: PUBLISHER]
+    #[arg(long, value_name = "ID", help_heading = INDEXES)]
     publisher: Option<PublisherId>,
     /// The release; needed when several are staged
     #[arg(long)]
     tag: Option<Tag>,
-    /// Or the commit of the status branch that holds its ticket [env: QUEUE_COMMIT]
-    #[arg(long, value_name = "SHA", conflicts_with = "tag")]
+    /// Name the index by its queue commit, in place of --tag [env: QUEUE_COMMIT]
+    #[arg(long, value_name = "SHA", conflicts_with = "tag", help_heading = INDEXES)]
     queue_commit: Option<Commit>,
-    /// For a release of files; by default, `repository` in lexops.toml
+    /// The release's repository [default: the one in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO", conflicts_with_all = ["publisher", "queue_commit"])]
     repo: Option<Repository>,
     /// Delete the files that are staged under this pin, although they are not published
@@ -45,45 +46,45 @@ pub(super) struct Cleanup {
 #[derive(Args)]
 pub(super) struct Abandon {
     /// Look only at this publisher's publications
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", help_heading = INDEXES)]
     publisher: Option<PublisherId>,
     /// The release; needed when several are unfinished
     #[arg(long)]
     tag: Option<Tag>,
-    /// For a release of files; by default, `repository` in lexops.toml
+    /// The release's repository [default: the one in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
-    /// Give up the claim that this run of Lex's former scripts left
-    #[arg(long, value_name = "RUN_ID", hide_short_help = true)]
+    /// After the error LEGACY_CLAIM: give up the claim that this run left
+    #[arg(long, value_name = "RUN_ID", help_heading = INDEXES)]
     take_over: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub(super) enum PointerCommand {
-    /// Show what the pointers say, and verify the releases that they name
+    /// Show and verify the current release of each channel, and of each search index
     Show {
-        /// Only this publisher's
-        #[arg(long, value_name = "ID")]
+        /// Only this publisher's index
+        #[arg(long, value_name = "ID", help_heading = INDEXES)]
         publisher: Option<PublisherId>,
-        /// Only this channel's
+        /// Only this channel
         #[arg(long, value_name = "NAME", conflicts_with = "publisher")]
         channel: Option<Channel>,
     },
-    /// Verify a public release again, and point at it; a pointer never moves back
+    /// Verify a public release again, and make it current unless a later one is
     Advance {
         /// The release
         #[arg(value_name = "TAG", required_unless_present = "tag")]
         release: Option<Tag>,
-        /// The same, as a flag
+        /// The release, given as a flag
         #[arg(long, conflicts_with = "release")]
         tag: Option<Tag>,
-        /// Checked against the tag when given
-        #[arg(long, value_name = "ID")]
+        /// Require that the release is this publisher's
+        #[arg(long, value_name = "ID", help_heading = INDEXES)]
         publisher: Option<PublisherId>,
-        /// For a release of files; by default, `repository` in lexops.toml
+        /// The release's repository [default: the one in lexops.toml]
         #[arg(long, value_name = "OWNER/REPO")]
         repo: Option<Repository>,
-        /// Overwrite the pointer with this digest, although it cannot be authenticated
+        /// After the error POINTER_UNAUTHENTIC: overwrite the pointer that has this digest
         #[arg(long, value_name = "SHA256", value_parser = Sha256::any_case)]
         replace_pointer: Option<Sha256>,
     },
@@ -101,8 +102,11 @@ fn index_of(tag: &Tag, publisher: Option<&PublisherId>) -> Result<Option<IndexId
 }
 
 impl Cleanup {
-    pub(super) async fn run(self, session: &Session) -> Result<Output> {
+    pub(super) async fn run(mut self, session: &Session) -> Result<Output> {
         let project = session.project()?;
+        if let Some(tag) = self.tag {
+            self.tag = Some(project.whole_tag(tag).await?);
+        }
         let is_of_files = match &self.tag {
             Some(tag) => matches!(Kind::in_project(tag, project), Kind::Files),
             None => self.repo.is_some() || project.optional_fleet()?.is_none(),
@@ -132,7 +136,7 @@ impl Cleanup {
                     .await?
             }
         };
-        let (verified, deleted) = indexes.cleanup(&id).await?;
+        let (verified, deleted) = indexes.cleanup(&id).await.map_err(Error::numbered)?;
         let published = &verified.bundle;
         Ok(Output::new(json!({ "tag": published.tag, "manifest_sha256": published.manifest_sha256, "deleted": deleted }))
             .line(format_args!("Verified {} again", published.tag))
@@ -145,7 +149,10 @@ impl Abandon {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
         let named = match self.tag {
-            Some(tag) => index_of(&tag, self.publisher.as_ref()).map(|_| Some((tag, self.repo)))?,
+            Some(tag) => {
+                let tag = project.whole_tag(tag).await?;
+                index_of(&tag, self.publisher.as_ref()).map(|_| Some((tag, self.repo)))?
+            }
             None => only_unfinished(project, self.publisher.as_ref(), self.repo.as_ref()).await?,
         };
         let Some((tag, repository)) = named else {
@@ -260,11 +267,12 @@ impl PointerCommand {
                 Ok(pointers
                     .iter()
                     .fold(output, describe)
-                    .lines(pointers.is_empty().then_some("There is no pointer yet."))
+                    .lines(pointers.is_empty().then_some("No release is current yet."))
                     .exit(exits.min().unwrap_or(0)))
             }
             Self::Advance { release, tag, publisher, repo, replace_pointer } => {
                 let tag = release.or(tag).expect("clap requires one of the two");
+                let tag = project.whole_tag(tag).await?;
                 index_of(&tag, publisher.as_ref())?;
                 let release = NamedRelease::resolve(project, &tag, repo.as_ref())?;
                 let published = release.advance(replace_pointer).await?;

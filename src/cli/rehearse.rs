@@ -35,10 +35,10 @@ pub(super) struct Rehearse {
     /// Keep the fleet in this new folder; by default it is temporary
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// Pad each index to about this size
+    /// Pad each index to about this many MiB
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=4096))]
     index_mib: u32,
-    /// Make the benchmark fail its gate, to show a quarantined release
+    /// Make the benchmark fail, to show a quarantined release
     #[arg(long)]
     quarantine: bool,
 }

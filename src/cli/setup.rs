@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::{Output, Session, output::command_line};
+use super::{
+    Output, Session,
+    help::{INDEXES, RARE},
+    output::command_line,
+};
 use crate::{
     documents::{Repository, json::pretty},
     error::Result,
@@ -24,23 +28,23 @@ pub(super) struct Init {
     /// Publish to this repository's GitHub Releases, and write a workflow that does
     #[arg(long, value_name = "OWNER/REPO", conflicts_with = "example")]
     github: Option<Repository>,
-    /// The action with which that workflow installs lexops; a released program knows its own
+    /// Where that workflow gets lexops: its repository at a commit. A released lexops knows its own
     #[arg(long, value_name = "OWNER/REPO@COMMIT", requires = "github", value_parser = action)]
     action: Option<String>,
     /// Keep releases, channels and staging in this bucket, which needs Object Lock. For a server other than AWS, set AWS_ENDPOINT_URL
     #[arg(long, value_name = "s3://BUCKET/PREFIX", conflicts_with_all = ["example", "github", "new_store"])]
     s3: Option<BucketUrl>,
-    /// Begin an empty embedded store in place of one that is missing; it will know of no earlier release
-    #[arg(long, conflicts_with_all = ["example", "github"])]
+    /// Start afresh although .lexops/store is missing; the earlier releases are forgotten
+    #[arg(long, conflicts_with_all = ["example", "github"], help_heading = RARE)]
     new_store: bool,
-    /// Make a working fleet in this new folder: repositories, a ticket and two built indexes
-    #[arg(long, value_name = "DIR")]
+    /// Make an example search service in this new folder, with two built indexes
+    #[arg(long, value_name = "DIR", help_heading = INDEXES)]
     example: Option<PathBuf>,
-    /// Pad each of the example's indexes to about this size
-    #[arg(long, value_name = "N", requires = "example", value_parser = clap::value_parser!(u32).range(..=4096))]
+    /// Pad each of the example's indexes to about this many MiB
+    #[arg(long, value_name = "N", requires = "example", value_parser = clap::value_parser!(u32).range(..=4096), help_heading = INDEXES)]
     index_mib: Option<u32>,
-    /// Make the example's benchmark fail its gate
-    #[arg(long, requires = "example")]
+    /// Make the example's benchmark fail, so that its indexes are quarantined
+    #[arg(long, requires = "example", help_heading = INDEXES)]
     quarantine: bool,
 }
 
@@ -69,7 +73,7 @@ impl Init {
             .line(format_args!("  cd {}", command_line([&folder])))
             .line("  lexops stage upload --publisher alpha --db build/index-alpha.db --vectors build/index-alpha.vectors")
             .line("  lexops publish index --publisher alpha")
-            .line("Or let a flow lead, with a person's approvals:")
+            .line("Or let a flow lead, with a person's sign-offs:")
             .line("  lexops flow compile")
             .line(format_args!("  lexops flow run --input publisher=alpha --input queue_commit={}", example.queue_commit)))
     }
@@ -112,7 +116,7 @@ async fn project(session: &Session, home: Home<'_>, new_store: bool) -> Result<O
         };
         let is_elsewhere = matches!(home, Home::S3(url) if project.bucket_releases().is_none_or(|it| it.bucket.url != *url));
         let unused = is_elsewhere.then_some(
-            "It does not publish to that bucket. docs/s3.md has the settings to put in it.",
+            "It does not publish to that bucket. To do so, set `kind = \"s3\"` and `url` under [releases], and `kind = \"s3\"` under [blobs].",
         );
         return Ok(output.line(state).lines(unused).lines(warning));
     }
@@ -120,7 +124,7 @@ async fn project(session: &Session, home: Home<'_>, new_store: bool) -> Result<O
         notes.push("The keys here were rotated or revoked before. lexops.toml names the first; `lexops key rotate` goes on to the next.".to_owned());
     }
     Ok(output
-        .line(warning.as_deref().unwrap_or("The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json."))
+        .line(warning.as_deref().unwrap_or("Git ignores the signing key, so keep a copy of it somewhere safe.\nGive trust-roots.json to those who will verify your releases."))
         .lines(notes)
         .lines(match home {
             Home::Embedded => &[][..],

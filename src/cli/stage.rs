@@ -15,7 +15,7 @@ use crate::{
     config::Project,
     destinations::workflow::Run,
     documents::{StagedPair, json::pretty},
-    error::Result,
+    error::{Error, Result},
     fleet::{
         index::{Indexes, Staged},
         ticket::Order,
@@ -29,15 +29,15 @@ use crate::{
 pub(super) enum Command {
     /// Upload a folder privately, for whoever has the key to publish; a cut upload resumes
     Files(StageFiles),
-    /// Check an index against its ticket and upload it; a cut upload resumes
+    /// For a search service: check a built index, and upload it; a cut upload resumes
     Upload(Upload),
-    /// Read the staged bytes back and compare them with the pins (gate G6)
+    /// For a search service: read a staged index back, and compare it with its digests
     Verify(PinArgs),
-    /// Mend the staged blobs' metadata and content type, with no new upload
+    /// For a search service: mend a staged index's metadata, with no new upload
     Repair(PinArgs),
     /// Write the digests of a built folder or index, as the work of a flow asks for them
     Describe(Describe),
-    /// Check the six files of an evaluation, and put them in a private draft
+    /// For a search service: check an evaluation, and put it in a private draft
     Evaluation(super::evaluation::Stage),
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Upload {
     /// The index. Its stamp selects the ticket, unless one is named
     #[arg(long, value_name = "FILE")]
     db: PathBuf,
-    /// Its vectors
+    /// The file of vectors that was built with the index
     #[arg(long, value_name = "FILE")]
     vectors: PathBuf,
     /// Overwrite other staged bytes, provided that no publication has begun
@@ -75,7 +75,7 @@ pub(super) struct Describe {
     /// Or an index, inside the project's folder
     #[arg(long, value_name = "FILE", requires = "vectors", conflicts_with_all = ["folders", "selection", "model"])]
     db: Option<PathBuf>,
-    /// Its vectors
+    /// The file of vectors that was built with the index
     #[arg(long, value_name = "FILE", requires = "db")]
     vectors: Option<PathBuf>,
     /// Where to write the description
@@ -209,6 +209,12 @@ impl Upload {
 
 impl Command {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
+        let is_for_files = matches!(self, Self::Files(_) | Self::Describe(_));
+        let staged = self.stage(session).await;
+        if is_for_files { staged } else { staged.map_err(Error::numbered) }
+    }
+
+    async fn stage(self, session: &Session) -> Result<Output> {
         let indexes = || session.project()?.indexes();
         match self {
             Self::Files(files) => Box::pin(files.run(session)).await,

@@ -22,13 +22,13 @@ use crate::{
 
 #[derive(Args)]
 pub(super) struct StageFiles {
-    /// The folder, with all that lies in it. Several folders make one release
+    /// The folder to upload, with its subfolders. Several folders make one release
     #[arg(value_name = "DIR", required = true)]
     folders: Vec<PathBuf>,
     /// The tag that the release will have
     #[arg(long)]
     tag: Tag,
-    /// By default, `repository` in lexops.toml
+    /// The repository of the release [default: `repository` in lexops.toml]
     #[arg(long, value_name = "OWNER/REPO")]
     repo: Option<Repository>,
     #[command(flatten)]

@@ -30,25 +30,34 @@ pub(super) struct Verify {
     /// The articles' generation.json, as committed
     #[arg(long, value_name = "FILE")]
     articles_generation: Option<PathBuf>,
+    /// Require that the index is this publisher's
     #[arg(long, value_name = "ID")]
     expected_collection: Option<PublisherId>,
+    /// Require that it was built from this commit of the corpus
     #[arg(long, value_name = "SHA")]
     expected_corpus_commit: Option<Commit>,
+    /// Require that it was built by this commit of the application
     #[arg(long, value_name = "SHA")]
     expected_code_commit: Option<Commit>,
-    /// With this or --articles-generation, every part of the provenance needs an expectation
+    /// Require that it was built from this commit of the articles. With this or --articles-generation, every other source must be given too
     #[arg(long, value_name = "SHA")]
     expected_articles_commit: Option<Commit>,
+    /// Require that the corpus's manifest had this digest
     #[arg(long, value_name = "HEX", help_heading = "Instead of the two files")]
     expected_corpus_manifest_sha256: Option<Sha256>,
+    /// Require that the corpus was ingested by this commit
     #[arg(long, value_name = "SHA", help_heading = "Instead of the two files")]
     expected_ingester_code_commit: Option<Commit>,
+    /// Require that the articles were derived by this commit
     #[arg(long, value_name = "SHA", help_heading = "Instead of the two files")]
     expected_deriver_code_commit: Option<Commit>,
+    /// Require that the deriver's folder had this git tree id
     #[arg(long, value_name = "SHA", help_heading = "Instead of the two files")]
     expected_deriver_tree_id: Option<Commit>,
+    /// Require that the articles' generation had this digest
     #[arg(long, value_name = "HEX", help_heading = "Instead of the two files")]
     expected_generation_sha256: Option<Sha256>,
+    /// Require that the deriver's profiles had this digest
     #[arg(long, value_name = "HEX", help_heading = "Instead of the two files")]
     expected_profiles_sha256: Option<Sha256>,
 }

@@ -261,7 +261,7 @@ async fn list(session: &Session, publisher: Option<PublisherId>, all: bool) -> R
         ));
         if let Some(problem) = problem {
             output = output
-                .fact("problem", problem)
+                .fact("problem", problem.clone().numbered())
                 .lines(problem.hint().map(|hint| format!("  remedy    {hint}")));
         }
     }

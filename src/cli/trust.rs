@@ -7,7 +7,7 @@ use std::{
 
 use clap::Args;
 
-use super::Session;
+use super::{Session, help::RARE};
 use crate::{
     documents::{Commit, Document, ManifestPath, Repository, TrustRoots},
     error::{Context, Result},
@@ -41,11 +41,11 @@ impl FromStr for RootsSource {
 
 #[derive(Args)]
 pub(super) struct TrustArgs {
-    /// The keys to trust: a file, or OWNER/REPO@COMMIT:PATH [default: the release keys of lexops.toml]
+    /// The project's public keys: its trust-roots.json, or OWNER/REPO@COMMIT:PATH to read that from git [default: those of lexops.toml]
     #[arg(long, value_name = "SOURCE")]
     trust_roots: Option<RootsSource>,
     /// Accept only this key of the trust roots (repeatable)
-    #[arg(long = "key-id", value_name = "ID")]
+    #[arg(long = "key-id", value_name = "ID", help_heading = RARE)]
     key_ids: Vec<String>,
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CliError, Output, Session, trust::TrustArgs};
+use super::{CliError, Output, Session, help::INDEXES, trust::TrustArgs};
 use crate::{
     documents::{Repository, Tag},
     error::{Code, Context, Result},
@@ -35,7 +35,7 @@ pub(super) struct Verify {
     #[arg(long, value_name = "GLOB")]
     only: Vec<Pattern>,
     /// For evaluation evidence: the keys that may sign its review and its admission
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = INDEXES)]
     review_roots: Option<PathBuf>,
 }
 
@@ -94,7 +94,7 @@ impl Verify {
         if self.trust.file().is_some() {
             return Ok(&session.runtime.attestation_root);
         }
-        let hint = "name the publisher's keys with --trust-roots; none are taken from the folder being checked";
+        let hint = "name the project's keys with --trust-roots; none are taken from the folder being checked";
         let project =
             (!self.trust.is_given()).then(|| session.project_or_hint(hint)).transpose()?;
         match project.filter(|project| project.trust_file().is_some()) {

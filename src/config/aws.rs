@@ -42,20 +42,25 @@ fn endpoint_variable(service: &str) -> Option<(String, String)> {
     names.into_iter().find_map(|name| variable(&name).map(|url| (name, url)))
 }
 
+fn region_variable() -> Option<String> {
+    variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"))
+}
+
 /// The settings of an `[aws]` section that keep a project on the S3 server that the environment names.
 pub(crate) fn s3_settings_of_environment() -> Result<Vec<(&'static str, String)>> {
     let server = endpoint_variable("s3").map(|(name, url)| endpoint(&name, &url).map(|_| url));
-    let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
-    let settings = [("s3_endpoint", server.transpose()?), ("region", region)];
+    let settings = [("s3_endpoint", server.transpose()?), ("region", region_variable())];
     Ok(settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 impl AwsSection {
+    fn region(&self) -> Option<String> {
+        region_variable().or(self.region.clone())
+    }
+
     pub(super) fn s3_server(&self, http: &Arc<Http>) -> Arc<Server> {
         let access = || {
-            let regions =
-                [variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), self.region.clone()];
-            let region = regions.into_iter().flatten().next().unwrap_or(S3_REGION.to_owned());
+            let region = self.region().unwrap_or(S3_REGION.to_owned());
             let mut s3 =
                 self.endpoint("s3", Some(&azure::plain("the AWS region", &region)?), None)?;
             if let Some(url) =
@@ -78,10 +83,9 @@ impl AwsSection {
         region: Option<&str>,
         host: Option<&str>,
     ) -> Result<Endpoint> {
-        let configured = variable("AWS_DEFAULT_REGION").or(self.region.clone());
         let region = match region {
             Some(region) => azure::plain("the region of the ARN", region)?,
-            None => azure::name("AWS_REGION", "aws.region", &configured)?,
+            None => azure::name("AWS_REGION", "aws.region", &self.region())?,
         };
         let url = match (host, endpoint_variable(service)) {
             (Some(host), _) => endpoint("the host in the key's URI", &format!("https://{host}")),

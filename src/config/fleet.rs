@@ -8,12 +8,13 @@ use super::{
     variable,
 };
 use crate::{
-    documents::{PublisherId, Registry},
+    documents::{PublisherId, Registry, Tag},
     error::{Context, Result},
     fleet::{
         ActionsRun, Fleet, FleetSettings, RunIdentity,
         articles::Datasets,
         index::{IndexSettings, Indexes, ModelSettings, PublisherSettings, staging::Handoffs},
+        ticket::ShortTag,
     },
     services::Hook,
     system::disk,
@@ -26,6 +27,13 @@ pub(super) const WORK: &str = ".lexops/state/work";
 impl Project {
     pub(crate) fn fleet(&self) -> Result<&Fleet> {
         Ok(self.optional_fleet()?.ok_or(ConfigError::Missing("a [fleet] section"))?)
+    }
+
+    /// Completes the tag of an index that has a short ticket id. Any other tag stays as it is.
+    pub(crate) async fn whole_tag(&self, tag: Tag) -> Result<Tag> {
+        let Some(short) = ShortTag::of(&tag) else { return Ok(tag) };
+        let Some(fleet) = self.optional_fleet()? else { return Ok(tag) };
+        Ok(short.complete(fleet).await?.unwrap_or(tag))
     }
 
     pub(crate) fn optional_fleet(&self) -> Result<Option<&Fleet>> {

@@ -93,7 +93,7 @@ impl Diagnostic for ConfigError {
                 "the project's key is here; on a commit from before lexops, run `git restore --source \
                  BRANCH lexops.toml trust-roots.json .lexops`, and if they were never committed, `lexops init`",
             ),
-            Self::NotFound(_) => Code::CONFIG_MISSING.hint("`lexops init` writes one, and `lexops init --example DIR` makes a whole fleet to try"),
+            Self::NotFound(_) => Code::CONFIG_MISSING.hint("run `lexops init` to start a project here"),
             Self::Invalid(_) | Self::Missing(_) | Self::Unset { .. } => Code::CONFIG_INVALID.into(),
             Self::NoAwsLogin => Code::LOGIN_MISSING.hint(
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; a GitHub Actions job \

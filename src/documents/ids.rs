@@ -195,6 +195,13 @@ impl Hash for Repository {
 }
 
 impl Repository {
+    /// Reads a path that starts with `OWNER/REPO/`, and gives the rest of it too.
+    #[cfg(feature = "cli")]
+    pub(crate) fn split_from(path: &str) -> Option<(Self, &str)> {
+        let (slash, _) = path.match_indices('/').nth(1)?;
+        Some((path[..slash].parse().ok()?, &path[slash + 1..]))
+    }
+
     /// The part before the slash.
     pub fn owner(&self) -> &str {
         self.0.split_once('/').map_or("", |(owner, _)| owner)

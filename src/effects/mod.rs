@@ -33,14 +33,14 @@ pub(crate) enum EffectError {
     Unknown(String),
     #[error("the policy `{policy}` does not let the effect {id} run")]
     Policy { id: OperationId, policy: Policy },
-    #[error("a claim must last longer than no time")]
+    #[error("an effect must be held for longer than no time")]
     NoTime,
-    #[error("this run's claim on the effect {0} is not live")]
+    #[error("this run no longer holds the effect {0}")]
     NotLive(OperationId),
-    #[error("every claim token that was drawn had been issued before")]
+    #[error("every token that was drawn had been issued before")]
     TokensExhausted,
 
-    #[error("the receipt of the effect {0} is not an object, or names another effect")]
+    #[error("the result of the effect {0} is not an object, or names another effect")]
     Receipt(OperationId),
     #[error("the effect {0} is unsafe to repeat, and an earlier run may or may not have made it")]
     Uncertain(OperationId),

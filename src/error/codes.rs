@@ -94,7 +94,7 @@ codes! {
         EFFECT_IDENTITY => "Check the id. For a row, delete the ledger, `.lexops/state/effects.sqlite`, and run again.",
         /// The ledger does not let the effect run.
         EFFECT_POLICY => "Read the effect with `lexops effects show`.",
-        /// An effect's receipt is malformed, or names another effect.
+        /// An effect's result is malformed, or names another effect.
         EFFECT_RECEIPT => "Report it as a bug.",
         /// The system's random numbers repeat.
         EFFECT_TOKENS => "Mend the machine's source of randomness.",
@@ -122,10 +122,10 @@ codes! {
         HOOK_TIMED_OUT => "Raise its `timeout_seconds`, or find out why it hangs.",
         /// The host lacks attestations, drafts or conditional writes, and this needs them.
         HOST_UNSUPPORTED => "Follow the hint. Releases can go to github.com, GHE.com, the embedded host, or an S3 server with conditional writes.",
-        /// A role's identity provider has changed since the approval was asked for.
+        /// A role's identity provider has changed since the sign-off was asked for.
         HUMAN_IDENTITY_DRIFT => "Run `lexops flow next`, and answer the new request.",
-        /// A role is set to one name, and the approval gives another.
-        HUMAN_MISMATCH => "Have that person approve, or change the role in `lexops.toml`.",
+        /// A role is set to one name, and the sign-off gives another.
+        HUMAN_MISMATCH => "Have that person sign off, or change the role in `lexops.toml`.",
         /// The channels are signed by another key than the configured one.
         KEY_HANDOVER_NEEDED => "Use that key. Or run `lexops channel renew` with `--old-key` or `--old-key-lost`.",
         /// A file or the notes hold a private key of the project.
@@ -137,7 +137,7 @@ codes! {
         /// The signing key is disabled, expired or exportable.
         KEY_UNFIT => "Change its settings, or pin another version.",
         /// The key is not in the trust roots, or may not sign releases.
-        KEY_UNTRUSTED => "Get the publisher's current trust roots.",
+        KEY_UNTRUSTED => "Get the project's current trust roots.",
         /// A hook of the migration changed nothing, or changed files that are not committed.
         MIGRATION_CHANGES => "Mend the hook, or `migration.corpus_paths`.",
         /// A corpus was rebuilt from code that does not lead to the migration's.
@@ -148,7 +148,7 @@ codes! {
         MISMATCH => "If you gave the value, correct it. If a release holds it, do not use the release.",
         /// Two files of a release would have one name.
         NAME_TAKEN => "Rename one, or leave it out with `--exclude`.",
-        /// No receipt shows that the revision has ever had traffic.
+        /// No promotion record shows that the revision has ever had traffic.
         NEVER_PROMOTED => "Use `lexops deploy promote`, or add `--assume-served`.",
         /// The deriver's output changed although its input did not.
         NONDETERMINISM => "Mend the deriver. If the change is meant, commit one to `fleet.deriver_path`.",
@@ -184,7 +184,7 @@ codes! {
         RELEASE_WITHDRAWN => "Use another. `fetch` also takes `--allow-withdrawn`.",
         /// A hook wrote no report.
         REPORT_MISSING => "Make it write to the path that `{report}` stands for.",
-        /// An approval is not for what the flow asks now.
+        /// A sign-off is not for what the flow asks now.
         REQUEST_MISMATCH => "Run `lexops flow next`, and answer that request.",
         /// A revision failed to start.
         REVISION_FAILED => "Read its logs, then run `lexops deploy candidate --attempt 2`.",
@@ -284,7 +284,7 @@ codes! {
         KEY_UNUSABLE => "Check `[signing]`, `LEXOPS_SIGNING_KEY`, and the passphrase or PIN.",
         /// No lane of that name has a command.
         LANE_UNKNOWN => "Check `[lanes]` in `lexops.toml`.",
-        /// There is no way to log in to Azure.
+        /// There is no way to log in to Azure, AWS or Vault.
         LOGIN_MISSING => "For Azure, set `azure.login`, `LEXOPS_AZURE_LOGIN` or `LEXOPS_SAS_URL`. For AWS or Vault, follow the hint.",
         /// The token's owner is not a trusted author.
         LOGIN_UNTRUSTED => "Add the login to `lanes.trusted_authors`.",
@@ -382,7 +382,7 @@ codes! {
         POINTER_SWAP_LOST => "None is needed: the run reads them again.",
         /// The host would not make the draft public.
         PUBLICATION_REJECTED => "Mend the cause in the message, and run again.",
-        /// The newest receipt does not agree with the app's traffic.
+        /// The newest promotion record does not agree with the app's traffic.
         RECEIPT_DIFFERS => "`lexops deploy status` shows who has the traffic.",
         /// The tag is public already, with other contents.
         RELEASE_DIFFERS => "Publish under a new tag or ticket.",

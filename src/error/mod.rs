@@ -47,11 +47,28 @@ impl Gate {
     pub(crate) fn number(self) -> String {
         format!("G{}", self as u8)
     }
+
+    /// What it checks, in words that need no manual.
+    pub(crate) fn subject(self) -> &'static str {
+        match self {
+            Self::Host => "the release host",
+            Self::Key => "the signing key",
+            Self::Ticket => "the ticket",
+            Self::Sources => "the sources",
+            Self::Lineage => "the earlier releases",
+            Self::Staging => "the files",
+            Self::Stamp => "the stamp",
+            Self::Benchmark => "the benchmark",
+            Self::Bundle => "the signatures",
+            Self::Draft => "the upload",
+            Self::Public => "the public release",
+        }
+    }
 }
 
 impl fmt::Display for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{} {}", self.number(), format!("{self:?}").to_lowercase()))
+        write!(f, "{} {}", self.number(), format!("{self:?}").to_lowercase())
     }
 }
 
@@ -69,6 +86,8 @@ pub struct Error(Box<Inner>);
 struct Inner {
     message: String,
     gate: Option<Gate>,
+    /// Whether the message gives the gate's number, which means something only to a fleet's operator.
+    is_numbered: bool,
     diagnosis: Diagnosis,
     source: Arc<dyn std::error::Error + Send + Sync>,
 }
@@ -96,6 +115,12 @@ impl Error {
 
     pub(crate) fn gate(&self) -> Option<Gate> {
         self.0.gate
+    }
+
+    /// Has the message give the number of its gate.
+    pub(crate) fn numbered(mut self) -> Self {
+        self.0.is_numbered = true;
+        self
     }
 
     /// The least wait before another attempt; nothing when another attempt cannot help.
@@ -151,12 +176,16 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.gate {
-            Some(gate) if self.status() == Status::Unavailable => {
-                write!(f, "{gate} could not be checked: {}", self.0.message)
-            }
-            Some(gate) => write!(f, "{gate}: {}", self.0.message),
-            None => f.write_str(&self.0.message),
+        let Inner { message, gate, is_numbered, .. } = &*self.0;
+        let Some(gate) = *gate else { return f.write_str(message) };
+        let name = if *is_numbered { gate.to_string() } else { gate.subject().to_owned() };
+        if self.status() == Status::Unavailable {
+            write!(f, "{name} could not be checked: {message}")
+        } else if *is_numbered || matches!(gate, Gate::Draft | Gate::Public) {
+            // The same fault can be found in the upload or in the public release.
+            write!(f, "{name}: {message}")
+        } else {
+            f.write_str(message)
         }
     }
 }
@@ -178,6 +207,7 @@ impl<E: Diagnostic> From<E> for Error {
         Self(Box::new(Inner {
             message: error.to_string(),
             gate: None,
+            is_numbered: false,
             diagnosis: error.diagnose(),
             source: Arc::new(error),
         }))

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     documents::{ManifestPath, Sha256, constant, difference::Difference, json::pretty},
     error::{Error, Result, Status, listed},
+    system::disk,
 };
 
 /// Raised only when the same source would give another artifact.
@@ -134,19 +135,8 @@ impl Flows {
 
     /// The names in the folder of flows that end so, sorted.
     pub(super) fn files(&self, suffix: &str) -> Result<Vec<String>> {
-        let (folder, mut names) = (self.root.join(FOLDER), Vec::new());
-        for entry in folder
-            .try_exists()?
-            .then(|| fs_err::read_dir(&folder))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            names.extend(
-                entry?.file_name().into_string().ok().filter(|name| name.ends_with(suffix)),
-            );
-        }
-        names.sort();
+        let mut names = disk::names_in(&self.root.join(FOLDER))?;
+        names.retain(|name| name.ends_with(suffix));
         Ok(names)
     }
 

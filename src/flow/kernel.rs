@@ -118,7 +118,7 @@ impl Run<'_> {
         // Rows 1 and 2.
         if let Some(subject) = self.entry_subject()?.filter(|it| state.grants.find(it).is_none()) {
             let (code, wants) = match subject.entry_activation_authorities.is_empty() {
-                false => ("ENTRY_ACTIVATION_AUTHORITY_REQUIRED", "approve its start"),
+                false => ("ENTRY_ACTIVATION_AUTHORITY_REQUIRED", "sign off its start"),
                 true => ("DELEGATION_REQUIRED", "delegate its steps"),
             };
             let suspension = Suspension::new(code, format!("a person must {wants}"), None);

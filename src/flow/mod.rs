@@ -86,9 +86,9 @@ pub(crate) enum FlowError {
     OtherRequest { expected: String, found: Sha256 },
     #[error("the identity provider of `{role}` differs: expected {expected}, found {found}")]
     OtherProvider { role: Id, expected: Sha256, found: Sha256 },
-    #[error("the role `{role}` is {expected:?}, so {found:?} cannot approve for it")]
+    #[error("the role `{role}` is {expected:?}, so {found:?} cannot sign off for it")]
     OtherHuman { role: Id, expected: String, found: String },
-    #[error("{0} has approved this already, with another expiry")]
+    #[error("{0} has signed this off already, with another expiry")]
     OtherExpiry(String),
     #[error("the work `{0}` is not requested now")]
     NotRequested(Id),
@@ -125,10 +125,10 @@ impl Diagnostic for FlowError {
             Self::OtherRequest { .. } => Code::REQUEST_MISMATCH.hint(ASK_AGAIN),
             Self::OtherProvider { .. } => Code::HUMAN_IDENTITY_DRIFT.hint(ASK_AGAIN),
             Self::OtherHuman { role, .. } => Code::HUMAN_MISMATCH.hint(format!(
-                "that person must approve; [flows.identity.{role}] in lexops.toml names them"
+                "that person must sign off; [flows.identity.{role}] in lexops.toml names them"
             )),
             Self::OtherExpiry(_) => Code::REQUEST_MISMATCH
-                .hint("an approval never changes; `lexops flow revoke` ends it"),
+                .hint("a sign-off never changes; `lexops flow revoke` ends it"),
             Self::NotRequested(_) => Code::WORK_NOT_REQUESTED.hint(ASK_AGAIN),
             Self::WorkState { .. } => Code::WORK_STATE.hint(ASK_AGAIN),
         }

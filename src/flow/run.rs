@@ -74,18 +74,11 @@ impl Flows {
 
     /// This machine's runs, each with its id.
     pub(crate) fn runs(&self) -> Result<Vec<(String, State)>> {
-        let (folder, mut runs) = (self.root.join(state::FOLDER), BTreeMap::new());
-        for entry in folder
-            .try_exists()?
-            .then(|| fs_err::read_dir(&folder))
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            let id = entry?.file_name().to_string_lossy().into_owned();
+        let mut runs = Vec::new();
+        for id in disk::names_in(&self.root.join(state::FOLDER))? {
             runs.extend(self.stored(&id)?.map(|state| (id, state)));
         }
-        Ok(runs.into_iter().collect())
+        Ok(runs)
     }
 
     pub(crate) fn program(&self, flow: Option<Id>) -> Result<Program> {
@@ -223,7 +216,7 @@ impl Run<'_> {
     pub(super) fn identity(&self) -> Result<(&Id, &Identity)> {
         let role = self.program().program.human_identity.as_ref();
         let role = role
-            .ok_or(FlowError::Usage("this flow has nothing that a person approves".to_owned()))?;
+            .ok_or(FlowError::Usage("this flow has nothing that a person signs off".to_owned()))?;
         let missing = || {
             let problem = format!(
                 "the flow names the role `{role}`, and lexops.toml has no [flows.identity.{role}]"

@@ -159,7 +159,7 @@ pub(super) fn validate(program: &Program, catalog: &Catalog) -> Checked {
     if program.program.human_identity.is_none() && (by_entry || asked.any(|id| *id == HUMAN)) {
         return fault(
             "program",
-            "a person may have to approve, so it needs `human_identity`, their role",
+            "a person may have to sign off, so it needs `human_identity`, their role",
         );
     }
     Ok(())

@@ -40,12 +40,14 @@ impl Review {
         use StatusState::*;
         let (blocked, needed) = (self.with(Audit::Blocked), self.with(Audit::Needed));
         let (state, description) = match () {
-            () if self.builders.len() > 1 => (Failure, "Several lanes claim this".to_owned()),
+            () if self.builders.len() > 1 => {
+                (Failure, "It is labelled for several lanes".to_owned())
+            }
             () if self.is_owners => (Pending, "Waiting for the owner".to_owned()),
             () if !blocked.is_empty() => {
                 (Failure, format!("Blocked by the audit of {}", listed(blocked)))
             }
-            () if self.lacks_auditor() => (Failure, "No other lane audits this builder".to_owned()),
+            () if self.lacks_auditor() => (Failure, "No other lane audits this lane".to_owned()),
             () if !needed.is_empty() => {
                 (Pending, format!("Waiting for the audit of {}", listed(needed)))
             }

@@ -150,7 +150,7 @@ fn judge(pull: &PullView, trunk: Option<&Trunk>) -> (u8, Verdict, String) {
     let (row, verdict, action) = match () {
         () if pull.needs_owner => (1, OwnerAction, "waits for the owner".to_owned()),
         () if pull.builders.len() > 1 => {
-            (1, OwnerAction, "has several builder labels; leave one".to_owned())
+            (1, OwnerAction, "is labelled for several lanes; leave one".to_owned())
         }
         () if pull.lacks_auditor => (
             1,
@@ -158,7 +158,7 @@ fn judge(pull: &PullView, trunk: Option<&Trunk>) -> (u8, Verdict, String) {
             "has no independent auditor; review it, or let another lane audit".to_owned(),
         ),
         () if has(Audit::Blocked) => {
-            (2, BlockedAudit, "was blocked by an audit; its builder owes a fix".to_owned())
+            (2, BlockedAudit, "was blocked by an audit; its lane owes a fix".to_owned())
         }
         () if pull.is_draft => (2, DraftPr, "is a draft; finish it".to_owned()),
         () if pull.checks == ChecksState::Failed => {

@@ -87,7 +87,7 @@ impl Lanes<'_> {
         let has_pulls = turn.snapshot.own_pulls().next().is_some();
         match gates {
             _ if !has_pulls => {}
-            None => intake.reporter.warn("no gate is set, since that takes GITHUB_TOKEN"),
+            None => intake.reporter.warn("no merge status is set, since that takes GITHUB_TOKEN"),
             Some(gates) => match gates.checks().await {
                 Ok(checked) => turn.take(gates, turn.snapshot.gates(&checked)).await?,
                 Err(error) => _ = turn.setback.get_or_insert(error),

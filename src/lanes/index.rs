@@ -1,5 +1,7 @@
 //! The ready-made lane for tickets: check out, build, stage, and start the publication.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{
@@ -11,7 +13,7 @@ use crate::{
     error::{Code, Context, Result},
     fleet::{
         index::{Indexes, naming_commands},
-        ticket::{Listed, Selector},
+        ticket::{Listed, Selector, TicketPrefix},
     },
     services::GitHub,
 };
@@ -39,14 +41,14 @@ pub(crate) enum Publication {
 pub(crate) async fn build_index(
     indexes: &Indexes<'_>,
     github: Option<&GitHub>,
-    ticket: Option<Sha256>,
+    ticket: Option<TicketPrefix>,
     again: bool,
 ) -> Result<Vec<Built>> {
     let (reporter, mut failures) = (&*indexes.transaction.retry.reporter, Vec::new());
     let mut backlog = backlog(indexes.fleet, indexes.transaction.destination, reporter).await?;
+    let ticket = ticket.map(|prefix| only_ticket(&backlog, prefix)).transpose()?;
     if let Some(ticket) = ticket {
-        let mut own = backlog.iter().filter(|listed| listed.id.ticket == ticket).peekable();
-        own.peek().ok_or(LaneError::NoTicket(ticket))?;
+        let own = backlog.iter().filter(|listed| listed.id.ticket == ticket);
         failures.extend(own.filter_map(|it| Some((it.id.publisher.clone(), it.problem.clone()?))));
     }
     keep_due(&mut backlog);
@@ -60,6 +62,14 @@ pub(crate) async fn build_index(
     let Some((last, error)) = failures.pop() else { return Ok(built) };
     let others = String::from_iter(failures.iter().map(|(id, error)| format!("{id}: {error}\n")));
     Err(error).about(format!("{others}{last}"))
+}
+
+fn only_ticket(backlog: &[Listed], prefix: TicketPrefix) -> Result<Sha256, LaneError> {
+    let ids = backlog.iter().map(|listed| listed.id.ticket).filter(|id| prefix.matches(id));
+    match Vec::from_iter(BTreeSet::from_iter(ids))[..] {
+        [id] => Ok(id),
+        ref ids => Err(LaneError::NoTicket { prefix, count: ids.len() }),
+    }
 }
 
 async fn build_one(
@@ -88,7 +98,7 @@ async fn build_one(
         );
         let run = indexes.dispatch(github, &staged, &call, occasion.as_deref()).await;
         built.run_url = run.map_err(|error| match error.cause() {
-            Code::EFFECT_UNCERTAIN => error.with_hint(format!("if the workflow has no such run, run `lexops lanes build-index --ticket {} --again` here", id.ticket)),
+            Code::EFFECT_UNCERTAIN => error.with_hint(format!("if the workflow has no such run, run `lexops lanes build-index --ticket {:.12} --again` here", id.ticket)),
             _ => error,
         })?.url;
         let is_new = transaction.effects.changes().len() > changes;

@@ -151,7 +151,9 @@ impl LaneSettings {
         let alone =
             self.lane.iter().filter(|(id, lane)| lane.delivers == Delivery::Pr && !is_audited(*id));
         let mut warnings = Vec::from_iter(alone.map(|(id, _)| {
-            format!("no other lane has `audits`, so the gate of each pull request of {id} fails")
+            format!(
+                "no other lane has `audits`, so the merge status of each pull request of {id} fails"
+            )
         }));
         if !has_fleet && (self.intake.ticket.is_some() || self.intake.failure.is_some()) {
             warnings.push("there is no [fleet], so `lanes.intake` files nothing".to_owned());

@@ -6,7 +6,7 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TransactionError {
-    #[error("there is no blob store, so there is no staging, and no pointer of a publisher")]
+    #[error("this project has no store of its own, which staging and search indexes need")]
     NoStore,
     #[error("the signing key is {0}")]
     KeyState(&'static str),

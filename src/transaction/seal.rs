@@ -189,7 +189,7 @@ pub(super) async fn adopt(kind: &dyn Publishable, sealed: &Sealed) -> Result<Che
         }
         Err(error) if error.is_refusal() => {
             Err(error.recast(Code::SEALED_DIFFERENTLY.hint(subject.abandon_hint())))
-                .about(format!("{subject} is already sealed with other contents"))
+                .about(format!("{subject} is already signed with other contents"))
         }
         Err(error) => Err(error),
     }
@@ -243,6 +243,6 @@ impl Effect for Seal<'_> {
     }
 
     fn describe(&self, _: &SealInput) -> String {
-        format!("sealed {} assets in the claim", self.sealed.contents.assets.len())
+        format!("signed a release of {} assets", self.sealed.contents.assets.len())
     }
 }

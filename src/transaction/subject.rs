@@ -55,8 +55,8 @@ impl Subject {
     /// Reads a name that [`Self::new`] made. It tells the release even of a damaged claim.
     pub(crate) fn parse_claim_name(name: &str) -> Option<(Repository, Tag)> {
         let (_, rest) = name.strip_prefix(claim::PREFIX)?.strip_suffix(".json")?.split_once('/')?;
-        let (slash, _) = rest.match_indices('/').nth(1)?;
-        Some((rest[..slash].parse().ok()?, rest[slash + 1..].parse().ok()?))
+        let (repository, tag) = Repository::split_from(rest)?;
+        Some((repository, tag.parse().ok()?))
     }
 
     pub(crate) fn abandon_hint(&self) -> String {

@@ -87,9 +87,7 @@ pub(crate) enum VerifyError {
     NotAFolder(String),
     #[error("{0} leads out of the folder through a link")]
     Escapes(String),
-    #[error(
-        "there is no release.manifest.json or index-<publisher>.manifest.json, so this is not a signed release"
-    )]
+    #[error("there is no manifest, such as release.manifest.json, so this is not a signed release")]
     NotARelease,
     #[error("{0}")]
     Attestation(String),

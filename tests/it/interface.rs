@@ -10,11 +10,12 @@ use crate::support::{Example, PUBLISH, Sandbox, read_json, shared, text, utf16};
 /// Every leaf command, as `--help` lists them.
 fn commands(sandbox: &Sandbox, parent: &str) -> Vec<String> {
     let help = sandbox.run(&format!("{parent} --help")).exits(0).stdout;
-    let Some((_, listed)) = help.split_once("Commands:\n") else {
+    let first_group = if parent.is_empty() { "Publish releases:\n" } else { "Commands:\n" };
+    let Some((_, listed)) = help.split_once(first_group) else {
         return vec![parent.trim().to_owned()];
     };
-    let names =
-        listed.lines().take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let names = listed.lines().take_while(|line| !line.to_lowercase().ends_with("options:"));
+    let names = names.filter(|line| line.starts_with("  ") && !line.starts_with("   "));
     let names =
         names.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help");
     names.flat_map(|name| commands(sandbox, &format!("{parent} {name}"))).collect()

@@ -36,4 +36,5 @@ mod support;
 mod switching_over;
 mod tickets;
 mod trees;
+mod wording;
 mod workflows;

@@ -140,7 +140,7 @@ fn signed_documents_must_also_agree_with_each_other() {
             *receipt = genuine.clone();
             edit(receipt);
         });
-        example.run(VERIFY).exits(1).says("G9 bundle").says(words);
+        example.run(&format!("{VERIFY} --json")).exits(1).at_gate("G9").says(words);
     }
 }
 

@@ -291,3 +291,23 @@ fn no_attribute_changes_the_line_endings_of_a_checkout() {
     assert!(!example.text("work/corpus/manifest.json").contains('\r'));
     assert_eq!(example.sh("git -C work/corpus config core.longpaths"), "true");
 }
+
+#[test]
+fn a_short_ticket_id_works_wherever_a_ticket_or_its_release_is_named() {
+    let example = Example::new();
+    let (short, tag) = (&example.ticket[..12], example.tag());
+    example.run("ticket list").exits(0).says(short);
+    example.fails("lanes build-index --ticket nonsense", 2, "USAGE");
+    example.fails(&format!("lanes build-index --ticket {}", "0".repeat(12)), 2, "TICKET_UNKNOWN");
+    example.ok(&format!("lanes build-index --ticket {}", short.to_uppercase()));
+    assert_eq!(example.ok(&format!("abandon --tag index-alpha-{short}"))["tag"], tag);
+    assert_eq!(
+        example.ok(&format!("publish index --publisher alpha --ticket {short}"))["tag"],
+        tag
+    );
+    for command in ["fetch --out copy", "reproduce", "pointer advance", "repair", "cleanup --tag"] {
+        assert_eq!(example.ok(&format!("{command} index-alpha-{short}"))["tag"], tag, "{command}");
+    }
+    example.ok(&format!("history --publisher alpha --since index-alpha-{short}"));
+    example.fails(&format!("fetch index-alpha-{} --out other", &short[..4]), 1, "RELEASE_MISSING");
+}

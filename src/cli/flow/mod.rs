@@ -34,15 +34,15 @@ pub(super) enum Command {
     Next(WhichRun),
     /// Take steps until the run is done, or must wait for a person or for work
     Run(WhichRun),
-    /// Show a run's facets, and what holds up each transition; it writes nothing
+    /// Show a run's state, and what holds up each transition; it writes nothing
     Explain(WhichRun),
     /// Draw a flow as a Mermaid chart; given a run, mark where that stands
     Graph(WhichRun),
     /// List the compiled flows, and this machine's runs
     List,
-    /// Record a person's approval of exactly one request
+    /// Record a person's sign-off of exactly one request
     Authorize(Authorize),
-    /// End every approval of a run; nothing is undone
+    /// End every sign-off of a run; nothing is undone
     Revoke {
         /// The run
         #[arg(long, value_name = "ID")]
@@ -51,7 +51,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "ACTOR", value_parser = actor)]
         human: String,
     },
-    /// Start a run over, with no work and no approvals; nothing is undone
+    /// Start a run over, with no work and no sign-offs; nothing is undone
     Reset(KnownRun),
     /// Show, ask about, complete or block the work that a run has requested
     #[command(subcommand)]
@@ -106,10 +106,10 @@ pub(super) struct Authorize {
     /// The identity provider that they were shown
     #[arg(long, value_name = "SHA256")]
     human_identity_provider_fingerprint: Sha256,
-    /// Who approves. The name is recorded, and not authenticated; a literal role takes only its own
+    /// Who signs off. The name is recorded, and not authenticated; a literal role takes only its own
     #[arg(long, value_name = "ACTOR", value_parser = actor)]
     human: String,
-    /// How long the approval lasts, such as 90m or 2d [default: until it is spent or revoked]
+    /// How long the sign-off lasts, such as 90m or 2d [default: until it is spent or revoked]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     expires_in: Option<SignedDuration>,
 }
@@ -135,7 +135,7 @@ pub(super) enum WorkCommand {
         #[arg(long, value_name = "TEXT", value_parser = remark)]
         prompt: String,
     },
-    /// Answer the open question; an answer approves nothing
+    /// Answer the open question; an answer is no sign-off
     Answer {
         #[command(flatten)]
         which: WhichWork,
@@ -146,7 +146,7 @@ pub(super) enum WorkCommand {
         #[arg(long, value_name = "FILE")]
         answer: PathBuf,
     },
-    /// Check the outputs, and seal exactly those bytes
+    /// Check the outputs, and record exactly those bytes
     Complete(WhichWork),
     /// Say that it cannot be done
     Block {
@@ -253,7 +253,7 @@ impl Command {
                     .lines(created.iter().map(|file| format!("Created {file}")))
                     .lines(is_added.then(|| {
                         format!(
-                            "Added [flows.identity.{role}] to lexops.toml, which says who approves"
+                            "Added [flows.identity.{role}] to lexops.toml, which says who signs off"
                         )
                     }))
                     .line("Next: lexops flow compile")
@@ -310,7 +310,7 @@ impl Command {
                 let output =
                     Output::new(json!({ "run_id": run.id, "grant": grant, "recorded": is_new }))
                         .line(format_args!(
-                            "{} has approved {what}{}.",
+                            "{} has signed off {what}{}.",
                             grant.human,
                             if is_new { "" } else { " already" }
                         ));
@@ -319,7 +319,7 @@ impl Command {
             Self::Revoke { run_id, human } => {
                 let ended = flows.revoke(&run_id, &human, &**clock).await?;
                 Output::new(json!({ "run_id": run_id, "revoked": ended })).line(format_args!(
-                    "Approvals of {run_id} that have ended: {ended}. Nothing was undone."
+                    "Sign-offs of {run_id} that have ended: {ended}. Nothing was undone."
                 ))
             }
             Self::Reset(which) => {

@@ -161,7 +161,7 @@ fn show_request(
         output = output.fact("input", pairs([(name, value)]));
     }
     if !subject.entry_activation_authorities.is_empty() {
-        output = output.fact("approves", "that this run begins");
+        output = output.fact("signs off", "that this run begins");
     }
     for authority in &subject.delegated_authorities {
         output = output.fact(
@@ -171,7 +171,7 @@ fn show_request(
     }
     if let Some(step) = &subject.transition {
         output = output
-            .fact("approves", format_args!("{}, once, at revision {}", step.id, step.revision));
+            .fact("signs off", format_args!("{}, once, at revision {}", step.id, step.revision));
         output =
             step.work_result.iter().fold(output, |output, result| output.fact("of work", result));
         output = step.digests.iter().fold(output, |output, (name, digest)| {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{hold, key_id};
 use crate::{
-    cli::{CliError, Output, Session, channel::PIN_AGAIN},
+    cli::{CliError, Output, Session, channel::NEW_ROOTS_NEEDED},
     config::{KeySource, Project},
     documents::{PrivateKey, PublicKey, Repository, Sha256, Time, TrustRoots, text},
     error::{Context, Result, listed},
@@ -28,7 +28,7 @@ struct Common {
     /// Another repository that the project publishes in with `publish files --repo` (repeatable)
     #[arg(long = "repo", value_name = "OWNER/REPO")]
     repositories: Vec<Repository>,
-    /// Too few of the keys that sign the channels are left to hand them over; every reader must then pin again
+    /// Too few of the keys that sign the channels are left to hand them over; every reader must then get the new trust roots
     #[arg(long)]
     old_key_lost: bool,
 }
@@ -203,7 +203,7 @@ fn changed(output: Output, editor: &Editor, channels: &[Repository]) -> Output {
             _ => format!("A release needs {threshold} of: {signers}"),
         })
         .lines((!channels.is_empty()).then(|| match editor.is_old_key_lost {
-            true => PIN_AGAIN.to_owned(),
+            true => NEW_ROOTS_NEEDED.to_owned(),
             false => format!("The signed channels of {} tell their readers.", listed(channels)),
         }))
         .line(format_args!("Commit {}, and give it to readers.", editor.path.display()))
@@ -300,7 +300,7 @@ impl Rotate {
             ))
             .fact("sha256", rotated.fingerprint_sha256)
             .lines((!rotated.channels.is_empty()).then(|| match editor.is_old_key_lost {
-                true => PIN_AGAIN.to_owned(),
+                true => NEW_ROOTS_NEEDED.to_owned(),
                 false => format!("The channels of {} have been handed over, and their readers follow that.", listed(&rotated.channels)),
             }))
             .line(format_args!("Commit lexops.toml and {}, and give readers the latter.", file.path.display()))

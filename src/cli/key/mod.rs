@@ -27,7 +27,7 @@ pub(super) enum Command {
         /// Its id in the trust roots [default: the one after the signing key's, or release-1]
         #[arg(long, value_name = "ID", value_parser = key_id)]
         key_id: Option<String>,
-        /// [default: ID.pem, in a project under .lexops/keys]
+        /// The file to write [default: ID.pem, in a project under .lexops/keys]
         #[arg(long, value_name = "PEM")]
         out: Option<PathBuf>,
         /// Protect it with a passphrase, from a prompt or LEXOPS_KEY_PASSPHRASE

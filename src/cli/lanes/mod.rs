@@ -7,11 +7,12 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::{CliError, Output, Session};
+use super::{CliError, Output, Session, args::or_variable};
 use crate::{
     config::{Acting, Project, variable},
-    documents::{Repository, Sha256, Time, json::pretty},
-    error::{Context, Error, Result},
+    documents::{Repository, Time, json::pretty},
+    error::{Error, Result},
+    fleet::ticket::TicketPrefix,
     lanes::{self, Decision, LaneId, Mode, Outcome, WorkResult},
     operate::status,
     services::secret,
@@ -59,9 +60,9 @@ pub(super) enum Command {
     },
     /// Check a ticket out, build and stage each index, and start its publication
     BuildIndex {
-        /// The ticket's whole id [env: LEXOPS_LANE_TICKET] [default: each publisher's newest that waits]
+        /// The ticket's id, or its first digits [env: LEXOPS_LANE_TICKET] [default: each publisher's newest that waits]
         #[arg(long, value_name = "ID")]
-        ticket: Option<Sha256>,
+        ticket: Option<TicketPrefix>,
         /// Start the publication even if this machine has, or may have, done so already
         #[arg(long)]
         again: bool,
@@ -166,12 +167,13 @@ impl Command {
     }
 }
 
-async fn build_index(session: &Session, ticket: Option<Sha256>, again: bool) -> Result<Output> {
-    let from_lane = variable("LEXOPS_LANE_TICKET")
-        .map(|id| id.parse())
-        .transpose()
-        .about("LEXOPS_LANE_TICKET")?;
-    let (project, ticket) = (session.project()?, ticket.or(from_lane));
+async fn build_index(
+    session: &Session,
+    ticket: Option<TicketPrefix>,
+    again: bool,
+) -> Result<Output> {
+    let ticket = or_variable(ticket, "LEXOPS_LANE_TICKET", str::parse)?;
+    let project = session.project()?;
     if ticket.is_none() && variable("LEXOPS_LANE").is_some() {
         let problem = "this issue was not filed for a ticket, and this lane builds nothing else";
         return Err(Error::from(CliError::Usage(problem.to_owned()))

@@ -108,7 +108,7 @@ fn pull(view: &PullView) -> String {
     let marks =
         String::from_iter(marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)));
     format!(
-        "#{} {:.80}: audits {}; gate {}; checks {}{marks}",
+        "#{} {:.80}: audits {}; merge status {}; checks {}{marks}",
         view.number,
         view.branch,
         listed(audits),

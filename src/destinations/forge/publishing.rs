@@ -110,7 +110,11 @@ impl Effect for CreateTag<'_> {
     }
 
     fn describe(&self, input: &TagInput) -> String {
-        format!("tagged {:.12} in {}", input.commit, input.repository)
+        let TagInput { repository, tag, commit, .. } = input;
+        match commit.is_null() {
+            true => format!("tagged {tag} in {repository}, with no commit"),
+            false => format!("tagged {commit:.12} in {repository}"),
+        }
     }
 }
 

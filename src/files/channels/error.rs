@@ -45,7 +45,7 @@ impl Diagnostic for MaintainerError {
             )),
             Self::NoOldKey { .. } => Code::KEY_HANDOVER_NEEDED.hint(
                 "run this where that key is. If it is lost, add --old-key-lost; every reader must then \
-                 pin again, with the new trust roots",
+                 get the new trust roots",
             ),
             Self::Lost { .. } => Code::CHANNELS_MISSING.hint(
                 "restore them, or the setting of `blobs.kind` that leads to them. `lexops channel renew \

@@ -24,7 +24,7 @@ use crate::{
 /// The key that has signed the channels until now, if that is not the configured one.
 pub(crate) enum OldKey {
     Given(Signing),
-    /// Unless a threshold of other keys signs the new root, every reader must then pin again.
+    /// Unless a threshold of other keys signs the new root, every reader must then get the new trust roots.
     Lost,
 }
 
@@ -227,10 +227,9 @@ impl Maintainer<'_> {
                 "removed {} that the trust roots do not bear out",
                 counted(obsolete.len() as i64, "root")
             );
-            self.transaction
-                .retry
-                .reporter
-                .warn(&format!("{removal}; a reader who has followed one must pin again"));
+            self.transaction.retry.reporter.warn(&format!(
+                "{removal}; a reader who has followed one must get the trust roots again"
+            ));
             self.transaction.effects.note(removal);
             let _ = self.transaction.records.apply(&Batch { writes: Vec::new(), obsolete }).await?;
         }

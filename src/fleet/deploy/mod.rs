@@ -43,9 +43,9 @@ pub(crate) enum DeployError {
     Failed(RevisionName, String),
     #[error("the {hook} hook succeeded and wrote no {what}")]
     NoOutput { hook: &'static str, what: String },
-    #[error("no receipt shows that {0} has ever had the traffic")]
+    #[error("no promotion record shows that {0} has ever had the traffic")]
     NeverServed(RevisionName),
-    #[error("the newest receipt differs: expected {expected}, found {found}")]
+    #[error("the newest promotion record differs: expected {expected}, found {found}")]
     OtherReceipt { expected: String, found: String },
     #[error("the checks of {commit:.12} have not ended: {pending}")]
     ChecksPending { commit: Commit, pending: String },

@@ -155,7 +155,7 @@ impl Effect for Open<'_> {
     }
 
     fn describe(&self, input: &Opening) -> String {
-        format!("opened a receipt in {}", input.log.repository)
+        format!("opened a promotion record in {}", input.log.repository)
     }
 }
 
@@ -192,6 +192,6 @@ impl Effect for Close<'_> {
     }
 
     fn describe(&self, input: &Closing) -> String {
-        format!("closed the receipt {} as a {}", input.id, input.ending.state())
+        format!("closed the promotion record {} as a {}", input.id, input.ending.state())
     }
 }

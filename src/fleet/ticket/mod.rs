@@ -2,12 +2,14 @@
 
 mod backlog;
 mod build;
+mod prefix;
 mod push;
 pub(crate) mod sources;
 mod status_branch;
 
 pub(crate) use backlog::{Listed, Standing};
 pub(crate) use build::BuildRequest;
+pub(crate) use prefix::{ShortTag, TicketPrefix};
 pub(crate) use push::{Push, PushInput};
 pub(crate) use status_branch::{MAX_FILE_BYTES, Queued, StatusTree, TICKET_PATH};
 
@@ -29,7 +31,7 @@ pub(crate) enum TicketError {
     #[error("no ticket on the status branch names `{0}`")]
     NoTicket(PublisherId),
     #[error("{count} tickets for `{publisher}` have an id that starts with `{prefix}`")]
-    NoSuchTicket { publisher: PublisherId, prefix: String, count: usize },
+    NoSuchTicket { publisher: PublisherId, prefix: TicketPrefix, count: usize },
     #[error(
         "{file} has {committed} line endings and the digest {found}, but the digest {expected} was \
          taken from a copy with {hashed} line endings"
@@ -86,7 +88,7 @@ impl Order {
 #[derive(Clone)]
 pub(crate) enum Selector {
     QueueCommit(Commit),
-    IdPrefix(String),
+    IdPrefix(TicketPrefix),
     Newest,
 }
 
@@ -116,9 +118,8 @@ impl Fleet {
             Selector::Newest => None,
         };
         let mut tickets = self.tickets_for(publisher).await?;
-        tickets.retain(|queued| {
-            prefix.is_none_or(|prefix| queued.ticket.ticket_id.to_string().starts_with(prefix))
-        });
+        tickets
+            .retain(|queued| prefix.is_none_or(|prefix| prefix.matches(&queued.ticket.ticket_id)));
         match (prefix, tickets.len()) {
             (None, 0) => Err(TicketError::NoTicket(publisher.clone()).into()),
             (None, _) | (_, 1) => Ok(tickets.swap_remove(0)),

@@ -41,7 +41,7 @@ fn threshold(keys: &Keys) -> Option<Check> {
         Ordering::Equal => Check::warn(
             "threshold",
             detail,
-            "if one is lost, every reader must pin again; add a spare, with `lexops key add`",
+            "if one is lost, every reader must get new trust roots; add a spare, with `lexops key add`",
         ),
         Ordering::Greater => Check::pass("threshold", detail),
     })

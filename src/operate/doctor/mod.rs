@@ -161,7 +161,7 @@ async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
             },
         }
     };
-    let answers = format!("{} answers; pointers: {}", records.location(), pointers.len());
+    let answers = format!("{} answers; current releases: {}", records.location(), pointers.len());
     let mut checks = Vec::from_iter(
         [Check::pass("blobs", answers)].into_iter().chain(pointers.iter().map(check)),
     );

@@ -206,13 +206,8 @@ impl Records for EmbeddedStore {
 #[async_trait]
 impl Blocks for EmbeddedStore {
     async fn pending_blocks(&self, name: &str) -> Result<BTreeSet<Sha256>> {
-        self.with(name, |store, name| match fs_err::read_dir(store.blocks(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
-            entries => Ok(entries?
-                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-                .collect()),
-        })
-        .await
+        let names = self.with(name, |store, name| disk::names_in(&store.blocks(name))).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     async fn put_block(&self, name: &str, id: &Sha256, bytes: Bytes) -> Result<()> {

@@ -40,7 +40,7 @@ impl S3Store {
     /// Nothing for a key that is no record or staged file.
     fn name(key: String, first: Option<&Repository>) -> Option<String> {
         let (repository, rest) = match key.strip_prefix(OTHERS) {
-            Some(other) => split_repository(other)?,
+            Some(other) => Repository::split_from(other)?,
             None if key.starts_with(CHANNELS_PREFIX) => (first?.clone(), &*key),
             None => return Some(key).filter(|key| key != LAYOUT && key != SCRATCH),
         };
@@ -259,12 +259,7 @@ fn file_version(Object { written: Written { etag, version_id }, labels, .. }: &O
 
 /// For a name in the signed channels: their repository, and the rest of the name.
 fn of_channels(name: &str) -> Option<(Repository, &str)> {
-    split_repository(name.strip_prefix(CHANNELS_PREFIX)?)
-}
-
-fn split_repository(path: &str) -> Option<(Repository, &str)> {
-    let (slash, _) = path.match_indices('/').nth(1)?;
-    Some((path[..slash].parse().ok()?, &path[slash + 1..]))
+    Repository::split_from(name.strip_prefix(CHANNELS_PREFIX)?)
 }
 
 #[cfg(test)]

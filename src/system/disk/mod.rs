@@ -48,6 +48,18 @@ pub(crate) fn read_document<T: Document>(path: &Path) -> Result<T> {
     T::parse(&read(path, T::LIMIT)?).about(path.display())
 }
 
+/// The names in a folder, sorted. A folder that does not exist has none.
+pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs_err::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}
+
 /// Replaces a file so that a reader, or a crash, sees the old bytes or the new ones.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     staged(path, bytes, Access::Anyone)?.commit()

@@ -58,7 +58,7 @@ impl Diagnostic for ChannelError {
             Self::Expired { .. } => Code::CHANNELS_EXPIRED
                 .hint("if the clock is right, the source is out of date, or the maintainers must run `lexops channel renew`"),
             Self::UnknownSigner { .. } => Code::KEY_UNTRUSTED.hint(
-                "if the maintainers have lost their old key, you must pin again: get their trust roots anew, by a way that you trust",
+                "if the maintainers have lost their old key, get their new trust roots, by a way that you trust",
             ),
             Self::RetiredSigner(_) => Code::KEY_RETIRED
                 .hint("the source is out of date or forged; read from another, or tell the maintainers"),

@@ -64,12 +64,15 @@ fn a_rotation_reaches_the_reader_and_the_old_key_signs_no_channel() {
 fn a_root_that_the_old_key_did_not_sign_takes_a_new_pin() {
     let project = following();
     project.sh(&format!("rm {FIRST_KEY}"));
-    project.fails("key rotate", 1, "KEY_HANDOVER_NEEDED").says("pin again");
+    project.fails("key rotate", 1, "KEY_HANDOVER_NEEDED").says("get the new trust roots");
     assert_eq!(project.ok("channel show")["key_id"], "release-1");
-    project.run("key rotate --old-key-lost").exits(0).says("every reader must pin again");
+    project
+        .run("key rotate --old-key-lost")
+        .exits(0)
+        .says("every reader must get the new trust roots");
     project.publish("v2");
     project.mirror();
-    project.refuses("../mirror", "KEY_UNTRUSTED").says("you must pin again");
+    project.refuses("../mirror", "KEY_UNTRUSTED").says("get their new trust roots");
 
     project.sh("cp trust-roots.json ../reader/pinned.json");
     assert_eq!(project.update(), "v2");

@@ -104,7 +104,7 @@ fn a_release_under_a_newer_authority_is_finished_with_a_newer_root() {
     let mut tool = Tool::new();
     tool.set("LEXOPS_ATTESTATION_ROOT", "");
     tool.fails(Tool::PUBLISH, 1, "ATTESTATION_AUTHORITY_UNKNOWN")
-        .says("G11")
+        .at_gate("G11")
         .says("--attestation-root");
     let root = format!("--attestation-root {}", lexops_peers::attestation_root().display());
     tool.ok(&format!("{} {root}", Tool::PUBLISH));

@@ -65,7 +65,7 @@ fn each_fault_is_reported_and_hides_no_other() {
     }
     expect_test::expect![[r#"
         fail hook: the smoke hook could not be started: no-such-program: no such program can be executed
-        fail signature: G2 key: the signing key is disabled, or outside its period of validity
+        fail signature: the signing key is disabled, or outside its period of validity
         fail blobs: listing current/ was refused: HTTP 403
         fail immutability: it is not enabled in example/corpus-beta
         fail immutability: it is not enabled in example/articles

@@ -61,7 +61,7 @@ fn assets_with_no_digest_are_downloaded_to_be_checked() {
     tool.run(Tool::PUBLISH).exits(5);
     let asset = tool.github.state().assets.iter().find(|it| it.size == 300_000).unwrap().clone();
     fs_err::write(&asset.file, "evil ".repeat(60_000)).unwrap();
-    tool.fails(Tool::PUBLISH, 1, "MISMATCH").says("G10").says("tool.tar.gz");
+    tool.fails(Tool::PUBLISH, 1, "MISMATCH").at_gate("G10").says("tool.tar.gz");
     fs_err::copy(tool.path("dist/tool.tar.gz"), &asset.file).unwrap();
     tool.ok(Tool::PUBLISH);
     tool.assert_finished();
@@ -137,7 +137,7 @@ fn immutability_that_is_off_is_refused_in_either_spelling_and_cannot_be_assumed_
         assert!(tool.github.state().releases.is_empty());
 
         tool.set("GH_TOKEN", GitHub::ACTIONS_TOKEN);
-        tool.fails(&assuming, 1, "RELEASES_MUTABLE").says("G11");
+        tool.fails(&assuming, 1, "RELEASES_MUTABLE").at_gate("G11");
         tool.github.state().repository("me/tool").mutable = false;
         tool.ok(&assuming.replace("v1.0.0", "v1.0.1"));
     }
@@ -193,13 +193,13 @@ fn a_release_whose_attestation_could_never_be_read_is_refused_before_anything_is
     let mut tool = Tool::new();
     tool.github.state().is_enterprise_server = true;
     for line in [Tool::PUBLISH, &format!("{} --dry-run", Tool::PUBLISH)] {
-        tool.fails(line, 1, "HOST_UNSUPPORTED").says("G1").says("Enterprise Server");
+        tool.fails(line, 1, "HOST_UNSUPPORTED").at_gate("G1").says("Enterprise Server");
     }
     tool.run("doctor").exits(1).says("makes no release attestations");
 
     tool.github.state().is_enterprise_server = false;
     tool.set("GH_TOKEN", GitHub::narrowed(GitHub::OWNER_TOKEN, &json!({ "contents": "write" })));
-    tool.fails(Tool::PUBLISH, 5, "SERVICE_DENIED").says("G1").says("attestations: read");
+    tool.fails(Tool::PUBLISH, 5, "SERVICE_DENIED").at_gate("G1").says("attestations: read");
     let mut state = tool.github.state();
     assert!(state.releases.is_empty() && state.repository("me/tool").tags.is_empty());
 }

@@ -64,12 +64,8 @@ fn a_dry_run_converts_and_changes_nothing() {
           file      alpha-provisions.parquet, 3423 bytes, sha256 <3>
           file      beta-provisions.jsonl.gz, 673 bytes, sha256 <4>
           file      beta-provisions.parquet, 3417 bytes, sha256 <5>
-          G1 host       passed
-          G4 sources    passed
-          G6 staging    passed
-          G9 bundle     unchecked; a dry run stops before it
-          G10 draft     unchecked; a dry run stops before it
-          G11 public    unchecked; a dry run stops before it
+          passed    the release host, the sources, the files
+          unchecked the signatures, the upload, the public release; a dry run stops before them
         Nothing was signed or changed.
     "#]]);
 

@@ -28,7 +28,7 @@ fn all_the_faults_of_a_folder_come_in_one_run() {
     let sandbox = project();
     sandbox.sh("cd dist; mkdir docs; : > docs/CON; echo x > 'my: tool.zip'; echo x > TOOL.TXT; cp ../.lexops/keys/release.pem .; ln -s ../source.txt link");
     sandbox.run(&publish("v1")).exits(1).complains(expect![[r#"
-        error: G6 staging: there are 5 faults:
+        error: there are 5 faults:
           - "docs/CON" cannot be fetched on every system, because Windows keeps that name for a device
           - dist/link is a link that leads out of the folder, to <root>/source.txt
           - "my: tool.zip" cannot be fetched on every system, because Windows allows none of < > : " \ | ? * in a name

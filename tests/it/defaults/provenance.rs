@@ -122,13 +122,8 @@ fn a_dry_run_shows_the_commit_the_files_and_the_channel_before_and_after() {
           channel   stable
           before    v2.0.0
           after     v2.1.0
-          G1 host       passed
-          G2 key        passed
-          G5 lineage    passed
-          G6 staging    passed
-          G9 bundle     unchecked; a dry run stops before it
-          G10 draft     unchecked; a dry run stops before it
-          G11 public    unchecked; a dry run stops before it
+          passed    the release host, the signing key, the earlier releases, the files
+          unchecked the signatures, the upload, the public release; a dry run stops before them
         Nothing was signed or changed.
     "#]]);
     let plan = |tag| sandbox.ok(&format!("{} --dry-run", publish(tag)));

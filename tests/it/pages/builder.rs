@@ -3,9 +3,26 @@
 use lexops_peers::GitHub;
 
 use super::{blocks, fleet_runner, follow, hosted_fleet, machine};
-use crate::support::{text, yaml};
+use crate::support::{Sandbox, text, yaml};
 
 const FILE: &str = "publish-prebuilt-index.yml";
+const PAGE: &str = "docs/guides/builder.md";
+
+/// Gets the sources, and gives the command that was printed for building them.
+fn build_command(builder: &Sandbox, get_sources: &str) -> String {
+    let printed = follow(builder, get_sources).says("waiting").stdout;
+    printed.split_once("Build:\n").unwrap().1.lines().next().unwrap().to_owned()
+}
+
+#[test]
+fn an_index_of_the_example_fleet_is_built_and_published() {
+    let [example, _, sources, upload, _, publish, status] = blocks(PAGE, "sh");
+    let builder = machine(&GitHub::start(Default::default()));
+    let build = build_command(&builder, &format!("{example}{sources}"));
+    let (_, same_shell) = example.split_once('\n').unwrap();
+    follow(&builder, &format!("{same_shell}{build}\n{upload}{publish}{status}"))
+        .says("current   index-alpha-");
+}
 
 #[test]
 fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
@@ -13,7 +30,7 @@ fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
     let (github, storage) = (&fleet.cloud.github, &fleet.cloud.storage);
     let ops = fleet.path("repos/ops.git");
 
-    let [_, _, write, check] = blocks("docs/guides/github.md", "sh");
+    let [write, check] = blocks("docs/guides/fleet-workflows.md", "sh");
     let operator = machine(github);
     follow(&operator, &format!("git clone -q {} .\n{write}{check}", ops.display()));
     let workflow = yaml(&operator.text(&format!(".github/workflows/{FILE}")));
@@ -30,10 +47,10 @@ fn a_build_is_handed_over_and_the_generated_workflow_publishes_it() {
     builder.set("PUBLISHER", "alpha");
     builder.set("GH_TOKEN", GitHub::WRITER_TOKEN);
     builder.set("LEXOPS_SAS_URL", format!("{}?{}", storage.url(), storage.sas("rwl")));
-    let [sources, hand_over, status] = blocks("docs/guides/builder.md", "sh");
-    let printed = follow(&builder, &sources).says("waiting").stdout;
-    let build = printed.split_once("Build:\n").unwrap().1.lines().next().unwrap();
-    follow(&builder, &format!("cd ops\n{build}\n{hand_over}")).says("/example/ops/actions/runs/1");
+    let [_, clone, sources, upload, dispatch, _, status] = blocks(PAGE, "sh");
+    let build = build_command(&builder, &format!("{clone}{sources}"));
+    follow(&builder, &format!("cd ops\n{build}\n{upload}{dispatch}"))
+        .says("/example/ops/actions/runs/1");
 
     let [run] = &github.state().repository("example/ops").runs.clone()[..] else {
         panic!("not one run")

@@ -7,6 +7,7 @@ mod fleet;
 mod flows;
 mod keys;
 mod lanes;
+mod newcomer;
 mod releases;
 mod reviewer;
 mod verifier;
@@ -82,21 +83,6 @@ fn fleet_runner(fleet: &CloudFleet) -> Runner<'_> {
             "AZURE_KEY_NAME": Vault::KEY,
         }),
     }
-}
-
-#[test]
-fn the_readme_shows_what_its_commands_print() {
-    let [_, publish] = blocks("README.md", "sh");
-    let [shown] = blocks("README.md", "text");
-    let machine = machine(&GitHub::start(Default::default()));
-    let printed = follow(
-        &machine,
-        &format!("mkdir -p tool/dist; cd tool; echo 1 >dist/tool.tar.gz\n{publish}"),
-    )
-    .stdout;
-    let varying = regex::Regex::new("[0-9a-f]{16}|/.*/tool/").unwrap();
-    let without_keys = |text: &str| varying.replace_all(text, "").into_owned();
-    assert!(without_keys(&printed).ends_with(&without_keys(&shown)), "{printed}");
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn a_draft_that_cannot_pass_once_the_patch_may_be_sent_is_deleted_by_hand_and_th
     example.stop_before("patch", PUBLISH);
     example.host_sql("UPDATE releases SET title = 'edited'");
     example.fails(PUBLISH, 1, "MISMATCH");
-    example.run("status").exits(0).says("stopped   MISMATCH: G10 draft");
+    example.run("status").exits(0).says("stopped   MISMATCH: the upload: ");
     example.fails("abandon", 4, "TOO_LATE_TO_ABANDON").says("delete the draft");
 
     example.host_sql("DELETE FROM releases");
@@ -107,7 +107,7 @@ fn a_public_release_that_fails_g11_is_deleted_by_hand_and_its_ticket_given_up() 
     example.stop_before("pointer", PUBLISH);
     example.host_sql("UPDATE releases SET target = 'main'");
     example.fails(PUBLISH, 1, "MISMATCH").says("delete it at its host");
-    example.run("status").exits(0).says("stopped   MISMATCH: G11 public");
+    example.run("status").exits(0).says("stopped   MISMATCH: the public release: ");
 
     example.host_sql("DELETE FROM releases");
     assert_eq!(follow_status(&example), ["publish", "abandon"]);

@@ -223,7 +223,7 @@ fn with_too_few_keys_left_readers_pin_again() {
     project.fails("key revoke second --keep v1.1", 3, "KEY_CHANGE_WAITING").says("is revoked in");
     project.run("key revoke third").exits(0).says("Too few keys are left");
     project.fails("key threshold 1", 3, "KEY_CHANGE_WAITING");
-    project.run("key threshold 1 --old-key-lost").exits(0).says("must pin again");
+    project.run("key threshold 1 --old-key-lost").exits(0).says("must get the new trust roots");
     project.publish("v2");
     project.mirror();
     project.refuses("../mirror", "SIGNERS_TOO_FEW");

@@ -254,6 +254,13 @@ impl Ran {
         self
     }
 
+    /// Requires that its JSON names this gate, such as `G6`, as the one that failed.
+    #[track_caller]
+    pub fn at_gate(self, gate: &str) -> Self {
+        assert_eq!(self.json()["error"]["gate"], gate, "{}", self.stderr);
+        self
+    }
+
     #[track_caller]
     pub fn fails(self, exit: i32, code: &str) -> Self {
         let ran = self.exits(exit);

@@ -157,9 +157,6 @@ pub(crate) fn catalog(articles: &Path) -> Result<usize> {
 /// In the order of their paths.
 pub(super) fn versions(articles: &Path, id: &PublisherId) -> Result<Vec<Version>> {
     let folder = articles.join(id.as_str()).join("works");
-    let works = folder.try_exists()?.then(|| fs_err::read_dir(folder)).transpose()?;
-    let paths = works.into_iter().flatten().map(|work| Ok(work?.path().join(VERSION_FILE)));
-    let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.sort();
-    paths.iter().map(|path| disk::read_document(path)).collect()
+    let works = disk::names_in(&folder)?;
+    works.iter().map(|work| disk::read_document(&folder.join(work).join(VERSION_FILE))).collect()
 }

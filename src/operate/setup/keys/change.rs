@@ -27,7 +27,7 @@ pub(crate) struct Editor<'a> {
     pub(crate) key_flag: &'static str,
     /// Repositories that the project publishes in, and that nothing else names.
     pub(crate) other_repositories: Vec<Repository>,
-    /// The keys of the channels' newest root cannot sign the next one, so readers must pin again.
+    /// The keys of the channels' newest root cannot sign the next one, so readers need new trust roots.
     pub(crate) is_old_key_lost: bool,
 }
 
