@@ -26,7 +26,7 @@ fn a_model_goes_from_a_training_machine_to_a_consumer() {
     let Some(Cloud { github, entra, storage, .. }) = &Cloud::start(Quirks::default()) else {
         return;
     };
-    let [set_up, commit, stage, consume, others] = blocks("docs/guides/models.md", "sh");
+    let [set_up, commit, stage, consume, others, _] = blocks("docs/guides/models.md", "sh");
     let [settings] = blocks("docs/guides/models.md", "toml");
 
     let mut maintainer = machine(github);
@@ -93,11 +93,20 @@ fn a_model_goes_from_a_training_machine_to_a_consumer() {
     let mut consumer = machine(github);
     consumer.set("REPO", "me/model");
     consumer.write("trust-roots.json", maintainer.read("trust-roots.json"));
-    follow(&consumer, &consume).says("Verified v1.0.0");
+    follow(&consumer, &consume).says("Verified v1.0.0").says("whether it was withdrawn");
     assert_eq!(text(&consumer.ok("verify model --trust-roots trust-roots.json")["commit"]), built);
     if with_other_tools(&mut consumer, github).is_some() {
         follow(&consumer, &others).says("Verification succeeded").says("Verified OK");
     }
+}
+
+#[test]
+fn a_model_is_published_from_the_machine_that_has_the_key() {
+    let [_, _, _, _, _, publish] = blocks("docs/guides/models.md", "sh");
+    let maintainer = machine(&GitHub::start(Quirks::default()));
+    maintainer.write("out/model/model.safetensors", "weights");
+    follow(&maintainer, &format!("lexops init\n{publish}lexops fetch --out ../model"));
+    assert!(maintainer.path("../model/model.sig").exists());
 }
 
 #[test]

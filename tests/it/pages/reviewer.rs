@@ -36,8 +36,8 @@ fn of_an_index() {
         ],
     );
 
-    let [any, index, _, _] = blocks(PAGE, "sh");
-    let ran = follow(&reviewer, &any)
+    let [keys, verify, _, _, index] = blocks(PAGE, "sh");
+    let ran = follow(&reviewer, &format!("{keys}{verify}"))
         .says("GitHub attested at")
         .says("same        index-alpha.manifest.json");
     assert!(!ran.stdout.contains("DIFFERS"));
@@ -73,8 +73,8 @@ fn of_files_with_tools_that_were_written_elsewhere() {
         [("REPO", "me/tool"), ("TAG", "v1.0.0"), ("ROOTS", &roots), ("FILE", "tool.tar.gz")],
     );
 
-    let [any, _, history, others] = blocks(PAGE, "sh");
-    follow(&reviewer, &format!("{any}{history}"))
+    let [keys, verify, history, others, _] = blocks(PAGE, "sh");
+    follow(&reviewer, &format!("{keys}{verify}{history}"))
         .says("Reproduced v1.0.0")
         .says("published v1.0.0");
 

@@ -1,5 +1,4 @@
-//! `docs/guides/github.md` for a release of files, and lexops' own release. The index's half is run with
-//! the builder's page.
+//! The guides that set up a release workflow: `github.md`, `releasing.md`, and the end of `s3.md`.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lexops_peers::{GitHub, github::Quirks};
@@ -7,6 +6,9 @@ use serde_json::{Value, json};
 
 use super::{ACTION, blocks, follow, machine, release_runner};
 use crate::support::{Act, ROOT, Runner, Sandbox, read_json, text};
+
+/// For the guides' `make dist`.
+const MAKEFILE: &str = "dist:\n\tmkdir dist; echo made >dist/tool\n";
 
 /// A checkout with a remote.
 fn maintainer(github: &GitHub) -> Sandbox {
@@ -29,7 +31,7 @@ fn a_pushed_tag_becomes_a_release() {
     let mut maintainer = maintainer(&github);
     maintainer.set("REPO", "me/tool");
     maintainer.set("ACTION", ACTION);
-    let [init, release, _, check] = blocks("docs/guides/github.md", "sh");
+    let [init, release, _, _, check] = blocks("docs/guides/github.md", "sh");
     follow(&maintainer, &format!("{init}{release}{check}"));
     assert!(!maintainer.sh("git ls-files").contains(".pem"));
 
@@ -57,6 +59,33 @@ fn a_pushed_tag_becomes_a_release() {
         statement["predicate"]["buildDefinition"]["resolvedDependencies"][0]["digest"]["gitCommit"],
         maintainer.sh("git rev-parse HEAD")
     );
+}
+
+#[test]
+fn a_maintainer_changes_the_build_and_also_publishes_by_hand() {
+    let github = GitHub::start(Quirks::default());
+    let mut maintainer = maintainer(&github);
+    maintainer.set("REPO", "me/tool");
+    maintainer.set("ACTION", ACTION);
+    let [init, release, write, by_hand, check] = blocks("docs/guides/github.md", "sh");
+    let [build] = blocks("docs/guides/github.md", "toml");
+    maintainer.write("Makefile", MAKEFILE);
+    follow(&maintainer, &init);
+
+    let config = maintainer.text("lexops.toml");
+    let (kept, _) = config.split_once("[workflows.release]").unwrap();
+    maintainer.write("lexops.toml", format!("{kept}{build}"));
+    maintainer.fails("workflows check", 1, "WORKFLOW_STALE");
+    follow(&maintainer, &format!("{write}{check}{release}"));
+    release_runner(&github, &maintainer)
+        .run("release.yml", "refs/tags/v1.0.0", &json!({}))
+        .unwrap();
+    maintainer.ok("fetch --out ../app");
+    assert_eq!(maintainer.text("../app/tool"), "made\n");
+
+    maintainer.write("dist/tool", "built by hand");
+    follow(&maintainer, &by_hand);
+    assert_eq!(maintainer.ok("fetch --out ../app")["tag"], "v1.1.0");
 }
 
 #[test]
@@ -115,14 +144,16 @@ fn a_tag_that_lexops_makes_starts_no_second_writer() {
 #[test]
 fn lexops_publishes_itself_and_its_action_installs_that_release() {
     let github = GitHub::start(Quirks::default());
-    let maintainer = maintainer(&github);
-    let (tag, [_, make_key]) =
-        (concat!("v", env!("CARGO_PKG_VERSION")), blocks("docs/guides/installing.md", "sh"));
+    let mut maintainer = maintainer(&github);
+    maintainer.set("VERSION", env!("CARGO_PKG_VERSION"));
+    let tag = concat!("v", env!("CARGO_PKG_VERSION"));
+    // The second block runs the tests, this one among them.
+    let [make_key, _, publish] = blocks("docs/guides/releasing.md", "sh");
     let files = ".github action.yml Cargo.toml LICENSE manifests/self scripts";
     follow(
         &maintainer,
         &format!(
-            "tar c -C {ROOT} {files} | tar x\n{make_key}git add .; git commit -qm all; git tag {tag}; git tag v9; git push -q origin --tags"
+            "tar c -C {ROOT} {files} | tar x\n{make_key}git add .\n{publish}git tag v9; git push -q origin v9"
         ),
     );
     let runner = Runner {
@@ -168,25 +199,24 @@ fn a_pushed_tag_is_published_in_a_bucket_by_a_job_that_may_only_read_the_reposit
     let mut maintainer = maintainer(&github);
     maintainer.use_s3(&s3);
     maintainer.ok(&format!("init --s3 s3://{}/tool", s3.bucket));
-    maintainer.configure("workflows.install.uses", &json!(ACTION).to_string());
-    let build =
-        r#"[{ run = ["mkdir", "dist"] }, { run = ["cp", "trust-roots.json", "dist/built"] }]"#;
-    maintainer.configure("workflows.release.build", build);
-    maintainer.ok("workflows write");
+    let [_, _, _, _, push] = blocks("docs/guides/s3.md", "sh");
+    let [settings] = blocks("docs/guides/s3.md", "toml");
+    let settings = settings.replace("OWNER/lexops@COMMIT", ACTION);
+    maintainer.write("lexops.toml", maintainer.text("lexops.toml") + "\n" + &settings);
+    maintainer.write("Makefile", MAKEFILE);
+    follow(&maintainer, &push);
     let workflow = crate::support::yaml(&maintainer.text(".github/workflows/release.yml"));
     assert_eq!(
         workflow["jobs"]["publish"]["permissions"],
         json!({ "contents": "read", "id-token": "write" })
     );
     assert!(!workflow.to_string().contains("TOKEN"));
-    maintainer
-        .sh("git add .; git commit -qm start; git tag v1.0.0; git push -q origin HEAD v1.0.0");
 
     let mut runner = release_runner(&github, &maintainer);
     for (name, value) in &s3.environment()[1..] {
         runner.secrets[*name] = json!(value);
     }
-    runner.run("release.yml", "refs/tags/v1.0.0", &json!({})).unwrap();
-    assert_eq!(maintainer.ok("fetch --out ../out")["tag"], "v1.0.0");
+    runner.run("release.yml", "refs/tags/v1.1.0", &json!({})).unwrap();
+    assert_eq!(maintainer.ok("fetch --out ../out")["tag"], "v1.1.0");
     assert_eq!(github.public_tags(), [""; 0]);
 }

@@ -1,4 +1,4 @@
-//! `docs/s3.md`: its commands, and its policies as MinIO enforces them.
+//! `docs/guides/s3.md` and `docs/s3.md`: their commands, and their policies as MinIO enforces them.
 
 use serde_json::{Value, json};
 
@@ -8,11 +8,16 @@ use crate::{
     support::{BucketProject, ROOT, Sandbox, lexops, noise, shared, text},
 };
 
-/// The public's, a reader's, a builder's and a publisher's.
+const GUIDE: &str = "docs/guides/s3.md";
+
+/// The public's, a consumer's, a builder's and a maintainer's.
 fn policies(project: &BucketProject) -> [Value; 4] {
     let fill =
         |policy: String| policy.replace("BUCKET", &project.s3.bucket).replace("PREFIX", "app");
-    blocks("docs/s3.md", "json").map(|policy| serde_json::from_str(&fill(policy)).unwrap())
+    let ([public], [consumer, builder, maintainer]) =
+        (blocks(GUIDE, "json"), blocks("docs/s3.md", "json"));
+    [public, consumer, builder, maintainer]
+        .map(|policy| serde_json::from_str(&fill(policy)).unwrap())
 }
 
 fn open(project: &BucketProject, policy: &Value) {
@@ -30,19 +35,34 @@ fn log_in(project: &mut BucketProject, policies: &[&Value]) {
         .for_each(|(name, value)| project.set(name, value));
 }
 
+/// The guide's last block is run in `pages::workflow`.
 #[test]
-fn the_commands_of_the_page_work() {
+fn the_commands_of_the_guide_work() {
     let Some(s3) = lexops_peers::S3::minio() else { return };
-    let (mut machine, [publish, fetch]) = (Sandbox::new(), blocks("docs/s3.md", "sh"));
-    machine.use_s3(&s3);
-    machine.set("BUCKET", &s3.bucket);
-    machine.write("dist/tool", "tool");
-    let script = format!(
-        "{publish}mkdir ../user; cp trust-roots.json ../user; cd ../user\n{fetch}cat app/tool"
-    );
-    assert!(
-        machine.sh(&format!("lexops() {{ {} \"$@\"; }}\n{script}", lexops())).ends_with("\ntool")
-    );
+    let [publish, fetch, doctor, fetch_publicly, _] = blocks(GUIDE, "sh");
+    let run = |machine: &Sandbox, script: &str| {
+        machine.sh(&format!("lexops() {{ {} \"$@\"; }}\n{script}", lexops()))
+    };
+    let (mut maintainer, mut consumer, mut stranger) =
+        (Sandbox::new(), Sandbox::new(), Sandbox::new());
+    for machine in [&mut maintainer, &mut consumer] {
+        machine.use_s3(&s3);
+        machine.set("BUCKET", &s3.bucket);
+    }
+    maintainer.write("dist/tool", "tool");
+    run(&maintainer, &publish);
+
+    let [public] = blocks(GUIDE, "json");
+    let public = public.replace("BUCKET", &s3.bucket).replace("PREFIX", "tool");
+    assert_eq!(s3.direct("PUT", "?policy=", &[], &public).status, 204);
+    run(&maintainer, &doctor);
+
+    stranger.set("URL", format!("{}/{}/tool", s3.server.url(), s3.bucket));
+    for (machine, script) in [(consumer, fetch), (stranger, fetch_publicly)] {
+        machine.write("trust-roots.json", maintainer.read("trust-roots.json"));
+        run(&machine, &script);
+        assert_eq!(machine.text("app/tool"), "tool");
+    }
 }
 
 #[test]
