@@ -1,4 +1,4 @@
-//! `docs/deployment.md`, and the workflow that it describes.
+//! `docs/guides/deployment.md`, and the workflow that publishes an evaluation.
 
 use std::path::Path;
 
@@ -12,9 +12,10 @@ use crate::support::{
 };
 
 #[test]
-fn the_page_leads_from_two_indexes_to_a_promotion() {
+fn the_page_leads_from_two_indexes_to_a_promotion_and_back() {
     let Some(mut fleet) = CloudFleet::new() else { return };
-    let [candidate, promote] = blocks("docs/deployment.md", "sh");
+    let [candidate, stage, publish, status, promote, rollback, deactivate] =
+        blocks("docs/guides/deployment.md", "sh");
     let folder = Path::new(env!("CARGO_BIN_EXE_lexops")).parent().unwrap().display();
     fleet.set("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
     for (publisher, variable) in [("alpha", "ALPHA_TAG"), ("beta", "BETA_TAG")] {
@@ -30,9 +31,21 @@ fn the_page_leads_from_two_indexes_to_a_promotion() {
     app.evaluation(revision).write(&app);
     let report = sha256(app.read("run/assistant-eval-report.json"));
     let tag = format!("assistant-eval-{:.12}-{report:.12}", app.commit);
-    follow(&app, &format!("TAG={tag} CANDIDATE={revision} CURRENT={OLD}\n{promote}"))
-        .says(&format!("Next: lexops publish evaluation --tag {tag} --revision {revision}"))
-        .says(&format!("100 %  active    {revision}"));
+    let names = format!("TAG={tag} CANDIDATE={revision} CURRENT={OLD}");
+    follow(&app, &stage).says(&tag);
+    follow(&app, &format!("{names}\n{publish}{status}")).says(OLD);
+    follow(&app, &format!("{names}\n{promote}"));
+    assert!(app.picture().contains(&format!("{revision} 100*")), "{}", app.picture());
+
+    let (publish_earlier, earlier) = app.staged(OLD);
+    app.ok(&publish_earlier);
+    follow(&app, &format!("{names} EARLIER_TAG={earlier}\n{rollback}"));
+    let rolled_back = app.picture();
+    assert!(rolled_back.contains(&format!("{OLD} 100*")), "{rolled_back}");
+
+    app.cloud.arm.state().revision(revision).is_wanted = true;
+    follow(&app, &format!("{names}\n{deactivate}"));
+    assert_eq!(app.picture(), rolled_back);
 }
 
 #[test]

@@ -1,14 +1,16 @@
-//! `docs/fleet.md`, and the three workflows of a fleet.
+//! `docs/guides/fleet.md`, `docs/guides/switching-over.md`, and the three workflows of a fleet.
 
 use lexops_peers::GitHub;
 use serde_json::json;
 
-use super::{blocks, fleet_runner, follow, hosted_fleet, machine};
+use super::{ACTION, blocks, fleet_runner, follow, hosted_fleet, machine};
 use crate::{
     fleet::migration::protect_branches,
-    support::{CloudFleet, Runner, wait_until, yaml},
+    support::{CloudFleet, ROOT, Runner, text, wait_until, yaml},
 };
 
+const GUIDE: &str = "docs/guides/fleet.md";
+const SWITCHING: &str = "docs/guides/switching-over.md";
 const MAIN: &str = "refs/heads/main";
 
 /// The first writes, and cannot read a repository's settings.
@@ -23,15 +25,85 @@ fn write_workflows(fleet: &CloudFleet, edit: &str) {
 }
 
 #[test]
-fn the_example_has_a_night() {
-    let [night] = blocks("docs/fleet.md", "sh");
-    let [shown] = blocks("docs/fleet.md", "text");
-    let printed = follow(&machine(&GitHub::start(Default::default())), &night).stdout;
-    let varying = regex::Regex::new(r"[0-9a-f]{12,}|\d{4}-\S+").unwrap();
+fn the_guide_leads_from_a_night_to_a_verified_download() {
+    let [rehearse, make, night, checkout, build, stage, publish, pointer, download, status, _, _] =
+        blocks(GUIDE, "sh");
+    let operator = machine(&GitHub::start(Default::default()));
+    follow(&operator, &format!("{rehearse}{make}{night}{checkout}{build}{stage}{publish}"));
+
+    let tickets =
+        operator.sh("git -C fleet/repos/ops.git show fleet-status:status/index-queue.json");
+    let ticket: serde_json::Value = serde_json::from_str(&tickets).unwrap();
+    let tag = format!("index-alpha-{}", text(&ticket["ticket_id"]));
+    follow(&operator, &format!("cd fleet\n{pointer}")).says(&tag);
+    follow(&operator, &format!("cd fleet; TAG={tag}\n{download}"));
     assert!(
-        varying.replace_all(&printed, "").contains(&*varying.replace_all(&shown, "")),
-        "{printed}"
+        operator.read("fleet/download/index-alpha.db")
+            == operator.read("fleet/work/index-alpha.db")
     );
+    follow(&operator, &format!("cd fleet\n{status}")).says(&tag).says("--publisher beta");
+}
+
+/// The example supplies the repositories, and the application with its hooks.
+#[test]
+fn a_fleet_that_is_set_up_as_the_guide_says_queues_its_first_ticket() {
+    let [.., init, first_night] = blocks::<12>(GUIDE, "sh");
+    let ([publishers], [sections]) = (blocks(GUIDE, "json"), blocks(GUIDE, "toml"));
+    let operator = machine(&GitHub::start(Default::default()));
+    follow(
+        &operator,
+        &format!(
+            "lexops init --example ../example; git init -q\n{init}
+             cp -R ../example/{{repos,publishers}} .; git -C repos/ops.git branch -D fleet-status"
+        ),
+    );
+    let example: toml::Table = operator.text("../example/lexops.toml").parse().unwrap();
+    let sections = sections.replace("COMMIT", example["index"]["runtime_guard"].as_str().unwrap());
+    operator.write("publishers.json", publishers);
+    operator.write("lexops.toml", operator.text("lexops.toml") + &sections);
+    operator.configure("repository", "");
+    operator.configure("git", &example["git"].to_string());
+    operator.configure("nightly.hooks", &example["nightly"]["hooks"].to_string());
+    operator
+        .configure("index.hooks.benchmark", &example["index"]["hooks"]["benchmark"].to_string());
+
+    follow(&operator, &first_night);
+    operator.run("ticket list").exits(0).says("alpha").says("beta");
+}
+
+#[test]
+fn switching_over_leaves_only_the_generated_workflows() {
+    let [configure, replace, _, _] = blocks(SWITCHING, "sh");
+    let mut operator = machine(&GitHub::start(Default::default()));
+    operator.set("LEXOPS_SOURCE", ROOT);
+    for old in [
+        "fresh-corpus-v4",
+        "nightly",
+        "publish-assistant-evaluation",
+        "publish-prebuilt-index",
+        "recover-stale-publication-claims",
+        "repair-eu-staging-metadata",
+        "tests",
+    ] {
+        operator.write(&format!(".github/workflows/{old}.yml"), format!("name: {old}\n"));
+    }
+    follow(&operator, &format!("git init -q; git add .; git commit -qm scripts\n{configure}"));
+    operator.configure("workflows.install.uses", &json!(ACTION).to_string());
+    follow(&operator, &replace);
+    assert_eq!(
+        operator.sh("git ls-tree --name-only HEAD:.github/workflows | xargs"),
+        "migrate-fleet.yml nightly-fleet.yml publish-assistant-evaluation.yml publish-prebuilt-index.yml"
+    );
+}
+
+#[test]
+fn the_trial_after_switching_over_publishes_nothing() {
+    let Some(mut fleet) = CloudFleet::staged() else { return };
+    let [_, _, look, trial] = blocks(SWITCHING, "sh");
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_lexops")).parent().unwrap().display();
+    fleet.set("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    follow(&fleet, &format!("{look}PUBLISHER=alpha\n{trial}")).says(&fleet.tag());
+    assert_eq!(fleet.cloud.github.state().releases.len(), 0);
 }
 
 #[test]

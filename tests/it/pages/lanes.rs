@@ -1,4 +1,5 @@
-//! `docs/lanes.md`, the rehearsal of the page that it generates, and the whole loop through the workflows.
+//! `docs/guides/lanes.md`, the rehearsal of the page that it generates, and the whole loop through
+//! the workflows with the settings in `docs/lanes.md`.
 
 use lexops_peers::{
     GitHub,
@@ -23,14 +24,17 @@ fn the_rehearsal_passes_with_the_usual_labels_and_with_others() {
         let github = GitHub::start(Quirks::default());
         let mut owner = machine(&github);
         owner.set("GH_TOKEN", GitHub::OWNER_TOKEN);
-        let [init, dispatch] = blocks("docs/lanes.md", "sh");
+        let [init, write, doctor, dispatch, status] = blocks("docs/guides/lanes.md", "sh");
         follow(
             &owner,
             &format!("git init -q; git remote add origin {}/{OPS}.git\n{init}", github.api.url()),
         );
         owner.configure("lanes.labels", labels);
         owner.configure("workflows.install.uses", &json!(ACTION).to_string());
-        follow(&owner, &format!("{init}git add -A; git commit -qm lanes"));
+        follow(&owner, &format!("{write}{init}git add -A; git commit -qm lanes"));
+        let secrets = vec![json!({ "name": "DISPATCH_TOKEN" })];
+        github.state().repository(OPS).settings.insert("secrets", secrets);
+        follow(&owner, &doctor);
         assert!(owner.text("docs/build-loop.md").contains(&format!("`{ready}`")));
         assert!(github.state().repository(OPS).labels.contains(&dispatched.to_owned()));
 
@@ -75,6 +79,7 @@ fn the_rehearsal_passes_with_the_usual_labels_and_with_others() {
                 (2, &[dispatched.to_owned()][..])
             );
         }
+        follow(&owner, &status).says("codex");
     }
 }
 
