@@ -1,4 +1,4 @@
-// From a built folder to a published release. A person approves twice: to start the run, and to
+// From a built folder to a published release. A person signs off twice: to start the run, and to
 // publish exactly the files that were built. After a change, run `lexops flow compile`.
 import { defineFlow, entry, fact, foregroundWork, marked } from "@lexops/flow";
 import { trustedDelegation, trustedTransition } from "@lexops/release";

@@ -1,4 +1,4 @@
-// From a queued ticket to a published index. A person approves twice: to start the run, and to
+// From a queued ticket to a published index. A person signs off twice: to start the run, and to
 // publish exactly the bytes that were built. After a change, run `lexops flow compile`.
 import { all, defineFlow, entry, fact, foregroundWork, marked } from "@lexops/flow";
 import { trustedDelegation, trustedTransition } from "@lexops/release";

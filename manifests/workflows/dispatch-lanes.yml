@@ -31,11 +31,11 @@ jobs:
     runs-on: <<runner>>
     timeout-minutes: 45
     permissions:
-      checks: read # to read the gate beside the other checks
+      checks: read # to read the merge status beside the other checks
       contents: read # to check lexops.toml out
       issues: read # for a dry run with no DISPATCH_TOKEN
       pull-requests: read # to find each head
-      statuses: write # to set the gate
+      statuses: write # to set the merge status
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

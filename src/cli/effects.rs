@@ -57,7 +57,7 @@ impl Command {
                     .fact("attempts", entry.attempts);
                 if let Some(receipt) = &entry.receipt {
                     output = output.fact(
-                        "receipt",
+                        "result",
                         format_args!(
                             "sha256 {}{}",
                             receipt.receipt_hash,

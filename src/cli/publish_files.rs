@@ -24,12 +24,12 @@ pub(super) struct Files {
     /// The folder to publish, with its subfolders. Several folders make one release
     #[arg(value_name = "DIR", required_unless_present = "staged")]
     folders: Vec<PathBuf>,
-    /// Publish what `stage files` uploaded, in place of a folder. PIN is the digest that it printed
-    #[arg(long, value_name = "PIN", value_parser = Sha256::any_case, conflicts_with_all = ["folders", "selection"])]
-    staged: Option<Sha256>,
     /// The release's name, such as v1.2.0. On GitHub, a missing git tag is made at the checkout's head
     #[arg(long)]
     tag: Tag,
+    /// Publish what `stage files` uploaded, in place of a folder. PIN is the digest that it printed
+    #[arg(long, value_name = "PIN", value_parser = Sha256::any_case, conflicts_with_all = ["folders", "selection"])]
+    staged: Option<Sha256>,
     /// The channel that is to name this release, unless it has a higher version [default: stable, or prerelease for a prerelease]
     #[arg(long, value_name = "NAME")]
     channel: Option<Channel>,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Output;
 use crate::{
-    documents::{Repository, Tag},
+    documents::{Repository, Tag, lex::IndexId},
     error::{Gate, listed},
     transaction::{Advanced, Movement, Outcome, Preview, Published},
 };
@@ -41,7 +41,8 @@ fn plan(output: Output, preview: &Preview) -> Output {
     }
     let Some(Movement { channel, before, after }) = &preview.movement else { return output };
     let [before, after] = [before, after].map(|tag| tag.as_ref().map_or("nothing", Tag::as_str));
-    output.fact("channel", channel).fact("before", before).fact("after", after)
+    let name = if IndexId::from_tag(after).is_some() { "pointer" } else { "channel" };
+    output.fact(name, channel).fact("before", before).fact("after", after)
 }
 
 pub(super) fn describe(outcome: Outcome) -> Output {

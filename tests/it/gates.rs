@@ -447,20 +447,11 @@ fn a_dry_run_checks_what_precedes_signing_and_changes_nothing() {
           file      index-alpha.vectors, 1760 bytes, sha256 <4>
           file      model-manifest.json, 264 bytes, sha256 <5>
           file      stop-words.txt, 35 bytes, sha256 <6>
-          channel   alpha
+          pointer   alpha
           before    nothing
           after     index-alpha-<1>
-          G1 host       passed
-          G2 key        passed
-          G3 ticket     passed
-          G4 sources    passed
-          G5 lineage    passed
-          G6 staging    passed
-          G7 stamp      passed
-          G8 benchmark  unchecked; a dry run stops before it
-          G9 bundle     unchecked; a dry run stops before it
-          G10 draft     unchecked; a dry run stops before it
-          G11 public    unchecked; a dry run stops before it
+          passed    the release host, the signing key, the ticket, the sources, the earlier releases, the files, the stamp
+          unchecked the benchmark, the signatures, the upload, the public release; a dry run stops before them
         Nothing was signed or changed.
     "#]]);
     refuse(&example, "--dry-run --vectors-size 1", "G6");

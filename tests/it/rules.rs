@@ -223,7 +223,7 @@ fn rule_6_other_pins_are_a_conflict_until_the_attempt_is_abandoned() {
     example
         .fails(&format!("{PUBLISH} --index-sha256 {}", "f".repeat(64)), 4, "SEALED_DIFFERENTLY")
         .complains(expect![[r#"
-            error: index-alpha-<1> is already sealed with other contents: staging/alpha/<1>/index-alpha.db: sha256 differs: expected <2>, found <3>
+            error: index-alpha-<1> is already signed with other contents: staging/alpha/<1>/index-alpha.db: sha256 differs: expected <2>, found <3>
             changed: took over publication-runs/alpha/<1>.json in the state `drafted`
             hint: give this attempt up with `lexops abandon --tag index-alpha-<1>`, then publish again
         "#]]);

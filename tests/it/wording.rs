@@ -15,7 +15,81 @@ fn assert_plain(line: &str, Ran { stdout, stderr, .. }: &Ran) {
 
 #[test]
 fn the_help_begins_with_the_first_steps_and_the_everyday_commands() {
-    Sandbox::new().run("--help").exits(0).prints(expect![[]]);
+    Sandbox::new().run("--help").exits(0).prints(expect![[r#"
+        Sign a folder, publish it as a release that cannot change, and let others verify and follow it
+
+        Usage: lexops [OPTIONS] <COMMAND>
+
+        First steps:
+          lexops init
+          lexops publish files dist --tag v1.0.0
+          lexops fetch --channel stable --out app
+
+        Publish releases:
+          init         Set up a project here: lexops.toml, a signing key and its public half
+          publish      Sign and publish a release; running it again is always safe
+          channel      See which release is current, promote one, or take one back
+          status       Show what is published, what is unfinished and what to do next
+          doctor       Check the configuration, the credentials and the services' settings
+
+        Get releases:
+          fetch        Download and verify a release, or update a folder to a channel's current one
+          verify       Verify a downloaded release, offline
+          mirror       Copy the channels and their releases to a folder that any web server can serve
+          history      List the releases, and report any that was deleted, altered or rolled back
+
+        Work as a team:
+          key          Make, add, rotate and revoke signing keys, and set how many must sign
+          approve      Add your signature to a release that needs several signers
+          stage        Upload a build privately, from a machine that has no signing key
+          workflows    Generate the GitHub Actions workflows, or check that they are current
+          flow         Run a release in the order, and with the sign-offs, that your team has set
+          board        Show the project's state as a web page
+
+        Tidy up and recover:
+          cleanup      Verify a published release again, then delete its staged copy
+          abandon      Give up a publication that has not become public
+          repair       Put back a release's files that were overwritten or deleted in a bucket
+          pointer      Verify the current releases, or make a public one current after a failed run
+          effects      List the uploads and other outside changes that this machine has made
+
+        Check and convert:
+          reproduce    Make a release's signed documents again, and compare them with the published ones
+          attestation  Check GitHub's attestation of any release, offline
+          artifact     Make, sign and verify a list of files, with no release
+          dataset      Convert JSON Lines to Parquet, and prove that both hold the same rows
+
+        Run a search service:
+          rehearse     Try it all on an example: stage, publish, fetch and verify two search indexes
+          fleet        Collect new documents from every source, and order the indexes that are due
+          ticket       Make, list and check out the orders that say what to index
+          stamp        Check the signed record inside an index of what it was built from
+          lanes        Hand builds, failures and issues to programs and agents, and audit their work
+          deploy       Try a new revision of the search application, promote it, or roll back
+
+        Set up your shell and editor:
+          completions  Print a shell's completion script
+          man          Write the man pages
+          schemas      Write the JSON Schema of lexops.toml and of every document
+
+        Options:
+          -C <DIR>       Run as if started in this folder
+              --json     Print one JSON object, for a failure too
+          -q, --quiet    Print no progress
+          -v, --verbose  Print every request to a service, and what the network libraries log
+          -h, --help     Print help
+          -V, --version  Print version
+
+        Exit codes:
+          0  done, or already done
+          1  refused, because a check failed
+          2  bad usage or configuration
+          3  waiting for a person or for work
+          4  conflict with another writer
+          5  a service was unavailable; running the same command again is safe
+
+        `lexops COMMAND --help` describes one command.
+    "#]]);
 }
 
 #[test]

@@ -290,12 +290,14 @@ impl Rotate {
                 rotated.key_id
             ));
         }
-        let kept =
-            keys::find(&editor.roots, previous).map_or(0, |key| editor.roots.kept(key).count());
+        let old = keys::find(&editor.roots, previous).ok();
+        let kept = old.map_or(0, |key| editor.roots.kept(key).count());
+        let is_revoked = old.is_some_and(|key| editor.roots.revoked_at(key).is_some());
         Ok(output
             .line(format_args!(
-                "`{}` signs from now on. `{previous}` is retired, and counts only for the {} that the trust roots keep.",
+                "`{}` signs from now on. `{previous}` is {}, and counts only for the {} that the trust roots keep.",
                 rotated.key_id,
+                if is_revoked { "revoked" } else { "retired" },
                 text::counted(kept as i64, "manifest"),
             ))
             .fact("sha256", rotated.fingerprint_sha256)

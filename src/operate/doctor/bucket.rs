@@ -66,7 +66,7 @@ async fn privacy(project: &Project, bucket: &Bucket) -> Result<Check> {
         true => Check::fail(
             NAME,
             format!("anyone can read what is staged in {bucket}"),
-            "let the bucket's policy open only tuf/ and releases/; docs/s3.md has that policy",
+            "let the bucket's policy open only tuf/ and releases/; the manual's docs/guides/s3.md has that policy",
         ),
     })
 }

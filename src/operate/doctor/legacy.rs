@@ -37,7 +37,7 @@ pub(super) async fn check(project: &Project, fleet: Option<&Fleet>) -> Option<Ch
         Ok(match reasons.is_empty() {
             true => Check::warn(
                 NAME,
-                format!("`{id}` may be retired: nothing has needed it for {STABLE_DAYS} days"),
+                format!("`{id}` may be removed: nothing has needed it for {STABLE_DAYS} days"),
                 "remove it from the trust roots; releases that it signed will no longer verify",
             ),
             false => Check::pass(NAME, format!("`{id}` must stay: {}", reasons.join("; "))),

@@ -190,7 +190,7 @@ impl From<Refusal> for Error {
             ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken", _) => {
                 "check the AWS credentials; for a server other than AWS, set AWS_ENDPOINT_URL".to_owned()
             }
-            _ => "check the AWS credentials, the region and the bucket's policy; docs/s3.md has the permissions that lexops needs".to_owned(),
+            _ => "check the AWS credentials, the region and the bucket's policy; the manual's docs/s3.md has the permissions that lexops needs".to_owned(),
         };
         http::failure(&action, status, &said, &hint).into()
     }

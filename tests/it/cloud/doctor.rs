@@ -151,7 +151,7 @@ fn a_legacy_key_may_go_once_no_release_has_needed_it_for_30_days() {
     example.configure("trust.legacy_key_until", &days_ago(-2));
     example.run("doctor").exits(0).says("`legacy` must stay: it is kept until");
     example.configure("trust.legacy_key_until", &days_ago(1));
-    example.run("doctor").exits(0).says("`legacy` may be retired");
+    example.run("doctor").exits(0).says("`legacy` may be removed");
 }
 
 #[test]

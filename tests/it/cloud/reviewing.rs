@@ -126,7 +126,7 @@ fn trust_roots_are_read_at_exactly_the_named_commit() {
     reviewer.fails(&fetch("main", "trust-roots.json"), 2, "USAGE").says("can be moved");
     reviewer
         .fails("fetch v1.0.0 --out out", 2, "CONFIG_MISSING")
-        .says("add --repo and --trust-roots");
+        .says("add --trust-roots FILE, and --repo");
 }
 
 #[test]

@@ -153,7 +153,7 @@ fn init_makes_git_ignore_the_key_whatever_the_ignore_file_held() {
         let sandbox = Sandbox::new();
         sandbox.write(".lexops/.gitignore", &rules);
         sandbox.sh("git init -q");
-        sandbox.run("init").exits(0).says("The key is ignored by git");
+        sandbox.run("init").exits(0).says("Git ignores the signing key");
         assert_eq!(
             sandbox.sh("git add -A; git ls-files | xargs"),
             ".lexops/.gitignore lexops.toml trust-roots.json"

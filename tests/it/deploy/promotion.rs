@@ -34,7 +34,7 @@ fn a_promotion_moves_the_traffic_and_a_rollback_moves_it_back() {
         web, newest first
           100 %  active    web--new
             0 %  inactive  web--old
-        The newest successful receipt is 5000000015.
+        The newest successful promotion record is 5000000015.
     "#]]);
     app.forget_all();
     let again = app.ok(&promote);

@@ -14,11 +14,11 @@ fn the_stock_flow_shows_what_is_approved_and_ends_in_a_release() {
     example.ok("flow compile");
     let show = || example.run(&line(&example, "run --quiet"));
     show().exits(3).prints(expect![[r#"
-        run-<1> is suspended: a person must approve its start (ENTRY_ACTIVATION_AUTHORITY_REQUIRED)
+        run-<1> is suspended: a person must sign off its start (ENTRY_ACTIVATION_AUTHORITY_REQUIRED)
           flow      index-release, from `run` to `released`
           input     publisher=alpha
           input     queue_commit=<2>
-          approves  that this run begins
+          signs off that this run begins
           delegates autonomy: each step that does not require a person by itself
           role      release-owner: example-owner
           request   <3>
@@ -45,7 +45,7 @@ fn the_stock_flow_shows_what_is_approved_and_ends_in_a_release() {
           flow      index-release, from `run` to `released`
           input     publisher=alpha
           input     queue_commit=<2>
-          approves  release.publish, once, at revision 2
+          signs off release.publish, once, at revision 2
           acting on index_sha256 <3>
           acting on ticket_id <4>
           acting on vectors_sha256 <5>
@@ -69,7 +69,7 @@ fn the_stock_flow_shows_what_is_approved_and_ends_in_a_release() {
           flow      index-release, from `run` to `released`
           input     publisher=alpha
           input     queue_commit=<2>
-          approves  release.publish, once, at revision 2
+          signs off release.publish, once, at revision 2
           acting on index_sha256 <3>
           acting on ticket_id <4>
           acting on vectors_sha256 <5>

@@ -126,10 +126,10 @@ fn status_is_safe_to_paste_and_its_summary_stays_text() {
           lease     absent
         lane a: 1 of 5 in hand
           ready     #1
-          pull      #3 a/x: audits b pass; gate success; checks passed
+          pull      #3 a/x: audits b pass; merge status success; checks passed
         lane b: 0 of 5 in hand
         no lane
-          pull      #4 <img/src=x>```@all: audits a needed, b needed; gate pending; checks none
+          pull      #4 <img/src=x>```@all: audits a needed, b needed; merge status pending; checks none
         waiting for the owner: #2
         Next: #3 has passed its audits and checks; merge it.
         ``````

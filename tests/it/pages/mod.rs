@@ -87,10 +87,10 @@ fn fleet_runner(fleet: &CloudFleet) -> Runner<'_> {
 
 #[test]
 fn completions_and_man_pages_are_installed_as_the_page_says_and_work() {
-    let [extras, _] = blocks("docs/guides/installing.md", "sh");
+    let [_, _, extras] = blocks("docs/guides/installing.md", "sh");
     let machine = machine(&GitHub::start(Default::default()));
     let completions = "~/.local/share/bash-completion/completions";
-    follow(&machine, &format!("mkdir -p {completions}\n{extras}"));
+    follow(&machine, &extras);
     let complete = format!(
         "set +u; . {completions}/lexops; COMP_WORDS=(lexops key ro) COMP_CWORD=2; _lexops lexops ro key; echo ${{COMPREPLY[@]}}"
     );

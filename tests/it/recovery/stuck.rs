@@ -32,7 +32,7 @@ fn a_refusal_is_shown_until_the_next_run_and_a_hooks_output_is_not_stored() {
           waiting   ticket <1>
           staged    index-alpha-<1>
           claim     index-alpha-<1>: claimed, held by nobody
-          stopped   HOOK_FAILED: G8 benchmark: the benchmark hook of alpha ended with exit status: 1
+          stopped   HOOK_FAILED: the benchmark hook of alpha ended with exit status: 1
           next      lexops publish index --publisher alpha --ticket <1>
         beta
           current   nothing yet

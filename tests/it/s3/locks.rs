@@ -184,7 +184,7 @@ fn a_bucket_with_no_object_lock_is_refused_before_anything_is_signed() {
     let Some(s3) = S3::minio() else { return };
     let project = BucketProject::on(s3.sibling(false));
     project.run(&project.small("v1")).exits(1).complains(expect![[r#"
-        error: G1 host: the bucket <1> does not have Object Lock, so a release there could be replaced
+        error: the bucket <1> does not have Object Lock, so a release there could be replaced
         changed: nothing
         hint: turn Object Lock on in the bucket's settings, or make a bucket that has it
     "#]]);

@@ -96,7 +96,7 @@ impl Sandbox {
     pub fn stop_after_tag(&self, line: &str) {
         self.stop_before("tag", line);
         self.host_sql("UPDATE releases SET title = 'Another' WHERE id = 1");
-        self.run(line).exits(1).says("G10");
+        self.fails(line, 1, "MISMATCH").at_gate("G10");
     }
 
     pub fn blob_names(&self, prefix: &str) -> Vec<String> {
