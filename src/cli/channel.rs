@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Output, Session, reader::ConsumerArgs};
 use crate::{
     config::{KeySource, Project},
-    documents::{Channel, Repository, Tag, Time},
+    documents::{Channel, Repository, Tag, Time, channels::Withdrawal},
     error::{Result, listed},
     files::channels::{Changed, Maintainer, OldKey, Origin, Renewal},
     transaction::Signing,
@@ -14,6 +14,9 @@ use crate::{
 };
 
 pub(super) const NEW_ROOTS_NEEDED: &str = "The old key has not signed the handover of the channels, so every reader must get the new trust roots.";
+
+const UPDATE_MIRRORS: &str =
+    "If you keep a mirror, it offers this release until you run: lexops mirror DIR";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -119,9 +122,9 @@ impl Command {
                     None => format!("Withdrew {tag}"),
                 };
                 let is_still_latest = changed.latest.as_deref() == Some(tag.as_str());
-                Ok(describe(&changed, &tag, headline).with("withdrawn", &why.reason).lines(backports(&changed, &tag)).lines(is_still_latest.then_some(
+                Ok(describe(&changed, &tag, headline).with("withdrawn", &why.reason).lines(advice(&changed, &tag)).lines(is_still_latest.then_some(
                     "GitHub shows it as Latest until `stable` has another release. To hide it sooner, mark it there as a prerelease.",
-                )))
+                )).line(UPDATE_MIRRORS))
             }
             Self::Renew { old_key, old_key_lost, rebuild, repo } => {
                 let project = session.project()?;
@@ -152,6 +155,10 @@ impl Command {
     }
 }
 
+pub(super) fn withdrawal_json((tag, why): &(Tag, Withdrawal)) -> serde_json::Value {
+    json!({ "tag": tag, "at": why.at, "reason": why.reason })
+}
+
 /// Each channel that has moved, and GitHub's Latest.
 fn describe(Changed { before, after, latest }: &Changed, tag: &Tag, headline: String) -> Output {
     let moves = after.names().into_iter().map(|it| (it, before.current(it), after.current(it)));
@@ -170,13 +177,18 @@ fn describe(Changed { before, after, latest }: &Changed, tag: &Tag, headline: St
     latest.iter().fold(output, |output, latest| output.fact("latest", latest))
 }
 
-/// A withdrawal returns a channel to a release that it has named, and it has never named a backport.
-fn backports(Changed { before, after, .. }: &Changed, tag: &Tag) -> Vec<String> {
+/// What to do about a channel that a withdrawal has left empty, or below a backport. A channel
+/// returns only to a release that it has named, and it has never named a backport.
+fn advice(Changed { before, after, .. }: &Changed, tag: &Tag) -> Vec<String> {
     let advice = |channel| {
-        let backport = after.highest_above_current(channel)?;
-        Some(format!(
+        let backport = after.highest_above_current(channel).map(|backport| format!(
             "{backport} is higher, and is not withdrawn. To use it: lexops channel promote {backport} --to {channel}"
+        ));
+        backport.or_else(|| {
+            after.current(channel).is_none().then(|| format!(
+            "`{channel}` has no release left, so its readers' `fetch` fails until you publish one."
         ))
+        })
     };
     before.naming(tag).into_iter().filter_map(advice).collect()
 }
@@ -214,7 +226,10 @@ async fn show(session: &Session, only: Option<Channel>, source: ConsumerArgs) ->
         json!({ "channel": channel, "tag": tag, "manifest_sha256": tag.map(|it| channels.releases[it].manifest.sha256) })
     };
     let withdrawn = Vec::from_iter(
-        channels.releases.keys().filter_map(|tag| Some((tag, channels.withdrawal(tag)?))),
+        channels
+            .releases
+            .keys()
+            .filter_map(|tag| Some((tag.clone(), channels.withdrawal(tag)?.clone()))),
     );
     let is_expired =
         signed.as_ref().is_some_and(|it| it.1 < Time::floor(session.runtime.clock.now()));
@@ -228,13 +243,15 @@ async fn show(session: &Session, only: Option<Channel>, source: ConsumerArgs) ->
     Ok(Output::new(json!({
         "repository": channels.repository,
         "channels": Vec::from_iter(names.iter().map(entry)),
-        "withdrawn": Vec::from_iter(withdrawn.iter().map(|(tag, why)| json!({ "tag": tag, "at": why.at, "reason": why.reason }))),
+        "withdrawn": Vec::from_iter(withdrawn.iter().map(withdrawal_json)),
         "version": signed.as_ref().map(|it| it.0),
         "expires": signed.as_ref().map(|it| it.1),
         "expired": is_expired,
         "key_id": signed.as_ref().map(|it| &it.2),
     }))
-    .lines(names.iter().map(|name| format!("{name:width$}  {}", channels.current(name).map_or("no release", Tag::as_str))))
-    .lines(withdrawn.into_iter().map(|(tag, why)| ChannelError::Withdrawn(tag.clone(), why.clone())))
+    .lines(names.iter().map(|name| {
+        format!("{name:width$}  {}", channels.current(name).map_or("no release", Tag::as_str))
+    }))
+    .lines(withdrawn.into_iter().map(|(tag, why)| ChannelError::Withdrawn(tag, why)))
     .line(footer))
 }

@@ -6,7 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::{
-    CliError, Output, Session, output::command_line, reader::ConsumerArgs, verify::NOT_CHECKED,
+    CliError, Output, Session, channel::withdrawal_json, output::command_line,
+    reader::ConsumerArgs, verify::NOT_CHECKED,
 };
 use crate::{
     documents::{Channel, Tag, Time},
@@ -14,7 +15,7 @@ use crate::{
     files::{Pattern, default_channel},
     inspect::{self, Fetched, OnDifference, OutFolder, Wanted},
     kinds::{Kind, NamedRelease},
-    verify::Only,
+    verify::{Only, channels::ChannelError},
 };
 
 #[derive(Args)]
@@ -67,7 +68,7 @@ impl Fetch {
         let channel =
             self.tag.is_none().then(|| self.channel.clone().unwrap_or(default_channel(false)));
         let (
-            Fetched { repository, tag, manifest_sha256, saved, channels, withdrawn },
+            Fetched { repository, tag, manifest_sha256, saved, channels, withdrawn, taken_back },
             has_channels,
         ) = self.fetch(session, &kind, channel.as_ref()).await?;
 
@@ -100,6 +101,7 @@ impl Fetch {
             "channels_version": channels.map(|it| it.0),
             "expires": channels.map(|it| it.1),
             "withdrawn": withdrawn.as_ref().map(|it| &it.reason),
+            "taken_back": Vec::from_iter(taken_back.iter().map(withdrawal_json)),
         }))
         .with_all(&saved)
         .line(headline)
@@ -112,7 +114,8 @@ impl Fetch {
                 "  {NOT_CHECKED}: whether it was withdrawn, since no signed channels could be found"
             )
         }))
-        .lines(withdrawn.map(|it| format!("It was withdrawn at {}: {}", it.at, it.reason))))
+        .lines(withdrawn.map(|it| format!("It was withdrawn at {}: {}", it.at, it.reason)))
+        .lines(taken_back.into_iter().map(|(tag, why)| ChannelError::Withdrawn(tag, why))))
     }
 
     /// Also says whether the release is of a kind that signed channels list.
@@ -154,6 +157,7 @@ impl Fetch {
                         saved,
                         channels: None,
                         withdrawn: None,
+                        taken_back: Vec::new(),
                     },
                     false,
                 ));

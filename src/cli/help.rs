@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use clap::{Command, CommandFactory};
+use clap::{
+    Command, CommandFactory,
+    error::{ContextKind, ContextValue},
+};
 
 use super::Cli;
 
@@ -121,6 +124,28 @@ pub(super) fn examples(path: &str) -> Vec<&'static str> {
         line.strip_prefix(&start).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
     };
     EXAMPLES.iter().copied().filter(runs_it).collect()
+}
+
+/// Adds a tip for a command line that leaves a word out, as `lexops withdraw` does.
+pub(super) fn with_tip(mut error: clap::Error, arguments: &[String]) -> clap::Error {
+    let unknown = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg));
+    let Some(word) = unknown.map(ToString::to_string) else { return error };
+    let before = arguments.windows(2).find(|pair| pair[1] == word).map(|pair| pair[0].as_str());
+    let root = Cli::command();
+    let meant = match before.and_then(|name| root.find_subcommand(name)) {
+        Some(parent) => {
+            parent.find_subcommand("files").map(|_| format!("{parent} files DIR --tag TAG"))
+        }
+        None => root
+            .get_subcommands()
+            .find(|parent| !parent.is_hide_set() && parent.find_subcommand(&word).is_some())
+            .map(|parent| format!("{parent} {word}")),
+    };
+    if let Some(meant) = meant {
+        let tip = format!("did you mean `lexops {meant}`?");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 #[cfg(test)]

@@ -198,7 +198,8 @@ pub fn main() -> ExitCode {
     if secret::holds_private_key(&arguments.join(" ")) {
         return output::failure(&CliError::KeyAsArgument.into(), None, wants_json);
     }
-    let cli = match help::command().try_get_matches().and_then(|it| Cli::from_arg_matches(&it)) {
+    let parsed = help::command().try_get_matches().and_then(|it| Cli::from_arg_matches(&it));
+    let cli = match parsed.map_err(|error| help::with_tip(error, &arguments)) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && wants_json => {
             let message = error.to_string();

@@ -9,6 +9,8 @@ use crate::{
     transaction::{Advanced, Movement, Outcome, Preview, Published},
 };
 
+/// Ends the first line about such a release, so that nobody takes it for a good one.
+pub(super) const WITHDRAWN: &str = ", which is WITHDRAWN";
 const FILES_SHOWN: usize = 50;
 
 /// The gates that a dry run cannot reach.
@@ -62,7 +64,7 @@ pub(super) fn describe(outcome: Outcome) -> Output {
 }
 
 pub(super) fn summary(
-    Published { verified, pointer, latest, withdrawn }: &Published,
+    Published { verified, pointer, latest, withdrawn, is_new_channel }: &Published,
     verb: &str,
 ) -> Output {
     let (bundle, assets) = (&verified.bundle, Vec::from_iter(verified.contents.assets.keys()));
@@ -86,7 +88,7 @@ pub(super) fn summary(
         "semantic_activation": semantic_activation,
         "gate_failures": gate_failures,
     }))
-    .line(format_args!("{verb} {tag}"))
+    .line(format_args!("{verb} {tag}{}", if withdrawn.is_some() { WITHDRAWN } else { "" }))
     .fact("in", format_args!("{}, with {} assets", bundle.repository, assets.len()))
     .fact("at", &verified.release.url);
     if let Some(pointer) = pointer {
@@ -94,11 +96,19 @@ pub(super) fn summary(
             Advanced::Moved => "moved to this release".to_owned(),
             Advanced::AlreadyCurrent => "already names this release".to_owned(),
             Advanced::Superseded { by } if withdrawn.is_some() => format!("stays at {by}"),
-            Advanced::Superseded { by } => format!("stays at {by}, since it is past this release"),
+            Advanced::Superseded { by } if index.is_some() => {
+                format!("stays at {by}, which is later")
+            }
+            Advanced::Superseded { by } => format!(
+                "stays at {by}, a higher or later version. To move it: lexops channel promote {tag} --to {channel}"
+            ),
         };
         let name = if index.is_some() { "pointer" } else { "channel" };
         output = output.fact(name, format_args!("{channel} {state}"));
     }
+    output = output.lines(is_new_channel.then(|| {
+        format!("  `{channel}` is a NEW channel. If you meant another: lexops channel promote {tag} --to NAME")
+    }));
     output = match latest {
         Some(latest) if latest == tag.as_str() => output.fact("latest", "is this release"),
         Some(latest) => output.fact("latest", format_args!("stays at {latest}")),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CliError, Output, Session, help::INDEXES, trust::TrustArgs};
+use super::{CliError, Output, Session, help::INDEXES, published::WITHDRAWN, trust::TrustArgs};
 use crate::{
     documents::{Repository, Tag},
     error::{Code, Context, Result},
@@ -75,10 +75,11 @@ impl Verify {
             checklist(if check.proved { "proved" } else { NOT_CHECKED }, &check.detail)
         };
         let home = report.repository.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+        let mark = if report.withdrawn.is_some() { WITHDRAWN } else { "" };
         let origin = self.trust.origin(session)?;
         Ok(Output::new(&report)
             .with("trust_roots", &origin)
-            .line(format_args!("Verified {}{home}", report.tag))
+            .line(format_args!("Verified {}{home}{mark}", report.tag))
             .line(checklist("keys from", &origin))
             .lines(report.checks.iter().map(line))
             .lines(report.withdrawn.iter().map(|reason| format!("It has been withdrawn: {reason}")))

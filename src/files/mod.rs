@@ -263,5 +263,8 @@ async fn finish(
     maintainer.transaction.mark_done(subject).await?;
     let pointer = Some(changed.advanced(&verified.bundle.channel, &verified.tag));
     let withdrawn = changed.after.withdrawal(&verified.tag).map(|it| it.reason.clone());
-    Ok(Published { verified, pointer, latest: changed.latest, withdrawn })
+    let channel = &verified.bundle.channel;
+    let is_new_channel = changed.before.steps_of(channel).next().is_none()
+        && ![false, true].map(default_channel).contains(channel);
+    Ok(Published { verified, pointer, latest: changed.latest, withdrawn, is_new_channel })
 }

@@ -260,19 +260,12 @@ impl SignedRelease for FilesRelease<'_> {
         let (found, request) = (bundle.files()?, self.request);
         same("the repository", &request.repository, &bundle.repository)?;
         same("the tag", &request.tag, &bundle.tag)?;
-        same("the channel", &request.channel(), &found.place.channel)?;
         same("--model", &request.settings.is_model, &found.place.model_signature.is_some())?;
-        if let Input::Folder(folder) = &request.input
-            && folder.pin != found.pin()
-        {
-            compare_files(folder, found)?;
-            // A release from before trees says nothing of executable bits.
-            if found.place.pin.is_none() {
-                return Ok(());
-            }
-        }
-        let field = "the pin, which covers each file's path, bytes and executable bit,";
-        Ok(same(field, &request.input.pin(), &found.pin())?)
+        compare_input(&request.input, found)?;
+        let (tag, channel) = (&request.tag, request.channel());
+        same("the channel", &channel, &found.place.channel).or_hint(format!(
+            "the files are the same, so point `{channel}` at them: lexops channel promote {tag} --to {channel}"
+        ))
     }
 
     // People may edit these two at the host, so they count only if this run was given them.
@@ -298,6 +291,20 @@ impl SignedRelease for FilesRelease<'_> {
             branch: None,
         })
     }
+}
+
+fn compare_input(input: &Input, found: &FilesBundle) -> Result<()> {
+    if let Input::Folder(folder) = input
+        && folder.pin != found.pin()
+    {
+        compare_files(folder, found)?;
+        // A release from before trees says nothing of executable bits.
+        if found.place.pin.is_none() {
+            return Ok(());
+        }
+    }
+    let field = "the pin, which covers each file's path, bytes and executable bit,";
+    Ok(same(field, &input.pin(), &found.pin())?)
 }
 
 /// Names a file that differs, where the manifest alone can tell. The pin decides the rest.

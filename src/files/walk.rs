@@ -107,6 +107,8 @@ impl Selection {
     pub(super) fn walk(&self, reporter: &dyn Reporter) -> Result<Found> {
         let (mut found, mut is_used) = (Found::default(), vec![false; self.exclusions.len()]);
         for root in &self.folders {
+            // Its error names a folder that is missing more plainly than the next one's does.
+            fs_err::read_dir(root)?;
             let real = fs_err::canonicalize(root)?;
             if is_private(&real) {
                 let error = Error::from(WalkError::Private(root.clone()));

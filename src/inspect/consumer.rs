@@ -1,6 +1,8 @@
 //! Fetching a release of files by way of the signed channels, which say which one is current, which
 //! are withdrawn, and which keys count now.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::{
@@ -46,6 +48,8 @@ pub(crate) struct Fetched {
     /// The version and the expiry of the signed channels. Nothing if there were none to ask.
     pub(crate) channels: Option<(u64, Time)>,
     pub(crate) withdrawn: Option<Withdrawal>,
+    /// The releases that were current at the folder's last fetch, and have been withdrawn since.
+    pub(crate) taken_back: Vec<(Tag, Withdrawal)>,
 }
 
 /// The signed channels, and how they stand to a folder's floor.
@@ -53,6 +57,8 @@ pub(super) struct Reading {
     pub(super) signed: SignedChannels,
     /// Whether they change the keys, or withdraw anything, beyond what the floor does.
     takes_back_more: bool,
+    /// As in [`Fetched`].
+    taken_back: Vec<(Tag, Withdrawal)>,
 }
 
 impl Consumer<'_> {
@@ -66,7 +72,7 @@ impl Consumer<'_> {
             same.or_hint("check the address, or give each project a folder of its own with --out")
         };
         self.repository.iter().try_for_each(require_followed)?;
-        let Some(Reading { signed, takes_back_more }) =
+        let Some(Reading { signed, takes_back_more, taken_back }) =
             self.read(Some(wanted), stored.as_ref()).await?
         else {
             return self.fetch_unlisted(wanted, to).await;
@@ -95,6 +101,7 @@ impl Consumer<'_> {
                 saved,
                 channels,
                 withdrawn,
+                taken_back,
             })
         };
         let fetched = fetch.await;
@@ -130,6 +137,7 @@ impl Consumer<'_> {
             saved,
             channels: None,
             withdrawn: None,
+            taken_back: Vec::new(),
         })
     }
 
@@ -163,13 +171,20 @@ impl Consumer<'_> {
             )?;
         }
         if floor.as_ref().is_some_and(|(floor, _)| **floor == signed.metadata) {
-            return Ok(Some(Reading { signed, takes_back_more: false }));
+            return Ok(Some(Reading { signed, takes_back_more: false, taken_back: Vec::new() }));
         }
         let floor =
             floor.map(|(floor, chain)| floor.clone().open(chain)).transpose().about(FLOOR)?;
         floor.iter().try_for_each(|floor| signed.require_successor_of(floor))?;
         let takes_back_more = signed.takes_back_more_than(floor.as_ref());
-        Ok(Some(Reading { signed, takes_back_more }))
+        let were_current = floor.iter().flat_map(|it| {
+            BTreeSet::from_iter(
+                it.channels.names().into_iter().filter_map(|name| it.channels.current(name)),
+            )
+        });
+        let withdrawal = |tag: &Tag| Some((tag.clone(), signed.channels.withdrawal(tag)?.clone()));
+        let taken_back = were_current.filter_map(withdrawal).collect();
+        Ok(Some(Reading { signed, takes_back_more, taken_back }))
     }
 
     /// Makes a folder hold one release. If it does already, nothing is asked of anyone.

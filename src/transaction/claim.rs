@@ -342,7 +342,7 @@ impl Watch {
         }
         if std::mem::replace(&mut self.holder_id, holder.id.clone()) != holder.id {
             let Holder { name, lease_seconds, .. } = holder;
-            retry.reporter.step(&format!("waiting for {name:.200}, which is publishing it; this run takes over {lease_seconds} s after that one stops"));
+            retry.reporter.step(&format!("waiting for {name:.200}, which began this release; if that run has stopped, this one takes over within {lease_seconds} s"));
         }
         let pause = (self.unchanged_for / 4).clamp(FIRST_POLL, LONGEST_POLL);
         retry.clock.sleep(pause).await;

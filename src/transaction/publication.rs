@@ -40,11 +40,13 @@ pub(crate) struct Published {
     pub(crate) latest: Option<String>,
     /// Why its maintainers have withdrawn it since, if they have.
     pub(crate) withdrawn: Option<String>,
+    /// Whether its channel has a name of the maintainer's choice, and no release had that before.
+    pub(crate) is_new_channel: bool,
 }
 
 impl Published {
     pub(crate) fn new(verified: VerifiedRelease, pointer: Option<Advanced>) -> Self {
-        Self { verified, pointer, latest: None, withdrawn: None }
+        Self { verified, pointer, latest: None, withdrawn: None, is_new_channel: false }
     }
 }
 
@@ -169,7 +171,10 @@ impl Transaction<'_> {
             .await
             .about(format!("{tag} is already public with other contents"))
         {
-            Err(error) if error.is_refusal() => Err(error.recast(taken)),
+            Err(error) if error.is_refusal() => Err(match error.hint() {
+                Some(own) => error.clone().recast(taken.hint(own)),
+                None => error.recast(taken),
+            }),
             compared => compared.and(kind.compare_listing(&verified.release)).map(|()| verified),
         }
     }

@@ -150,9 +150,13 @@ fn of_bundle(bundle: &Bundle, keys: &Keys, attestation: Attestation) -> Result<R
             report.check("documents", true, detail);
         }
         Detail::Files(files) => {
-            let builder = files.builder.workflow.as_deref().unwrap_or("a local run");
+            let builder = files
+                .builder
+                .workflow
+                .as_ref()
+                .map_or("outside any workflow".to_owned(), |it| format!("by {it}"));
             let detail = format!(
-                "SHA256SUMS and the signed provenance list the same files; it names {builder}"
+                "SHA256SUMS and the signed provenance list the same files; signed {builder}"
             );
             report.check("provenance", true, detail);
             report.approved(files, keys);
@@ -326,7 +330,7 @@ impl Report {
             None => (
                 false,
                 format!(
-                    "there is no {ATTESTATION}; a fetch from its host saves one, unless that is a mirror or a bucket"
+                    "whether its host has locked it; that takes {ATTESTATION}, which no mirror or bucket gives"
                 ),
             ),
         };

@@ -112,7 +112,7 @@ impl Diagnostic for VerifyError {
             Self::TooFewSigners { .. } => Code::SIGNERS_TOO_FEW.into(),
             Self::BadSignature { .. } => Code::SIGNATURE_INVALID.into(),
             Self::Missing(_) => Code::FILE_MISSING.into(),
-            Self::Unlisted(_) => Code::FILE_UNLISTED.into(),
+            Self::Unlisted(_) => Code::FILE_UNLISTED.hint("keep your own files in another folder; a verified folder holds only the release"),
             Self::NotAFolder(_) => Code::PATH_UNSAFE.hint("move it away, and run `lexops fetch` again"),
             Self::NotAFile(_) | Self::Escapes(_) => Code::PATH_UNSAFE.into(),
             Self::NotARelease => Code::NOT_A_RELEASE.hint(

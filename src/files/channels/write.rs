@@ -336,6 +336,6 @@ impl Effect for Swap<'_> {
     }
 
     fn describe(&self, input: &SwapInput) -> String {
-        format!("signed {} {} of the channels", self.what, input.version)
+        format!("signed the channels ({} {})", self.what, input.version)
     }
 }

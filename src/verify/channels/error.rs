@@ -68,10 +68,10 @@ impl Diagnostic for ChannelError {
                 "the source is out of date or forged; if the maintainers have lost keys, get their trust roots anew",
             ),
             Self::Missing(_) => Code::CHANNELS_MISSING.hint(
-                "check the address; a private repository on GitHub needs GH_TOKEN, and a project that keeps its \
-                 channels elsewhere is read with --from. An older project gets them from `lexops channel renew`",
+                "a project has none until its first `lexops publish files`, or if it is older, `lexops channel renew`. \
+                 Otherwise check the address: a private repository on GitHub needs GH_TOKEN, and a mirror needs --from",
             ),
-            Self::Empty { .. } => Code::CHANNEL_EMPTY.hint("`lexops channel show` lists the channels"),
+            Self::Empty { .. } => Code::CHANNEL_EMPTY.hint("`lexops channel show`, given the same source and keys, lists the channels"),
             Self::Withdrawn(..) => Code::RELEASE_WITHDRAWN.into(),
         }
     }

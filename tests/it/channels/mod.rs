@@ -6,6 +6,7 @@ mod github;
 mod keys;
 mod maintaining;
 mod refusals;
+mod slips;
 mod updates;
 
 use std::ops::{Deref, DerefMut};

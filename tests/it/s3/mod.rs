@@ -80,8 +80,8 @@ fn verify_says_that_no_attestation_was_checked_and_a_second_fetch_downloads_noth
           keys from   <root>/trust-roots.json
           proved      signed by the trusted key `release-1` (<1>)
           proved      all 6 files are the signed ones, and none is missing
-          proved      SHA256SUMS and the signed provenance list the same files; it names a local run
-          not checked there is no .evidence/attestation.json; a fetch from its host saves one, unless that is a mirror or a bucket
+          proved      SHA256SUMS and the signed provenance list the same files; signed outside any workflow
+          not checked whether its host has locked it; that takes .evidence/attestation.json, which no mirror or bucket gives
           not checked whether a later release exists; `lexops history` tells
     "#]]);
     project.fails("verify out --require-attestation", 1, "ATTESTATION_MISSING");
