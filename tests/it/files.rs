@@ -54,7 +54,8 @@ fn init_overwrites_nothing_and_keeps_the_key_out_of_git() {
         Created .lexops/keys/release.pem
         Created trust-roots.json
         Created lexops.toml
-        The key is ignored by git; keep a copy of it somewhere safe. Readers need trust-roots.json.
+        Git ignores the signing key, so keep a copy of it somewhere safe.
+        Give trust-roots.json to those who will verify your releases.
         Next: lexops publish files DIR --tag v1.0.0
     "#]]);
     let files = || {
@@ -84,7 +85,7 @@ fn each_release_names_its_channels_last_and_a_rerun_never_moves_the_pointer_back
         Published v1
           in        local/project, with 6 assets
           at        <root>/.lexops/store/releases/local/project/1
-          pointer   stable moved to this release
+          channel   stable moved to this release
         published_manifest=<1>
     "#]]);
     for tag in ["v2", "v3", "v4-rc --prerelease", "lts/1+a --channel lts"] {
