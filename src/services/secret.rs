@@ -1,6 +1,10 @@
 //! Credentials, which must reach no log, error, ledger row, argument list or hook.
 
-use std::{collections::BTreeSet, fmt, path::Path, sync::Mutex};
+mod paths;
+
+use std::{collections::BTreeSet, fmt, sync::Mutex};
+
+pub(crate) use paths::hide_paths;
 
 use crate::documents::PrivateKey;
 
@@ -86,9 +90,17 @@ pub(crate) fn holds_private_key(text: &str) -> bool {
 
 /// For whatever a service said, before it is kept or shown.
 pub(crate) fn redact(text: &str) -> String {
-    let known = KNOWN.lock().unwrap();
+    // A colour code may stand in the middle of a secret.
+    let (text, known) = (without_colour(text), KNOWN.lock().unwrap());
     // In reverse order a secret comes before any other that it starts with.
-    known.iter().rev().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    known.iter().rev().fold(text, |text, secret| text.replace(secret, "[secret]"))
+}
+
+/// Drops a terminal's colour codes and other controls, which anything else would show as boxes.
+pub(crate) fn without_colour(text: &str) -> String {
+    // Line by line, so that a code which was cut short takes no later line with it.
+    let plain = |line| anstream::adapter::strip_str(line).to_string();
+    Vec::from_iter(text.split('\n').map(plain)).join("\n")
 }
 
 /// For text from a program with secrets of its own: hides a URL's login and query, GitHub's tokens,
@@ -119,42 +131,15 @@ pub(crate) fn redact_lookalikes(text: &str) -> String {
     text.split_inclusive(char::is_whitespace).map(hide).collect()
 }
 
-/// For text that others will read: what lies in the project is named from `root`, and any other
-/// absolute path not at all.
-pub(crate) fn hide_paths(text: &str, root: &Path) -> String {
-    let is_boundary = |c: char| c.is_whitespace() || "\"'`()[]=,;".contains(c);
-    let hide = |piece: &str| {
-        let word = piece.trim_end_matches(is_boundary).trim_end_matches([':', '.']);
-        let is_path = match word.as_bytes() {
-            [b'/', rest @ ..] => rest.contains(&b'/'),
-            [drive, b':', b'\\' | b'/', ..] => drive.is_ascii_alphabetic(),
-            _ => word.starts_with(r"\\") || word.starts_with("file://"),
-        };
-        [if is_path { "[path]" } else { word }, &piece[word.len()..]].concat()
-    };
-    // Either may hold a space, which would end a word.
-    let known = [(Some(root.to_owned()), "{root}"), (std::env::home_dir(), "~")];
-    let known = known
-        .into_iter()
-        .filter_map(|(path, name)| Some((path.filter(|it| it.iter().count() > 2)?, name)));
-    let text = known
-        .fold(text.to_owned(), |text, (path, name)| text.replace(&*path.to_string_lossy(), name));
-    text.split_inclusive(is_boundary).map(hide).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn absolute_paths_are_hidden_and_other_slashes_are_kept() {
-        for (said, shown) in [
-            ("open `/srv/my ops/a.json`: /var/x/y: gone", "open `{root}/a.json`: [path]: gone"),
-            (r"in C:\Users\é\x, (--out=/tmp/a).", "in [path], (--out=[path])."),
-            ("a/b, https://host/a/b and / or /x", "a/b, https://host/a/b and / or /x"),
-        ] {
-            assert_eq!(hide_paths(said, Path::new("/srv/my ops")), shown);
-        }
+    fn colour_codes_are_dropped_and_hide_no_secret() {
+        conceal("a-secret-in-two-colours");
+        let said = "\x1b[31merror\x1b[0m: é a-secret-in\x1b[1m-two-colours\x1b]0;cut\n\tnext";
+        assert_eq!(redact(said), "error: é [secret]\n\tnext");
     }
 
     #[test]
