@@ -49,6 +49,16 @@ impl Diagnostic for TooNew {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("it is empty, although this store has been written to")]
+struct Emptied;
+
+impl Diagnostic for Emptied {
+    fn diagnose(&self) -> Diagnosis {
+        Code::DATABASE_DAMAGED.hint(DAMAGE_HINT)
+    }
+}
+
 /// Opened when first used, and created only when first written.
 #[derive(Clone)]
 pub(crate) struct Database {
@@ -95,8 +105,11 @@ impl Database {
         if !self.exists()? {
             disk::create(&self.path, b"", self.access)?;
         }
-        self.expected.iter().try_for_each(ExpectedStore::note_start)?;
-        self.transact(TransactionBehavior::Immediate, work)
+        self.transact(TransactionBehavior::Immediate, |db| {
+            // By now it has its tables, so a store that is marked and has none has lost them.
+            self.expected.iter().try_for_each(ExpectedStore::note_start)?;
+            work(db)
+        })
     }
 
     fn transact<T>(
@@ -124,6 +137,11 @@ impl Database {
     }
 
     fn open(&self, path: &Path) -> Result<Connection> {
+        // Read first: a rival that starts the store makes the tables, and then the mark.
+        let has_started = self.expected.as_ref().map(ExpectedStore::has_started).transpose()?;
+        if has_started == Some(true) && fs_err::metadata(path)?.len() == 0 {
+            return Err(Emptied.into());
+        }
         let mut connection = Connection::open(path)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.pragma_update(None, "foreign_keys", true)?;

@@ -112,7 +112,7 @@ impl ExpectedStore {
     /// the store is still to begin.
     pub(super) fn find(&self, catalog: &Path) -> Result<bool> {
         // Read first: a rival that starts the store makes the catalog, and then this mark.
-        let has_started = self.home.start_mark(self.part).try_exists()?;
+        let has_started = self.has_started()?;
         let (exists, folder) = (catalog.try_exists()?, disk::parent(catalog));
         let is_home = match &self.id {
             Some(id) => self.home.id()?.as_ref() == Some(id),
@@ -125,6 +125,11 @@ impl ExpectedStore {
             false if is_home && !has_started => Ok(false),
             false => Err(StoreError::Missing(folder.to_owned()).into()),
         }
+    }
+
+    /// Whether the back end has been written to, so that its catalog must have tables.
+    pub(super) fn has_started(&self) -> Result<bool> {
+        Ok(self.home.start_mark(self.part).try_exists()?)
     }
 
     pub(super) fn note_start(&self) -> Result<()> {
