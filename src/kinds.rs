@@ -148,12 +148,23 @@ impl<'a> NamedRelease<'a> {
     }
 
     /// The channel that its publication moves, if this machine can tell.
-    pub(crate) fn channel(&self) -> Option<Channel> {
+    pub(crate) fn channel(&self, sealed: Option<&Sealed>) -> Option<Channel> {
         let Subject { repository, tag, .. } = &self.subject;
         match &self.kind {
-            Kind::Files => Some(Reminder::find(&self.project.root, repository, tag)?.channel),
+            Kind::Files => match sealed.and_then(files::sealed_place) {
+                Some(place) => Some(place.channel),
+                None => Some(Reminder::find(&self.project.root, repository, tag)?.channel),
+            },
             Kind::Index(id) => Some(id.publisher.channel()),
             Kind::Dataset(_) | Kind::Evaluation => None,
+        }
+    }
+
+    /// Whether its publication ends by moving a pointer or a channel.
+    pub(crate) fn has_pointer(&self) -> bool {
+        match &self.kind {
+            Kind::Files | Kind::Index(_) => true,
+            Kind::Dataset(_) | Kind::Evaluation => false,
         }
     }
 

@@ -2,14 +2,12 @@
 
 use std::{io::Write, path::PathBuf};
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{
-    Output, Session,
-    lanes::{Place, View},
-};
+use super::{Output, Session};
 use crate::{
+    documents::Repository,
     error::{Context, Result},
     operate::board::{Board, Server},
     system::disk,
@@ -17,30 +15,46 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Show the fleet and the lanes in a browser, until Ctrl-C
+    /// Show the board in a browser and keep it up to date, until you press Ctrl-C
     Serve {
-        #[command(flatten)]
-        view: View,
         /// The address to listen on. There is no login, so anyone who reaches it sees the page
         #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
         host: String,
-        /// The port; 0 takes any that is free
+        /// The port to listen on; 0 takes any that is free
         #[arg(long, value_name = "N", default_value_t = 8642)]
         port: u16,
-        /// Record a snapshot while the page is open, at most once a minute
+        /// While the page is open, do what `board record` does, at most once a minute
         #[arg(long)]
         record_events: bool,
-    },
-    /// Write the same page as one file that needs nothing else
-    Export {
         #[command(flatten)]
         view: View,
-        /// The file
+    },
+    /// Write the board as one HTML file that needs no server
+    Export {
+        /// The file to write
         #[arg(long, value_name = "FILE", default_value = "board.html")]
         out: PathBuf,
+        #[command(flatten)]
+        view: View,
     },
-    /// Append one redacted snapshot to .lexops/state/board/events.jsonl
+    /// Add a line about the project's present state to .lexops/state/board/events.jsonl
     Record(Place),
+}
+
+#[derive(Args)]
+pub(super) struct View {
+    /// Show the paths of this machine, which are hidden so that the page can be shared
+    #[arg(long)]
+    show_local_paths: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// Also show the lanes of this GitHub repository: its queued issues and its pull requests
+    #[arg(long, value_name = "OWNER/REPO")]
+    repo: Option<Repository>,
 }
 
 impl Command {
@@ -55,7 +69,9 @@ impl Command {
                 .await
                 .about("there is no lexops.toml here, and so nothing to show")?;
         }
-        let board = |view: View| Board::new(project, view.place.repo, view.show_local_paths);
+        let board = |view: View| {
+            Board::new((project, &session.runtime), view.place.repo, view.show_local_paths)
+        };
         match self {
             Self::Serve { view, host, port, record_events } => {
                 let server = Server::bind(board(view), &host, port, record_events).await?;
@@ -78,8 +94,9 @@ impl Command {
             Self::Record(place) => {
                 let board = board(View { place, show_local_paths: false });
                 let events = board.record(&board.read().await?)?;
-                Ok(Output::new(json!({ "events": events }))
-                    .line(format_args!("Recorded a snapshot. Events that are kept: {events}")))
+                Ok(Output::new(json!({ "events": events })).line(format_args!(
+                    "Recorded the present state. Events that are kept: {events}"
+                )))
             }
         }
     }

@@ -245,7 +245,8 @@ impl History {
             sources,
         };
         let keys = reader.trust.keys(session).await?;
-        let history = inspect::index_history(project.read_back(&keys), &request).await?;
+        let history =
+            inspect::index_history(project.read_back(&keys), &Default::default(), &request).await?;
         Ok((request.repository, history))
     }
 

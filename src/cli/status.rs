@@ -7,12 +7,13 @@ use crate::{
     documents::{Pointer, Time, claim::Stop, lex::night::Kpi, text::counted},
     error::{self, Result, listed},
     fleet::night::history::{LastNight, NightState, Track, explain},
-    operate::status::{self, PointerStatus, Publication, PublisherStatus},
+    operate::status::{self, Next, PointerStatus, Publication, PublisherStatus, without_gate},
+    services::secret::without_colour,
 };
 
 #[derive(Args)]
 pub(super) struct StatusArgs {
-    /// For a monitor: exit 1 if something needs a person
+    /// Exit with 1 if something needs a person, so that a monitor can raise an alarm
     #[arg(long)]
     strict: bool,
 }
@@ -20,8 +21,7 @@ pub(super) struct StatusArgs {
 impl StatusArgs {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let project = session.project()?;
-        let mut status = status::status(project).await?;
-        status.verify_publishers(project).await;
+        let status = status::status(project).await?;
         let now = Time::floor(session.runtime.clock.now());
         let alarms = status.alarms(now);
         let output = show(&status, now).with("alarms", &alarms);
@@ -42,26 +42,35 @@ fn show(status: &status::ProjectStatus, now: Time) -> Output {
             pointer(output.line(format_args!("channel {}", channel.owner)), "current", channel);
         if let Some(expires) = channel.expires.filter(|_| channel.needs_renewal) {
             let label = if expires < now { "EXPIRED" } else { "expires" };
-            output = output.fact(label, expires).fact("next", "lexops channel renew");
+            output = next(output.fact(label, expires), channel.renewal().as_ref());
         }
     }
     for publication in &status.publications {
         output = output.line(&publication.tag).fact("claim", describe_claim(publication));
-        output = why_stopped(output, publication);
-        output = publication.next.iter().fold(output, |output, next| output.fact("next", next));
+        output = next(why_stopped(output, publication), publication.next.as_ref());
     }
     for staged in &status.staged {
         output = output
             .line(&staged.tag)
-            .fact("staged", format_args!("under the pin {}…", staged.pin_prefix))
-            .fact("next", &staged.next);
+            .fact("staged", format_args!("under the pin {}…", staged.pin_prefix));
+        output = next(output, Some(&staged.next));
     }
     let is_empty = status.publishers.is_empty()
         && status.channels.is_empty()
         && status.staged.is_empty()
         && status.publications.is_empty();
     output
-        .lines(is_empty.then_some("No pointer names a release, and no publication is unfinished."))
+        .lines(is_empty.then_some("No channel names a release, and no publication is unfinished."))
+}
+
+/// Only a command that runs as it is shown is called `next`.
+fn next(output: Output, next: Option<&Next>) -> Output {
+    let Some(next) = next else { return output };
+    let blanks = next.blanks();
+    let output = output.fact(if blanks.is_empty() { "next" } else { "fill in" }, next);
+    blanks.iter().fold(output, |output, (word, meaning)| {
+        output.fact("", format_args!("{word} is {meaning}"))
+    })
 }
 
 fn night(mut output: Output, night: &LastNight) -> Output {
@@ -102,7 +111,7 @@ fn track(
             counted(*failed_in_a_row as i64, "night")
         ));
     }
-    output.fact(name, lines.join("\n            "))
+    output.fact(name, without_colour(&lines.join("\n            ")))
 }
 
 fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
@@ -116,6 +125,10 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
         Some(found) => pointer(output, "current", found),
         None => output.fact("current", "nothing yet"),
     };
+    if status.pointer.as_ref().is_some_and(PointerStatus::is_quarantined) {
+        output =
+            output.fact("", "it failed its search benchmark, so semantic search is off for it");
+    }
     if let Some(days) = status.index_age_days {
         output = output.fact("index", format_args!("{} old", counted(days, "day")));
     }
@@ -135,11 +148,13 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
             .fact("claim", format_args!("{}: {}", publication.tag, describe_claim(publication)));
         output = why_stopped(output, publication);
     }
-    status.next.iter().fold(output, |output, next| output.fact("next", next))
+    next(output, status.next.as_ref())
 }
 
 fn why_stopped(output: Output, publication: &Publication) -> Output {
     let Some(Stop { code, message }) = &publication.stopped else { return output };
+    // Only an index has no repository. The manual explains gates where it explains those.
+    let message = if publication.repository.is_some() { without_gate(message) } else { message };
     output.fact("stopped", format_args!("{code:.40}: {message:.500}"))
 }
 
@@ -151,13 +166,15 @@ fn describe_claim(Publication { state, holder, .. }: &Publication) -> String {
 pub(super) fn pointer(output: Output, label: &str, status: &PointerStatus) -> Output {
     let Some(problem) = &status.problem else {
         let output = output.fact(label, describe_pointer(status));
-        let Some((what, repair)) = status.alteration() else { return output };
-        return output.fact("ALTERED", what).fact("next", repair);
+        let Some(alteration) = status.alteration() else { return output };
+        return output.fact("ALTERED", alteration.what).fact("next", alteration.repair);
     };
     let is_wrong = status.verified == Some(false);
-    let output = output
-        .fact(if is_wrong { "INVALID" } else { "UNCHECKED" }, describe_pointer(status))
-        .fact("because", format_args!("{}: {problem}", problem.code()));
+    let output =
+        output.fact(if is_wrong { "INVALID" } else { "UNCHECKED" }, describe_pointer(status)).fact(
+            "because",
+            format_args!("{}: {}", problem.code(), without_gate(&problem.to_string())),
+        );
     if is_wrong { output.fact("hint", status.remedy()) } else { output }
 }
 

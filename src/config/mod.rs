@@ -296,6 +296,12 @@ impl Project {
         Ok(self.blobs.clone().ok_or(TransactionError::NoStore)?)
     }
 
+    /// Differs whenever a setting does, or the file that stands in for GitHub's attestation root.
+    pub(crate) fn settings_digest(&self) -> Sha256 {
+        let root = self.attestation_root.file.as_ref().map(|path| std::fs::read(path).ok());
+        Sha256::of(format!("{:?} {root:?}", self.file).as_bytes())
+    }
+
     pub(crate) fn hook_runner(&self) -> Hooks {
         Hooks { root: self.root.clone(), reporter: self.retry.reporter.clone() }
     }

@@ -27,7 +27,7 @@ pub(crate) use folder::Folder;
 pub(crate) use leak::OwnKeys;
 pub(crate) use pattern::Pattern;
 use release::FilesRelease;
-pub(crate) use reminder::{Reminder, resume_command};
+pub(crate) use reminder::{Reminder, resume_command, sealed_place};
 pub(crate) use reproduce::reproduce;
 #[cfg(test)]
 pub(crate) use sign::sign;

@@ -52,12 +52,15 @@ impl Reminder {
         disk::read_document(&file(root, repository, tag)).ok()
     }
 
-    /// As it must be typed in the current folder.
-    fn command(&self) -> String {
-        let is_here = std::env::current_dir().is_ok_and(|here| here == Path::new(&self.directory));
-        let elsewhere = ["-C", &self.directory].into_iter().filter(|_| !is_here);
-        let arguments = self.arguments.iter().map(String::as_str);
-        text::command_line(["lexops"].into_iter().chain(elsewhere).chain(arguments))
+    /// As it must be typed in the current folder. Paths in the project are relative, so that it still
+    /// runs where this machine's paths are hidden.
+    fn command(&self, root: &Path) -> String {
+        let (here, there) =
+            (std::env::current_dir().unwrap_or_default(), Path::new(&self.directory));
+        let elsewhere = ["-C".to_owned(), relative(&self.directory, &here, root)];
+        let elsewhere = elsewhere.into_iter().filter(|_| here != there);
+        let arguments = self.arguments.iter().map(|it| relative(it, there, root));
+        text::command_line(["lexops".to_owned()].into_iter().chain(elsewhere).chain(arguments))
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -66,6 +69,20 @@ impl Reminder {
 
     pub(super) fn discard(&self) {
         let _ = std::fs::remove_file(&self.file);
+    }
+}
+
+/// The way to `path` from the folder `from`, if both lie in the project at `root`. Otherwise `path`.
+fn relative(path: &str, from: &Path, root: &Path) -> String {
+    let mut shared = from.ancestors().take_while(|folder| folder.starts_with(root)).enumerate();
+    let way = shared.find_map(|(ups, folder)| {
+        let down = Path::new(path).strip_prefix(folder).ok()?;
+        Some(PathBuf::from_iter(std::iter::repeat_n("..".as_ref(), ups).chain(down)))
+    });
+    match way.map(|way| way.display().to_string()) {
+        Some(way) if way.is_empty() => ".".to_owned(),
+        Some(way) if !way.starts_with('-') => way,
+        _ => path.to_owned(),
     }
 }
 
@@ -84,11 +101,11 @@ pub(crate) fn resume_command(
 ) -> String {
     let flags = sealed.and_then(sealed_flags).unwrap_or_default();
     let general = || format!("lexops publish files DIR --tag {tag}{repo_flag}{flags}");
-    Reminder::find(root, repository, tag).map_or_else(general, |reminder| reminder.command())
+    Reminder::find(root, repository, tag).map_or_else(general, |reminder| reminder.command(root))
 }
 
 /// What a seal says of its release. Nothing has checked its signature.
-pub(super) fn sealed_place(sealed: &Sealed) -> Option<Place> {
+pub(crate) fn sealed_place(sealed: &Sealed) -> Option<Place> {
     let manifest =
         Manifest::parse(sealed.contents.document(&FilesNames::new().signed.manifest)?).ok()?;
     Place::read(&manifest).ok()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    History,
+    History, Verdicts,
     chain::{Problem, ProblemKind},
     history::{Entry, NO_POINTER},
 };
@@ -14,7 +14,8 @@ use crate::{
     },
     error::Result,
     files::channels::earlier::{Found, replay},
-    transaction::ReadBack,
+    services::Release,
+    transaction::{AttestedRelease, ReadBack},
 };
 
 pub(crate) struct ChannelRequest {
@@ -34,19 +35,14 @@ pub(crate) async fn channel_history(
 ) -> Result<History> {
     let (mut history, ChannelRequest { repository, channel, since, signed, pointer }) =
         (History::default(), request);
-    let mut releases = history.list(read_back, repository, None, since.as_ref()).await?;
+    let releases = history.list(read_back, repository, None, since.as_ref()).await?;
     let oldest = releases.last().filter(|_| since.is_some()).map_or(0, |release| release.id);
-    // A host may list only its newest releases.
-    for (tag, listed) in signed.iter().flat_map(|channels| &channels.releases) {
-        if listed.facts.arrival.id >= oldest && releases.iter().all(|it| it.tag != tag.as_str()) {
-            releases.extend(read_back.reader.destination.find(repository, tag).await?);
-        }
-    }
-    releases.sort_by_key(|release| std::cmp::Reverse(release.id));
-    let mut attested = history.attest_all(read_back, repository, releases).await?;
-    attested.retain(|release| release.bundle.files().is_ok());
-    let found = attested.iter().map(|it| Ok((it.tag.clone(), Found::attested(it)?)));
-    let found = found.collect::<Result<BTreeMap<_, _>>>()?;
+    let releases =
+        with_unlisted(read_back, repository, releases, signed.as_ref(), |_, id| id >= oldest)
+            .await?;
+    let mut attested =
+        history.attest_all(read_back, &Verdicts::default(), repository, releases).await?;
+    let found = found_among(&mut attested)?;
     history.others.extend(found.values().map(|it| it.listed.facts.channel.clone()));
 
     let head = pointer.as_ref().and_then(|it| Some((channel.clone(), it.release()?.1.clone())));
@@ -86,6 +82,32 @@ pub(crate) async fn channel_history(
     Ok(history)
 }
 
+/// Adds the wanted releases that the `signed` channels know and the listing lacks, since a host may
+/// list only its newest. `is_wanted` gets a tag and the host's number. Newest first.
+pub(super) async fn with_unlisted(
+    read_back: ReadBack<'_>,
+    repository: &Repository,
+    mut releases: Vec<Release>,
+    signed: Option<&Channels>,
+    is_wanted: impl Fn(&str, u64) -> bool,
+) -> Result<Vec<Release>> {
+    for (tag, listed) in signed.iter().flat_map(|channels| &channels.releases) {
+        if is_wanted(tag.as_str(), listed.facts.arrival.id)
+            && releases.iter().all(|it| it.tag != tag.as_str())
+        {
+            releases.extend(read_back.reader.destination.find(repository, tag).await?);
+        }
+    }
+    releases.sort_by_key(|release| std::cmp::Reverse(release.id));
+    Ok(releases)
+}
+
+/// Keeps only the releases of files, and gives what the channels should say of each.
+pub(super) fn found_among(attested: &mut Vec<AttestedRelease>) -> Result<BTreeMap<Tag, Found>> {
+    attested.retain(|release| release.bundle.files().is_ok());
+    attested.iter().map(|it| Ok((it.tag.clone(), Found::attested(it)?))).collect()
+}
+
 impl History {
     /// The signed steps alone, for a reader who has named no host to compare them with.
     pub(crate) fn of_steps(channels: &Channels, channel: &Channel) -> Self {
@@ -100,14 +122,14 @@ impl History {
     }
 }
 
-struct Check<'a> {
-    channels: &'a Channels,
-    channel: &'a Channel,
+pub(super) struct Check<'a> {
+    pub(super) channels: &'a Channels,
+    pub(super) channel: &'a Channel,
     /// The public releases that verify.
-    found: &'a BTreeMap<Tag, Found>,
-    since: Option<&'a Tag>,
+    pub(super) found: &'a BTreeMap<Tag, Found>,
+    pub(super) since: Option<&'a Tag>,
     /// The host's number for that release.
-    oldest: u64,
+    pub(super) oldest: u64,
 }
 
 impl Check<'_> {
@@ -123,12 +145,20 @@ impl Check<'_> {
         before.zip(self.channels.steps_of(self.channel)).find(|(_, step)| step.tag == *tag)
     }
 
+    /// Whether earlier releases were left unread, and none of this one's channel was read before it.
+    fn is_oldest_read(&self, release: &Found) -> bool {
+        let id = |it: &Found| it.listed.facts.arrival.id;
+        self.since.is_none()
+            && self.oldest > 0
+            && self.own().all(|it| !(self.oldest..id(release)).contains(&id(it)))
+    }
+
     fn own(&self) -> impl Iterator<Item = &Found> {
         self.found.values().filter(|it| it.listed.facts.channel == *self.channel)
     }
 
     /// Releases that the channel has had, that are not withdrawn, and that are not public as listed.
-    fn gaps(&self) -> impl Iterator<Item = Problem> {
+    pub(super) fn gaps(&self) -> impl Iterator<Item = Problem> {
         let listed = self.channels.releases.iter().filter(|(tag, listed)| {
             self.is_read(tag)
                 && self.found.get(tag).is_none_or(|it| it.listed.manifest != listed.manifest)
@@ -137,7 +167,7 @@ impl Check<'_> {
         // Before signed channels, only the next release knew of one.
         let linked = self
             .own()
-            .filter(|it| Some(&it.tag) != self.since)
+            .filter(|it| Some(&it.tag) != self.since && !self.is_oldest_read(it))
             .filter_map(|it| it.link.as_ref()?.previous_release.as_ref());
         let linked = linked.filter(|tag| {
             !self.found.contains_key(tag) && !self.channels.releases.contains_key(tag)
@@ -149,7 +179,7 @@ impl Check<'_> {
     }
 
     /// Public releases that the channel should have, and lacks.
-    fn omissions(&self) -> impl Iterator<Item = Problem> {
+    pub(super) fn omissions(&self) -> impl Iterator<Item = Problem> {
         let is_due = |it: &Found| {
             it.link.is_none()
                 || self.channels.would_move(self.channel, &it.tag, Some(it.listed.facts.arrival))

@@ -7,12 +7,12 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::{
-    InspectError,
+    InspectError, Verdicts,
     chain::{Chain, Link, Problem, ProblemKind},
 };
 use crate::{
     documents::{
-        Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time,
+        AssetName, Channel, Commit, PublisherId, Receipt, Repository, Sha256, Tag, Time,
         channels::{Step, Withdrawal},
         lex::IndexId,
     },
@@ -69,9 +69,15 @@ pub(crate) struct Entry {
     pub(crate) manifest_sha256: Sha256,
     /// The digest of its pointer, rebuilt from its signed documents.
     pub(crate) pointer_sha256: Sha256,
+    /// The time that its pointer gives: when it was signed, or for an index, its ticket's.
     pub(crate) published_at: Time,
+    /// When its host made it public, by the host's clock.
+    pub(crate) released_at: Option<Time>,
     pub(crate) key_id: String,
     pub(crate) semantic_activation: Option<bool>,
+    /// Why its benchmark failed, for an index that is quarantined.
+    #[serde(skip)]
+    pub(crate) benchmark_failures: Vec<String>,
     /// Whether the pointer names it. Null when there is no pointer to read.
     pub(crate) current: Option<bool>,
     /// The release that was current before it.
@@ -92,8 +98,13 @@ impl Entry {
             manifest_sha256: bundle.manifest_sha256,
             pointer_sha256: pointer_digest(release),
             published_at: bundle.pointer.published_at()?,
+            released_at: release.release.published_at.map(Time::floor),
             key_id: bundle.key_id.clone(),
             semantic_activation: bundle.index().ok().map(|index| index.receipt.semantic_activation),
+            benchmark_failures: bundle
+                .index()
+                .map(|index| index.report.gate_failures.clone())
+                .unwrap_or_default(),
             current: None,
             follows: None,
             behind: None,
@@ -110,14 +121,32 @@ pub(crate) struct Unverified {
     pub(crate) message: String,
 }
 
+/// Files of a release in a bucket whose names no longer give the locked bytes.
+pub(crate) struct Alteration {
+    pub(crate) what: String,
+    /// The command that puts them back. It names the repository, since the tag alone may lead to another.
+    pub(crate) repair: String,
+}
+
+impl Alteration {
+    /// Nothing if no asset is `altered`.
+    pub(crate) fn of(repository: &Repository, tag: &Tag, altered: &[AssetName]) -> Option<Self> {
+        (!altered.is_empty()).then(|| Self {
+            what: format!("in {tag}, someone has overwritten or deleted {}", some_of(altered)),
+            repair: format!("lexops repair {tag} --repo {repository}"),
+        })
+    }
+}
+
 pub(crate) async fn index_history(
     read_back: ReadBack<'_>,
+    verdicts: &Verdicts,
     request: &IndexRequest,
 ) -> Result<History> {
     let (mut history, IndexRequest { repository, publisher, since, .. }) =
         (History::default(), request);
     let releases = history.list(read_back, repository, Some(publisher), since.as_ref()).await?;
-    let attested = history.attest_all(read_back, repository, releases).await?;
+    let attested = history.attest_all(read_back, verdicts, repository, releases).await?;
     let links = attested.iter().map(|release| Link {
         tag: &release.bundle.tag,
         pointer: pointer_digest(release),
@@ -133,7 +162,11 @@ pub(crate) async fn index_history(
         Some([&earlier.bundle.index().ok()?.receipt, &later.bundle.index().ok()?.receipt])
     });
     if let Some(newest) = attested.first() {
-        history.check_order(&Vec::from_iter(steps), &request.sources.of(newest)).await?;
+        let steps = Vec::from_iter(steps.filter(|step| !verdicts.is_ordered(step)));
+        history.check_order(&steps, &request.sources.of(newest)).await?;
+        if history.problems.iter().all(|it| it.kind != ProblemKind::Rollback) {
+            verdicts.note_ordered(&steps);
+        }
     }
     let current = match request.served {
         Served::Known(pointer) => {
@@ -165,6 +198,11 @@ impl History {
         self.unverified.is_empty() && self.problems.is_empty()
     }
 
+    /// Why a release does not verify.
+    pub(crate) fn refusal(&self, tag: &Tag) -> Option<&Unverified> {
+        self.unverified.iter().find(|it| it.tag == tag.as_str())
+    }
+
     /// The public index releases of a publisher, or with none, the other releases. Newest first.
     pub(super) async fn list(
         &mut self,
@@ -192,6 +230,7 @@ impl History {
     pub(super) async fn attest_all(
         &mut self,
         read_back: ReadBack<'_>,
+        verdicts: &Verdicts,
         repository: &Repository,
         releases: Vec<Release>,
     ) -> Result<Vec<AttestedRelease>> {
@@ -199,7 +238,8 @@ impl History {
             let (tag, listed) =
                 (release.tag.clone(), read_back.reader.assets(repository, &release).await);
             let check = async {
-                let Some(found) = read_back.attest_if_signed(repository, release, listed?).await?
+                let Some(found) =
+                    verdicts.attest_if_signed(read_back, repository, release, listed?).await?
                 else {
                     return Ok(None);
                 };
@@ -222,11 +262,11 @@ impl History {
             });
             match result {
                 Ok(Some((altered, release))) => {
-                    if !altered.is_empty() {
+                    if let Some(Alteration { what, repair }) =
+                        Alteration::of(repository, &release.tag, &altered)
+                    {
                         let message = format!(
-                            "in {tag}, someone has overwritten or deleted {}, so readers of the mirror refuse it; \
-                             `lexops repair {tag}` puts the locked bytes back",
-                            some_of(&altered)
+                            "{what}, so readers of the mirror refuse it; `{repair}` puts the locked bytes back"
                         );
                         self.problems.push(Problem::new(
                             ProblemKind::Altered,

@@ -8,15 +8,22 @@ mod fetch;
 mod folder;
 mod history;
 mod mirror;
+mod repository_history;
 mod survey;
+mod verdicts;
 
+pub(crate) use chain::{Problem, ProblemKind};
 pub(crate) use channel_history::{ChannelRequest, channel_history};
 pub(crate) use consumer::{Consumer, Fetched, Wanted};
 pub(crate) use download::Download;
 pub(crate) use fetch::{Saved, save};
 pub(crate) use folder::{OnDifference, OutFolder};
-pub(crate) use history::{History, IndexRequest, Served, index_history};
+pub(crate) use history::{Alteration, Entry, History, IndexRequest, Served, index_history};
+pub(crate) use repository_history::{
+    Examined, RepositoryHistory, RepositoryRequest, repository_history,
+};
 pub(crate) use survey::{Survey, Surveyed};
+pub(crate) use verdicts::Verdicts;
 
 use crate::{
     documents::Tag,

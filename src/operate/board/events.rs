@@ -45,19 +45,27 @@ impl Board<'_> {
 }
 
 fn event(snapshot: &Snapshot) -> Value {
-    let nights = snapshot.nights.as_ref().and_then(|it| it.get().ok());
+    let nights = snapshot.nights();
     let night = nights.and_then(|nights| {
         let last = nights.rows.iter().filter_map(|row| Some((row.id.to_string(), json!(row.records.first()?.outcome))));
         nights.last.map(|(run, state)| json!({ "run": run, "state": state, "outcomes": Value::from_iter(last) }))
     });
-    let publishers = snapshot.status.as_ref().and_then(|it| it.get().ok()).map(|status| {
+    let publishers = snapshot.status().map(|status| {
         Vec::from_iter(status.publishers.iter().map(|it| {
             let current = it.pointer.as_ref().map(|pointer| &pointer.tag);
             json!({ "id": it.id, "current": current, "waiting": it.waiting, "staged": it.staged, "next": it.next })
         }))
     });
+    let channels = snapshot.status().map(|status| {
+        Vec::from_iter(
+            status
+                .channels
+                .iter()
+                .map(|it| json!({ "name": it.owner, "current": it.tag, "verified": it.verified })),
+        )
+    });
     json!({
         "schema": "lexops-board-event/1", "at": snapshot.at, "night": night, "publishers": publishers,
-        "lanes": snapshot.lanes, "decision": snapshot.decision, "lease": snapshot.lease,
+        "channels": channels, "lanes": snapshot.lanes, "decision": snapshot.decision, "lease": snapshot.lease,
     })
 }

@@ -88,6 +88,11 @@ pub(super) fn is_trouble(record: &Record) -> bool {
 }
 
 impl Row {
+    /// False if the last night was a forced one, which asks no publisher.
+    pub(super) fn was_polled_last(&self) -> bool {
+        self.records.first().is_none_or(|record| record.polled != Some(false))
+    }
+
     pub(super) fn name(&self) -> &str {
         if self.is_stage { self.id.as_str().trim_start_matches("lex-") } else { self.id.as_str() }
     }

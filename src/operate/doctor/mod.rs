@@ -144,7 +144,7 @@ async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
         let said = format!("{} names {named}", pointer.name);
         match (&pointer.problem, pointer.verified) {
             (None, _) => match pointer.alteration() {
-                Some((what, repair)) => Check::fail("current", what, &format!("run `{repair}`")),
+                Some(it) => Check::fail("current", it.what, &format!("run `{}`", it.repair)),
                 None => Check::pass("current", format!("{said}, and verifies")),
             },
             (Some(error), Some(_)) => Check {

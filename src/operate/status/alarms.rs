@@ -30,14 +30,13 @@ impl ProjectStatus {
                 alarms.push(format!("the ticket of {id} cannot be published"));
             }
         }
-        let pointers = self.publishers.iter().flat_map(|it| &it.pointer).chain(&self.channels);
+        let pointers = self.pointers();
         alarms.extend(pointers.clone().filter_map(unverified));
-        alarms.extend(pointers.filter_map(|it| Some(it.alteration()?.0)));
+        alarms.extend(pointers.filter_map(|it| Some(it.alteration()?.what)));
         alarms.extend(BTreeSet::from_iter(
             self.channels.iter().filter_map(|it| it.expiry_warning(now)),
         ));
-        let publications = self.publishers.iter().flat_map(|it| &it.publications);
-        alarms.extend(publications.chain(&self.publications).filter_map(stopped));
+        alarms.extend(self.unfinished().filter_map(stopped));
         alarms
     }
 }

@@ -1,10 +1,12 @@
 //! What is going on, read from the remote, and the command that takes each thing further.
 
 mod alarms;
+mod next;
 mod pointers;
 mod publications;
 mod staged;
 
+pub(crate) use next::Next;
 pub(crate) use pointers::PointerStatus;
 pub(crate) use publications::{Publication, unfinished};
 use serde::Serialize;
@@ -23,6 +25,8 @@ use crate::{
     },
     kinds::Kind,
     lanes::{LeaseView, Overview},
+    services::Release,
+    transaction::AttestedRelease,
 };
 
 #[derive(Default, Serialize)]
@@ -50,7 +54,7 @@ pub(crate) struct PublisherStatus {
     pub(crate) blocked: Vec<Blocked>,
     pub(crate) staged: Vec<Tag>,
     pub(crate) publications: Vec<Publication>,
-    pub(crate) next: Option<String>,
+    pub(crate) next: Option<Next>,
 }
 
 #[derive(Serialize)]
@@ -67,39 +71,27 @@ impl PublisherStatus {
 }
 
 impl ProjectStatus {
-    /// Verifies each publisher's pointer too. The board has their histories instead.
-    pub(crate) async fn verify_publishers(&mut self, project: &Project) {
-        let pointers = self.publishers.iter_mut().filter_map(|it| it.pointer.as_mut());
-        PointerStatus::verify_all(project, pointers).await;
-        for PublisherStatus { pointer, publications, next, .. } in &mut self.publishers {
-            if let Some((pointer, publication)) = pointer.as_ref().zip(publications.first_mut()) {
-                publication.overrule(pointer);
-                next.clone_from(&publication.next);
-            }
-        }
+    /// Each publisher's pointer, and then each channel's.
+    pub(crate) fn pointers(&self) -> impl Iterator<Item = &PointerStatus> + Clone {
+        self.publishers.iter().flat_map(|it| &it.pointer).chain(&self.channels)
+    }
+
+    /// The unfinished publications of every kind.
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = &Publication> {
+        self.publishers.iter().flat_map(|it| &it.publications).chain(&self.publications)
     }
 }
 
-/// Only the channels' pointers are verified.
+/// Reads the state of the project, and verifies the release that each pointer and channel names.
 pub(crate) async fn status(project: &Project) -> Result<ProjectStatus> {
-    let mut status = read(project).await?;
-    PointerStatus::verify_all(project, &mut status.channels).await;
-    for publication in &mut status.publications {
-        status.channels.iter().for_each(|pointer| publication.overrule(pointer));
-    }
-    Ok(status)
-}
-
-async fn read(project: &Project) -> Result<ProjectStatus> {
-    let channels = PointerStatus::read_all(project).await?;
-    let mut status = ProjectStatus {
-        channels,
-        staged: staged::read(project).await?,
-        ..ProjectStatus::default()
-    };
+    let mut channels = PointerStatus::read_all(project).await?;
+    PointerStatus::verify_all(project, &mut channels).await;
+    let staged = staged::read(project, &channels).await?;
+    let mut status = ProjectStatus { channels, staged, ..ProjectStatus::default() };
     for folder in Kind::claim_folders(project)? {
         status.publications.extend(unfinished(project, folder, None).await?);
     }
+    status.publications.iter_mut().for_each(|it| it.fit_to(&status.channels));
     let Some(fleet) = project.optional_fleet()? else { return Ok(status) };
 
     let now = Time::floor(project.retry.clock.now());
@@ -131,12 +123,30 @@ async fn read(project: &Project) -> Result<ProjectStatus> {
     Ok(status)
 }
 
+/// A message without the gate that it may start with, such as `G6 staging: `. Claims keep messages as
+/// text, so it cannot be left out when the error is worded.
+pub(crate) fn without_gate(message: &str) -> &str {
+    let is_gate = |head: &str| {
+        let number = head.strip_prefix('G').and_then(|rest| rest.split_once(' '));
+        number.is_some_and(|(number, _)| number.parse::<u8>().is_ok())
+    };
+    message.split_once(": ").filter(|(head, _)| is_gate(head)).map_or(message, |(_, rest)| rest)
+}
+
 /// Whatever cannot be read is marked so, and the rest is shown.
 pub(crate) async fn lanes(project: &Project, repository: Option<&Repository>) -> Result<Overview> {
     let (settings, cap) = (project.lane_settings_or_default(), project.max_wip(None)?);
     let lease = LeaseView::read(&project.root, project.retry.clock.now());
     let lanes = project.lanes(repository, Acting::Anyone).await;
     Ok(Overview::read(lanes, settings, cap, &project.workflow_files().all(), lease).await)
+}
+
+async fn attest(
+    project: &Project,
+    repository: &Repository,
+    release: Release,
+) -> Result<AttestedRelease> {
+    project.read_back(&project.keys().await?).attest(repository, release).await
 }
 
 async fn publisher_status(
@@ -159,10 +169,22 @@ async fn publisher_status(
         None => Default::default(),
     };
 
+    let handoffs = project.handoffs().read(id).unwrap_or_default();
+    let has_digests = |tag: &Tag| {
+        IndexId::from_tag(tag.as_str())
+            .is_some_and(|id| handoffs.iter().any(|it| it.ticket_id == id.ticket))
+    };
     for publication in &mut publications {
         if !with(Standing::Waiting).any(|listed| listed.id.tag() == publication.tag) {
             publication.give_up_if_legacy();
         }
+        if let Some(next) = &mut publication.next
+            && !publication.is_decided
+            && !has_digests(&publication.tag)
+        {
+            next.ask_for_digests();
+        }
+        publication.fit_to(&pointer);
     }
     // A ticket from the same articles would be blocked too, and only a night derives them again.
     let needs_deriving = with(Standing::Blocked)
@@ -170,20 +192,38 @@ async fn publisher_status(
         .any(|it| it.cause() == Code::SOURCE_LINE_ENDINGS);
     let has_failed = nights.as_ref().is_some_and(|it| it.failed_in_a_row > 0);
 
+    // `cleanup` needs a release that verifies, and a pointer that does.
+    let mut to_clean = None;
+    if pointer.as_ref().is_none_or(|it| it.verified != Some(false)) {
+        for done in with(Standing::Published).filter(|listed| staged.contains(&listed.id)) {
+            let (repository, tag) = (&publisher.corpus_repo, done.id.tag());
+            if let Some(release) = project.destination().find(repository, &tag).await?
+                && !attest(project, repository, release).await.is_err_and(|it| it.is_refusal())
+            {
+                to_clean = Some(tag);
+                break;
+            }
+        }
+    }
+
     let next = if let Some(publication) = publications.first() {
         publication.next.clone()
-    } else if let Some(done) = with(Standing::Published).find(|listed| staged.contains(&listed.id))
-    {
-        Some(format!("lexops cleanup --tag {}", done.id.tag()))
+    } else if let Some(tag) = to_clean {
+        Some(Next::new(format!("lexops cleanup --tag {tag}")))
     } else if let Some(ready) = with(Standing::Waiting).find(|listed| staged.contains(&listed.id)) {
-        Some(publish_command(&ready.id))
+        let mut next = Next::moving_pointer(publish_command(&ready.id));
+        if !has_digests(&ready.id.tag()) {
+            next.ask_for_digests();
+        }
+        pointer.iter().for_each(|pointer| next.replace_if_invalid(pointer));
+        Some(next)
     } else if with(Standing::Waiting).next().is_some() {
-        Some(format!("lexops ticket checkout --publisher {id}"))
+        Some(Next::new(format!("lexops ticket checkout --publisher {id}")))
     } else if publisher.enabled && (has_failed || needs_deriving) {
-        Some("lexops fleet run".to_owned())
+        Some(Next::new("lexops fleet run"))
     } else if publisher.enabled && (tickets.is_empty() || with(Standing::Blocked).next().is_some())
     {
-        Some(format!("lexops ticket build --publisher {id} --queue"))
+        Some(Next::new(format!("lexops ticket build --publisher {id} --queue")))
     } else {
         None
     };

@@ -3,14 +3,16 @@
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
+use super::Next;
 use crate::{
     config::Project,
     documents::{AssetName, Channel, Pointer, Repository, Sha256, Tag, Time},
-    error::{Code, Error, Result, same, same_or_absent, some_of},
+    error::{Code, Error, Result, same, same_or_absent},
     files::{
         channels::{self, Origin},
         default_channel,
     },
+    inspect::Alteration,
     transaction::{CurrentPointer, named_release},
     verify::{
         Keys,
@@ -42,6 +44,9 @@ pub(crate) struct PointerStatus {
     pub(crate) expires: Option<Time>,
     /// Whether it has expired, or is about to.
     pub(crate) needs_renewal: bool,
+    /// `--repo` with its value, for signed channels of another repository than the configured one.
+    #[serde(skip)]
+    repo_flag: String,
     #[serde(skip)]
     basis: Basis,
 }
@@ -123,6 +128,7 @@ impl PointerStatus {
             repository: None,
             expires: None,
             needs_renewal: false,
+            repo_flag: String::new(),
             basis,
         }
     }
@@ -166,6 +172,7 @@ impl PointerStatus {
             Self {
                 repository: Some(signed.channels.repository.clone()),
                 expires: Some(signed.expires),
+                repo_flag: if is_ours { String::new() } else { format!(" --repo {repository}") },
                 needs_renewal: signed
                     .require_fresh(project.retry.clock.after(project.expiry_notice()))
                     .is_err(),
@@ -234,13 +241,23 @@ impl PointerStatus {
         project.destination().altered(&found).await
     }
 
-    /// Says what is altered, and gives the command that mends it.
-    pub(crate) fn alteration(&self) -> Option<(String, String)> {
-        let tag = self.tag.as_ref().filter(|_| !self.altered.is_empty())?;
-        let repo = String::from_iter(self.repository.iter().map(|it| format!(" --repo {it}")));
-        let what =
-            format!("in {tag}, someone has overwritten or deleted {}", some_of(&self.altered));
-        Some((what, format!("lexops repair {tag}{repo}")))
+    /// Whether it is a record of its own, which a publication must authenticate before it goes on.
+    pub(crate) fn is_record(&self) -> bool {
+        matches!(self.basis, Basis::Record(_))
+    }
+
+    /// The repository and the tag of the release that it names.
+    pub(crate) fn release(&self) -> Option<(&Repository, &Tag)> {
+        self.pointer.as_ref()?.release()
+    }
+
+    pub(crate) fn is_quarantined(&self) -> bool {
+        matches!(&self.pointer, Some(Pointer::Index(it)) if !it.semantic_activation)
+    }
+
+    pub(crate) fn alteration(&self) -> Option<Alteration> {
+        let (repository, tag) = self.release()?;
+        Alteration::of(repository, tag, &self.altered)
     }
 
     /// What to do about one that is known to be wrong.
@@ -251,10 +268,16 @@ impl PointerStatus {
                 self.sha256
             ),
             (Basis::Signed(_), Some(tag)) => format!(
-                "publish a new release, or run `lexops channel withdraw {tag} --reason TEXT`"
+                "publish a new release, or run `lexops channel withdraw {tag} --reason TEXT{}`",
+                self.repo_flag
             ),
             _ => self.problem.as_ref().and_then(Error::hint).unwrap_or("find out why").to_owned(),
         }
+    }
+
+    /// The command that renews its signed channels, if they need that.
+    pub(crate) fn renewal(&self) -> Option<Next> {
+        self.needs_renewal.then(|| Next::new(format!("lexops channel renew{}", self.repo_flag)))
     }
 
     /// Says when its signed channels expire, if that calls for a renewal.

@@ -2,27 +2,52 @@
 
 use serde::Serialize;
 
-use crate::{config::Project, documents::Tag, error::Result, files};
+use super::{Next, PointerStatus, attest};
+use crate::{
+    config::Project,
+    documents::Tag,
+    error::Result,
+    files::{self, default_channel},
+};
 
 #[derive(Serialize)]
 pub(crate) struct StagedFiles {
     pub(crate) tag: Tag,
     /// A pin must come from the builder, so this is only enough to tell two apart.
     pub(crate) pin_prefix: String,
-    pub(crate) next: String,
+    pub(crate) next: Next,
+    /// Whether its tag has a public release, so that it can only be deleted.
+    #[serde(skip)]
+    pub(crate) is_left_over: bool,
 }
 
-pub(super) async fn read(project: &Project) -> Result<Vec<StagedFiles>> {
+pub(super) async fn read(
+    project: &Project,
+    pointers: &[PointerStatus],
+) -> Result<Vec<StagedFiles>> {
     let (Some(store), Ok(repository)) = (&project.staging, project.repository(None)) else {
         return Ok(Vec::new());
     };
     let mut staged = Vec::new();
     for (tag, pin) in files::staged_trees(&**store, &repository).await? {
-        let next = match project.destination().find(&repository, &tag).await? {
-            Some(_) => format!("lexops cleanup --tag {tag}"),
-            None => format!("lexops publish files --staged PIN --tag {tag}"),
+        let public = project.destination().find(&repository, &tag).await?;
+        let is_left_over = public.is_some();
+        let next = if let Some(release) = public {
+            // Unless it is given the pin, `cleanup` deletes only the tree of a release that verifies.
+            let found = attest(project, &repository, release).await;
+            match found.is_ok_and(|it| it.bundle.files().is_ok_and(|files| files.pin() == pin)) {
+                true => Next::new(format!("lexops cleanup --tag {tag}")),
+                false => Next::new(format!("lexops cleanup --tag {tag} --staged {pin}")),
+            }
+        } else {
+            let mut next =
+                Next::moving_pointer(format!("lexops publish files --staged PIN --tag {tag}"));
+            let channel = default_channel(tag.is_prerelease());
+            let in_the_way = pointers.iter().filter(|it| it.owner == channel && it.is_record());
+            in_the_way.for_each(|pointer| next.replace_if_invalid(pointer));
+            next
         };
-        staged.push(StagedFiles { tag, pin_prefix: format!("{pin:.12}"), next });
+        staged.push(StagedFiles { tag, pin_prefix: format!("{pin:.12}"), next, is_left_over });
     }
     Ok(staged)
 }

@@ -3,7 +3,7 @@
 use lexops_peers::github::{Issue, Run};
 use serde_json::{Value, json};
 
-use super::Served;
+use super::{Served, assert_no_fleet_words, files::busy_project};
 use crate::{
     fleet::status::with_lexs_records,
     support::{Example, OPS, PUBLISH, ROOT, Sandbox, Team, shared, text},
@@ -11,8 +11,8 @@ use crate::{
 
 const MARKUP: &str = "<img/src=x/onerror=alert(1)><script>alert(2)</script><marquee>";
 
-/// What the light view showed. Every view must load nothing, fit its window, and have the other theme too.
-fn look(sandbox: &Sandbox, url: &str, name: &str) -> Option<Value> {
+/// Runs one `task` of `browser.cjs`, and gives what that prints.
+fn browse(sandbox: &Sandbox, task: &str, url: &str, name: &str) -> Option<Value> {
     let modules = shared::installed("playwright/node_modules")?;
     let chromium = sandbox.sh(
         "command -v chromium || command -v chromium-browser || command -v google-chrome || true",
@@ -22,10 +22,16 @@ fn look(sandbox: &Sandbox, url: &str, name: &str) -> Option<Value> {
         .or_else(|| shared::skip(shared::Need::Peer, "Chromium is not on the path"))?;
     let folder = format!("{}/board/{name}", env!("CARGO_TARGET_TMPDIR"));
     let printed = sandbox.sh(&format!(
-        "node {ROOT}/tests/peers/browser.cjs {} {chromium} {url} {folder}",
+        "node {ROOT}/tests/peers/browser.cjs {} {chromium} {task} {url} {folder}",
         modules.display()
     ));
-    let mut views: Value = serde_json::from_str(&printed).unwrap();
+    Some(serde_json::from_str(&printed).unwrap())
+}
+
+/// What the light view showed. Every view must load nothing, fit its window, and have the other
+/// theme too, which it remembers.
+fn look(sandbox: &Sandbox, url: &str, name: &str) -> Option<Value> {
+    let mut views = browse(sandbox, "look", url, name)?;
     for (view, width) in [("light", 1160), ("dark", 1160), ("phone", 390)] {
         let seen = &views[view];
         assert_eq!(
@@ -33,6 +39,7 @@ fn look(sandbox: &Sandbox, url: &str, name: &str) -> Option<Value> {
             json!([[], 0, width, true]),
             "{view}"
         );
+        assert_eq!(seen["reloaded"], seen["toggled"], "{view}");
     }
     let [light, dark] = ["light", "dark"].map(|view| &views[view]);
     assert!(
@@ -55,11 +62,11 @@ fn assert_shows(seen: &Value, all: &[&str]) {
     }
 }
 
-/// The README's picture is of this fleet.
+/// `docs/board.png` is of this fleet.
 #[test]
 fn the_example_fleet_after_two_weeks() {
     let example = Example::new();
-    let down = "[ $publisher = alpha ] || [ ! -e down ] || { echo 'GET /acts?page=2: 503 Service Unavailable'; exit 1; }";
+    let down = "[ $publisher = alpha ] || [ ! -e down ] || { echo 'GET /api/v2/acts?page=3: 503 Service Unavailable'; exit 1; }";
     example.wrap_hook("ingest", &format!("{down}; \"$@\""));
     let publish = |publisher: &str| {
         example.build(publisher);
@@ -120,6 +127,56 @@ fn the_example_fleet_after_two_weeks() {
             "lexops publish index --publisher beta",
         ],
     );
+
+    let seen = browse(&example, "wait", &format!("http://{}/", served.address), "example").unwrap();
+    assert_eq!(seen["before"]["grid"], 40);
+    assert_eq!(seen["after"], seen["before"]);
+}
+
+/// `docs/board-files.png` is of this project.
+#[test]
+fn a_project_of_files() {
+    let project = busy_project();
+    let Some(seen) = exported(&project, "files") else { return };
+    assert_eq!(seen["headline"], "Staged files are waiting to be published");
+    assert_shows(
+        &seen,
+        &[
+            "v2.0.0-rc.1published",
+            "v1.0.0published",
+            "stable Signed by release-1, approved by reviewer",
+            "It loses the settings of 1.0",
+            "3 files, 2.35 MiB",
+            "docs/manual.html",
+            "v2.0.0 to publish",
+        ],
+    );
+    assert_no_fleet_words(text(&seen["text"]));
+
+    project.ok(&format!("channel withdraw v1.0.0 --reason {MARKUP}"));
+    assert_shows(&exported(&project, "reason").unwrap(), &[MARKUP]);
+}
+
+#[test]
+fn a_refresh_leaves_the_reader_where_they_were_and_a_server_that_hangs_or_fails_is_noticed() {
+    let project = busy_project();
+    let served = Served::start(&project, "");
+    let Some(seen) = browse(&project, "wait", &format!("http://{}/", served.address), "files")
+    else {
+        return;
+    };
+    assert_eq!(json!([seen["before"]["focus"], seen["before"]["open"]]), json!(["SUMMARY", 1]));
+    assert!(seen["before"]["isScrolled"] == true && seen["before"]["selected"] != "");
+    assert_eq!(seen["after"], seen["before"]);
+    assert_eq!(
+        seen["warnings"],
+        json!([
+            "Not updating: the server does not answer.",
+            "",
+            "Not updating: it is <b>broken</b>",
+            ""
+        ])
+    );
 }
 
 #[test]
@@ -169,8 +226,8 @@ fn lanes_and_their_lease_and_markup_in_a_title_a_label_or_a_branch() {
         &[
             "blocked audit #4",
             "2 of 5 in hand",
-            "gate failure",
-            "gate success",
+            "merge status failure",
+            "merge status success",
             "in progress lane-runner.yml",
         ],
     );
@@ -183,4 +240,13 @@ fn markup_in_a_hooks_output_stays_text() {
     example.run("fleet run").exits(1);
     let Some(seen) = exported(&example, "markup") else { return };
     assert_shows(&seen, &[MARKUP, "2 publishers failed"]);
+}
+
+#[test]
+fn one_night_draws_no_trend() {
+    let example = Example::new();
+    example.ok("fleet run");
+    let Some(seen) = exported(&example, "first") else { return };
+    assert_eq!(seen["charts"], 0);
+    assert_shows(&seen, &["trends need a second night", "Works4"]);
 }

@@ -1,9 +1,6 @@
 //! Whom the board answers, and what it records.
 
-use std::{
-    io::{Read, Write},
-    net::TcpStream,
-};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
@@ -11,19 +8,6 @@ use super::Served;
 use crate::support::{Example, Team};
 
 const EVENTS: &str = ".lexops/state/board/events.jsonl";
-
-impl Served {
-    fn ask(&self, request: &str, host: &str) -> String {
-        let (mut stream, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        write!(stream, "{request} HTTP/1.1\r\n{host}connection: close\r\n\r\n").unwrap();
-        stream.read_to_string(&mut reply).unwrap();
-        reply
-    }
-
-    fn page(&self) -> String {
-        self.ask("GET /", &format!("host: {}\r\n", self.address))
-    }
-}
 
 #[test]
 fn it_is_on_loopback_answers_only_get_under_its_own_name_and_writes_nothing() {

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{badge, command, local, nothing};
+use super::{badge, local, nothing};
 use crate::{
     documents::text::word,
     lanes::{Audit, Decision, LeaseState, Overview, PullView, Verdict, Work},
@@ -41,11 +41,8 @@ impl Board<'_> {
             LeaseState::Expired => "warn",
         };
         html! {
-            @match &snapshot.lanes {
-                Some(overview) => (self.part(&overview.work, |it| work(overview, it))),
-                None => p.quiet { "There are none. " (command("lexops lanes init --builders index --dry-run")) " shows how to hand tickets to a builder." },
-            }
-            dl hidden[snapshot.lanes.is_none() && lease.state == LeaseState::Absent] {
+            @if let Some(overview) = &snapshot.lanes { (self.part(&overview.work, |it| work(overview, it))) }
+            dl {
                 @if let Some((overview, decision)) = snapshot.lanes.as_ref().zip(snapshot.decision.as_ref()) {
                     dt { "Controller" } dd #controller { (self.controller(overview, decision)) }
                 }
@@ -139,7 +136,7 @@ fn pull(overview: &Overview, pull: &PullView) -> Markup {
                     span { "audit of " (lane) " " (badge(match state { Audit::Needed => "info", Audit::Pass => "good", Audit::Blocked => "bad" }, &word(state))) }
                 }
                 span { "checks " (checks(pull.checks)) }
-                span { "gate " (badge(gate, &pull.gate.to_string())) }
+                span { "merge status " (badge(gate, &pull.gate.to_string())) }
             }
         }
     }

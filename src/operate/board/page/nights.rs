@@ -20,9 +20,10 @@ use crate::{
 const OPEN_TROUBLES: usize = 4;
 
 /// Each kind of cell: its colour, its word and its meaning.
-const LOOKS: [(&str, &str, &str); 6] = [
+const LOOKS: [(&str, &str, &str); 7] = [
     ("good", "new", "a change went in"),
     ("calm", "same", "nothing changed"),
+    ("calm skipped", "skipped", "not polled in a forced night"),
     ("warn", "note", "with a warning"),
     ("warn", "held", "by an earlier failure"),
     ("bad", "cut", "the run ended early"),
@@ -30,8 +31,9 @@ const LOOKS: [(&str, &str, &str); 6] = [
 ];
 
 fn look(record: &Record) -> (&'static str, &'static str, &'static str) {
-    let [new, same, note, held, cut, failed] = LOOKS;
+    let [new, same, skipped, note, held, cut, failed] = LOOKS;
     match record.outcome {
+        _ if record.is_healthy() && record.polled == Some(false) => skipped,
         _ if record.is_healthy() && !record.warnings.is_empty() => note,
         Outcome::RanNoChange | Outcome::SkippedNoChange => same,
         _ if record.is_healthy() => new,
@@ -58,7 +60,7 @@ impl Board<'_> {
             |kind: &_| nights.rows.iter().flat_map(|row| &row.records).any(|it| look(it) == *kind);
         let (recent, earlier) = troubles.split_at(troubles.len().min(OPEN_TROUBLES));
         html! {
-            div.scroll {
+            div.scroll #grid {
                 table.grid {
                     thead { tr {
                         th scope="col" { "Publisher" }
@@ -83,12 +85,12 @@ impl Board<'_> {
 
     fn row(&self, row: &Row, runs: &[Time]) -> Markup {
         html! {
-            tr.stage[row.is_stage] {
+            tr.stage[row.is_stage] id={ "row-" (row.id) } {
                 th scope="row" { (row.name()) @if !row.is_enabled { small { "disabled" } } }
                 @for &run in runs {
                     @if let Some(record) = row.records.iter().find(|record| record.run == run) {
                         @let ((tone, word, _), href) = (look(record), is_trouble(record).then(|| format!("#{}", anchor(row, run))));
-                        td { a class={ "cell " (tone) } href=[href] title=(self.shown(&explain(record)[0])) { (word) } }
+                        td id={ "cell-" (anchor(row, run)) } { a class={ "cell " (tone) } href=[href] title=(self.shown(&explain(record)[0])) { (word) } }
                     } @else {
                         td { span.cell.empty title="no record" { "·" } }
                     }
@@ -99,10 +101,12 @@ impl Board<'_> {
 
     fn trouble(&self, Trouble { row, records }: &Trouble) -> Markup {
         let (last, first) = (&records[0], &records[records.len() - 1]);
-        let is_over = row.records[0].run != last.run && row.records[0].is_healthy();
+        // A forced night asks no publisher, so it cannot show that one works again.
+        let newest = row.records.iter().find(|it| it.polled != Some(false));
+        let is_over = newest.is_some_and(|it| it.run > last.run && it.is_healthy());
         let (failure, outcome) = (last.failure.as_ref(), format!("{:.80}", last.outcome));
         html! {
-            article class={ "trouble " (if is_over { "calm" } else { look(last).0 }) } {
+            article id={ "trouble-" (anchor(row, first.run)) } class={ "trouble " (if is_over { "calm" } else { look(last).0 }) } {
                 @for record in *records { span id=(anchor(row, record.run)) {} }
                 h3 {
                     (row.name()) " " code { (outcome) } " "

@@ -6,6 +6,7 @@ use crate::documents::lex::night::Kpi;
 
 pub(super) fn charts(kpis: &[Kpi]) -> Markup {
     html! {
+        @if kpis.len() > 1 { h2 { "Trends" } } @else { h2 { "Size" small { "trends need a second night" } } }
         div.charts {
             (chart("Works", kpis, |it| it.corpus.works))
             (chart("Versions", kpis, |it| it.corpus.versions))
@@ -18,6 +19,9 @@ pub(super) fn charts(kpis: &[Kpi]) -> Markup {
 /// `kpis` is not empty, and is oldest first. The drawing is 100 by 100, and is stretched to fit.
 fn chart(name: &str, kpis: &[Kpi], value: fn(&Kpi) -> u64) -> Markup {
     let (first, last) = (&kpis[0], &kpis[kpis.len() - 1]);
+    if kpis.len() == 1 {
+        return html! { figure { figcaption { (name) strong { (grouped(value(last))) } } } };
+    }
     let (low, high) =
         kpis.iter().map(value).fold((u64::MAX, 0), |(low, high), it| (it.min(low), it.max(high)));
     let share =

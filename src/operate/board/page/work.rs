@@ -1,20 +1,15 @@
-//! From a waiting ticket, through a publication, to a publisher's line of releases.
+//! What is on its way to being a release: waiting tickets, staged files and unfinished publications.
 
 use maud::{Markup, html};
 
-use super::{badge, command, local, nothing, read};
+use super::{badge, nothing, short};
 use crate::{
-    documents::{lex::IndexId, text::counted},
+    documents::lex::IndexId,
     operate::{
-        board::{Board, Lineage, Snapshot},
-        status::{ProjectStatus, Publication},
+        board::Board,
+        status::{ProjectStatus, Publication, PublisherStatus},
     },
 };
-
-/// An index's tag ends in a ticket's id, of which people read only the start.
-fn short(tag: &str) -> String {
-    IndexId::from_tag(tag).map_or(format!("{tag:.80}"), |id| format!("{:.12}", id.ticket))
-}
 
 impl Board<'_> {
     pub(super) fn tickets(&self, status: &ProjectStatus) -> Markup {
@@ -37,7 +32,7 @@ impl Board<'_> {
                         li {
                             b { (publisher.id) } " " code title=(newest.ticket_id) { (format!("{:.12}", newest.ticket_id)) } " " (badge("bad", "blocked"))
                             @if !older.is_empty() { " " span.quiet { "and " (older.len()) " older" } }
-                            p { (self.shown(&newest.reason)) }
+                            p { (self.reason(&newest.reason)) }
                         }
                     }
                 }
@@ -45,68 +40,63 @@ impl Board<'_> {
         }
     }
 
-    pub(super) fn publications(&self, status: &ProjectStatus) -> Markup {
-        let indexes = status
-            .publishers
-            .iter()
-            .flat_map(|it| it.publications.iter().map(|publication| (Some(&it.id), publication)));
-        let all = Vec::from_iter(indexes.chain(status.publications.iter().map(|it| (None, it))));
+    pub(super) fn staged(&self, status: &ProjectStatus) -> Markup {
+        let is_empty =
+            status.staged.is_empty() && status.publishers.iter().all(|it| it.staged.is_empty());
         html! {
-            @if all.is_empty() { (nothing("No publication is under way.")) }
+            @if is_empty { (nothing("Nothing is staged.")) }
             ul.items {
-                @for (publisher, Publication { tag, state, holder, stopped, next, .. }) in all {
+                @for publisher in &status.publishers { (self.staged_indexes(publisher)) }
+                @for staged in &status.staged {
                     li {
-                        @if let Some(publisher) = publisher { b { (publisher) } " " }
-                        code title=(tag) { (short(tag.as_str())) } " " (badge("info", state)) " "
+                        b { (staged.tag) } " " (staged_badge(staged.is_left_over)) " "
+                        span.quiet { "its pin starts with " code { (staged.pin_prefix) } }
+                        (self.step(&staged.next))
+                    }
+                }
+            }
+        }
+    }
+
+    fn staged_indexes(&self, publisher: &PublisherStatus) -> Markup {
+        // With no publication begun, a command that has blanks publishes the newest of these.
+        let to_fill_in = publisher
+            .next
+            .as_ref()
+            .filter(|it| publisher.publications.is_empty() && !it.blanks().is_empty());
+        let ready = publisher.waiting.iter().find(|ticket| {
+            publisher.staged.iter().any(|tag| tag.as_str().ends_with(&ticket.to_string()))
+        });
+        html! {
+            @for id in publisher.staged.iter().filter_map(|tag| IndexId::from_tag(tag.as_str())) {
+                li {
+                    b { (publisher.id) } " " code title=(id.tag()) { (format!("{:.12}", id.ticket)) } " "
+                    (staged_badge(!publisher.waiting.contains(&id.ticket)))
+                    @if let Some(next) = to_fill_in.filter(|_| ready == Some(&id.ticket)) { (self.step(next)) }
+                }
+            }
+        }
+    }
+
+    pub(super) fn publications(&self, status: &ProjectStatus) -> Markup {
+        html! {
+            @if status.unfinished().next().is_none() { (nothing("No publication is under way.")) }
+            ul.items {
+                @for Publication { tag, state, holder, stopped, next, .. } in status.unfinished() {
+                    li {
+                        @if let Some(id) = IndexId::from_tag(tag.as_str()) { b { (id.publisher) } " " code title=(tag) { (short(tag.as_str())) } }
+                        @else { b { (short(tag.as_str())) } }
+                        " " (badge("info", &state.replace('_', " "))) " "
                         @if let Some(holder) = holder { span.quiet { "held by " (format!("{holder:.100}")) } } @else { (badge("warn", "stopped")) }
-                        @if let Some(stop) = stopped { p { (self.shown(&format!("{:.500}", stop.message))) } }
-                        @if let Some(next) = next { p { (command(&self.shown(next))) } }
+                        @if let Some(stop) = stopped { p { (self.reason(&format!("{:.500}", stop.message))) } }
+                        @if let Some(next) = next { (self.step(next)) }
                     }
                 }
             }
         }
     }
+}
 
-    pub(super) fn releases(&self, snapshot: &Snapshot) -> Markup {
-        let channels = read(&snapshot.status).map_or(&[][..], |status| &status.channels);
-        html! {
-            @if snapshot.lineages.is_empty() && channels.is_empty() { (nothing("No pointer names a release.")) }
-            @for (publisher, lineage) in &snapshot.lineages {
-                div.lineage { h3 { (publisher) } div { (self.part(lineage, |it| self.line(it))) } }
-            }
-            @for channel in channels {
-                div.lineage {
-                    h3 { (channel.owner) small { "channel" } }
-                    @if let Some(problem) = &channel.problem {
-                        p { (badge("bad", "not verified")) " " @if let Some(tag) = &channel.tag { code { (tag) } ": " } (self.shown(&problem.to_string())) }
-                    } @else if let Some(tag) = &channel.tag {
-                        ol { li.current { code { (tag) } (badge("good", "current")) } }
-                        @if let Some((what, repair)) = channel.alteration() { p { (badge("bad", "altered")) " " (what) } p { (command(&repair)) } }
-                    } @else { (nothing("Its pointer names no release.")) }
-                }
-            }
-        }
-    }
-
-    fn line(&self, lineage: &Lineage) -> Markup {
-        let history = &lineage.history;
-        let unverified = history.unverified.iter().map(|it| format!("{}: {}", it.tag, it.message));
-        html! {
-            @if history.releases.is_empty() { (nothing("Nothing is published yet.")) }
-            ol {
-                @for release in &history.releases {
-                    @let (is_current, is_quarantined) = (release.current == Some(true), release.semantic_activation == Some(false));
-                    li.current[is_current].quarantined[is_quarantined] {
-                        a href=[Some(&release.url).filter(|it| it.starts_with("https://"))] title=(release.tag) { code { (short(release.tag.as_str())) } }
-                        small { (local(release.published_at)) }
-                        span { @if is_current { (badge("good", "current")) " " } @if is_quarantined { (badge("warn", "quarantined")) } }
-                    }
-                }
-                @if lineage.earlier() > 0 { li.earlier { (counted(lineage.earlier() as i64, "earlier release")) } }
-            }
-            @for problem in unverified.chain(history.problems.iter().map(|it| it.message.clone())) {
-                p { (badge("bad", "not intact")) " " (self.shown(&problem)) }
-            }
-        }
-    }
+fn staged_badge(is_left_over: bool) -> Markup {
+    if is_left_over { badge("calm", "left over") } else { badge("info", "to publish") }
 }
