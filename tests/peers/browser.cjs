@@ -53,6 +53,8 @@ async function look(browser, name) {
 
 async function wait(browser) {
   const { page } = await open(browser, "phone");
+  // So low that the top of every list is out of view.
+  await page.setViewportSize({ width: 390, height: 300 });
   const place = () =>
     page.evaluate(() => ({
       focus: document.activeElement.tagName,

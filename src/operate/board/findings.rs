@@ -120,13 +120,13 @@ impl Snapshot {
     }
 
     fn of_unread(&self) -> Option<Finding> {
-        let contents =
+        let mut contents =
             self.files.values().filter_map(|it| it.get().ok()).flat_map(|it| it.contents.values());
         let reason = (self.status.iter().find_map(|it| it.get().err()))
             .or(self.nights.iter().find_map(|it| it.get().err()))
             .or(self.indexes.values().find_map(|it| it.get().err()))
             .or(self.files.values().find_map(|it| it.get().err()))
-            .or(contents.into_iter().find_map(|it| it.tree.get().err()))
+            .or(contents.find_map(|it| it.tree.get().err()))
             .or(self.lanes.iter().find_map(|it| it.work.get().err()))?;
         Some(
             finding("warn", "Some of this could not be read")
@@ -207,7 +207,7 @@ impl Snapshot {
                     format!("An earlier release of {name} is gone or does not verify"),
                 ));
             }
-            for channels in channels.iter() {
+            if let Some(channels) = channels {
                 let empty =
                     channels.names().into_iter().filter(|it| channels.current(it).is_none());
                 all.extend(

@@ -20,9 +20,11 @@ pub(crate) fn hide_paths(text: &str, root: &Path) -> String {
     let text = known
         .fold(text.to_owned(), |text, (path, name)| rename(&text, &path.to_string_lossy(), name));
 
-    let (mut shown, mut rest) = (String::new(), &text[..]);
+    let (mut shown, mut rest, mut word) = (String::new(), &text[..], "");
     while !rest.is_empty() {
-        let word = &rest[..rest.find(ends_path).unwrap_or(rest.len())];
+        if word.is_empty() {
+            word = &rest[..rest.find(ends_path).unwrap_or(rest.len())];
+        }
         let (length, is_hidden) = if is_url(word) || is_request(word, &shown) {
             (
                 rest.find(|c: char| c.is_whitespace() || "\"'`<>".contains(c))
@@ -37,7 +39,7 @@ pub(crate) fn hide_paths(text: &str, root: &Path) -> String {
             (rest.ceil_char_boundary((end + 1).min(rest.len())), false)
         };
         shown += if is_hidden { "[path]" } else { &rest[..length] };
-        rest = &rest[length..];
+        (rest, word) = (&rest[length..], word.get(length..).unwrap_or_default());
     }
     shown
 }

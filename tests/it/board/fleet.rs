@@ -39,7 +39,7 @@ fn a_quarantined_index_is_the_headline_with_its_meaning_and_its_cause() {
         [page.tone(), page.headline()],
         ["warn", "The current alpha release is quarantined"]
     );
-    page.shows(&["keeps semantic search off", cause]);
+    page.shows(&["keeps semantic search off", &cause.replace('`', "")]);
     example.run("status --strict").exits(0).says("semantic search is off");
 }
 

@@ -10,6 +10,8 @@ impl Served {
     /// A page that was read after this call began. The one in hand is served for a few seconds.
     fn fresh(&self) -> Page {
         let (start, mut page) = (jiff::Timestamp::now().as_second(), None);
+        // The page is dated to the second, so a look that began in this one could not be told apart.
+        wait_until("a second has begun", || jiff::Timestamp::now().as_second() > start);
         wait_until("the board has looked again", || {
             std::thread::sleep(std::time::Duration::from_millis(200));
             page.insert(Page::parse(self.page())).as_of().is_some_and(|at| at > start)

@@ -7,6 +7,7 @@ use super::{badge, local, nothing, prose};
 use crate::{
     documents::{Tag, Tree, text::counted},
     error::listed,
+    files::STABLE,
     inspect::{Examined, ProblemKind, RepositoryHistory},
     operate::{
         board::{Board, Snapshot, releases::FileReleases},
@@ -19,6 +20,8 @@ const LISTED_FILES: usize = 50;
 
 impl Board<'_> {
     pub(super) fn channels(&self, snapshot: &Snapshot, channels: &[PointerStatus]) -> Markup {
+        let mut channels = Vec::from_iter(channels);
+        channels.sort_by_key(|it| it.owner.as_str() != STABLE);
         html! {
             ul.channels {
                 @for channel in channels {

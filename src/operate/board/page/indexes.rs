@@ -48,7 +48,7 @@ impl Board<'_> {
             }
             @for release in history.releases.iter().filter(|it| is_quarantined(it)) {
                 @let failures = format!("{:.600}", release.benchmark_failures.join("; "));
-                p.note { code { (short(release.tag.as_str())) } " failed its benchmark: " (self.shown(&failures)) }
+                p.note { code { (short(release.tag.as_str())) } " failed its benchmark: " (prose(&self.shown(&failures))) }
             }
             @for it in &history.unverified {
                 p.note { (badge("bad", "does not verify")) " " code title=(it.tag) { (short(&it.tag)) } " " (prose(&self.reason(&it.message))) }
