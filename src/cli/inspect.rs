@@ -289,6 +289,7 @@ impl History {
     pub(super) async fn run(self, session: &Session) -> Result<Output> {
         let owner = self.publisher.as_ref().map(PublisherId::channel).or(self.channel.clone());
         let owner = owner.unwrap_or(default_channel(false));
+        let date = if self.publisher.is_some() { "ticket of " } else { "" };
         let (repository, history) = match self.publisher.clone() {
             Some(publisher) => self.of_publisher(session, publisher).await?,
             None => self.of_channel(session, owner.clone()).await?,
@@ -312,7 +313,8 @@ impl History {
             ];
             let marks: String =
                 marks.into_iter().filter_map(|(applies, mark)| applies.then_some(mark)).collect();
-            output = output.line(format_args!("{}  {}{marks}", release.published_at, release.tag));
+            output =
+                output.line(format_args!("{date}{}  {}{marks}", release.published_at, release.tag));
         }
         if !history.steps.is_empty() {
             output = output

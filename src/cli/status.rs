@@ -7,7 +7,7 @@ use crate::{
     documents::{Pointer, Time, claim::Stop, lex::night::Kpi, text::counted},
     error::{self, Result, listed},
     fleet::night::history::{LastNight, NightState, Track, explain},
-    operate::status::{self, Next, PointerStatus, Publication, PublisherStatus, without_gate},
+    operate::status::{self, Next, PointerStatus, Publication, PublisherStatus},
     services::secret::without_colour,
 };
 
@@ -152,9 +152,10 @@ fn publisher(mut output: Output, status: &PublisherStatus) -> Output {
 }
 
 fn why_stopped(output: Output, publication: &Publication) -> Output {
+    if publication.holder.is_some() {
+        return output.fact("", "if that run has been killed, run its command again");
+    }
     let Some(Stop { code, message }) = &publication.stopped else { return output };
-    // Only an index has no repository. The manual explains gates where it explains those.
-    let message = if publication.repository.is_some() { without_gate(message) } else { message };
     output.fact("stopped", format_args!("{code:.40}: {message:.500}"))
 }
 
@@ -170,11 +171,9 @@ pub(super) fn pointer(output: Output, label: &str, status: &PointerStatus) -> Ou
         return output.fact("ALTERED", alteration.what).fact("next", alteration.repair);
     };
     let is_wrong = status.verified == Some(false);
-    let output =
-        output.fact(if is_wrong { "INVALID" } else { "UNCHECKED" }, describe_pointer(status)).fact(
-            "because",
-            format_args!("{}: {}", problem.code(), without_gate(&problem.to_string())),
-        );
+    let output = output
+        .fact(if is_wrong { "INVALID" } else { "UNCHECKED" }, describe_pointer(status))
+        .fact("because", format_args!("{}: {problem}", problem.code()));
     if is_wrong { output.fact("hint", status.remedy()) } else { output }
 }
 

@@ -88,8 +88,8 @@ fn an_index_of_older_sources_than_its_predecessor_is_a_rollback() {
     let pointer = sha256(example.blob("current/alpha.json").unwrap());
     example.ok(&format!("{PUBLISH} --ticket {} --replace-pointer {pointer}", example.ticket));
     example.run("history --publisher alpha").exits(1).prints(expect![[r#"
-        2026-01-02T00:00:00Z  index-alpha-<1>  current
-        2026-01-03T00:00:00Z  index-alpha-<2>
+        ticket of 2026-01-02T00:00:00Z  index-alpha-<1>  current
+        ticket of 2026-01-03T00:00:00Z  index-alpha-<2>
         The history is not intact.
           ROLLBACK    index-alpha-<1> follows index-alpha-<2>, but on the branch main of example/corpus-alpha its corpus commit <3> does not come after <4>
           ROLLBACK    index-alpha-<1> follows index-alpha-<2>, but on the branch fleet-status of example/ops its queue commit <5> does not come after <6>

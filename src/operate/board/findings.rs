@@ -9,7 +9,7 @@ use crate::{
     fleet::night::history::{NightState, overdue_days},
     inspect::{History, Problem, ProblemKind},
     lanes::Verdict,
-    operate::status::{PointerStatus, without_gate},
+    operate::status::PointerStatus,
 };
 
 pub(super) const QUARANTINE: &str = "A quarantined index failed its search benchmark. It is \
@@ -49,7 +49,7 @@ impl Snapshot {
 
     fn of_current(&self, pointer: &PointerStatus) -> Option<Finding> {
         let current = format!("The current {} release", pointer.owner);
-        let problem = pointer.problem.as_ref().map(|it| without_gate(&it.to_string()).to_owned());
+        let problem = pointer.problem.as_ref().map(ToString::to_string);
         Some(match pointer.verified {
             Some(false) => {
                 let words = match &pointer.repository {
@@ -128,10 +128,7 @@ impl Snapshot {
             .or(self.files.values().find_map(|it| it.get().err()))
             .or(contents.find_map(|it| it.tree.get().err()))
             .or(self.lanes.iter().find_map(|it| it.work.get().err()))?;
-        Some(
-            finding("warn", "Some of this could not be read")
-                .because([without_gate(reason).to_owned()]),
-        )
+        Some(finding("warn", "Some of this could not be read").because([reason.to_owned()]))
     }
 
     fn of_work(&self) -> Vec<Finding> {

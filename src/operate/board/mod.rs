@@ -13,7 +13,7 @@ use nights::Nights;
 use releases::{FileReleases, IndexReleases};
 pub(crate) use serve::Server;
 
-use super::status::{self, ProjectStatus, without_gate};
+use super::status::{self, ProjectStatus};
 use crate::{
     config::{Acting, Project, Runtime},
     documents::{PublisherId, Repository, Sha256, Time},
@@ -149,10 +149,5 @@ impl<'a> Board<'a> {
     fn shown(&self, text: &str) -> String {
         let text = secret::without_colour(text);
         if self.shows_local_paths { text } else { secret::hide_paths(&text, &self.project.root) }
-    }
-
-    /// The same for the message of an error.
-    fn reason(&self, message: &str) -> String {
-        self.shown(without_gate(message))
     }
 }

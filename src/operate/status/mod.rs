@@ -123,16 +123,6 @@ pub(crate) async fn status(project: &Project) -> Result<ProjectStatus> {
     Ok(status)
 }
 
-/// A message without the gate that it may start with, such as `G6 staging: `. Claims keep messages as
-/// text, so it cannot be left out when the error is worded.
-pub(crate) fn without_gate(message: &str) -> &str {
-    let is_gate = |head: &str| {
-        let number = head.strip_prefix('G').and_then(|rest| rest.split_once(' '));
-        number.is_some_and(|(number, _)| number.parse::<u8>().is_ok())
-    };
-    message.split_once(": ").filter(|(head, _)| is_gate(head)).map_or(message, |(_, rest)| rest)
-}
-
 /// Whatever cannot be read is marked so, and the rest is shown.
 pub(crate) async fn lanes(project: &Project, repository: Option<&Repository>) -> Result<Overview> {
     let (settings, cap) = (project.lane_settings_or_default(), project.max_wip(None)?);

@@ -34,8 +34,12 @@ pub(super) async fn read(
         let is_left_over = public.is_some();
         let next = if let Some(release) = public {
             // Unless it is given the pin, `cleanup` deletes only the tree of a release that verifies.
-            let found = attest(project, &repository, release).await;
-            match found.is_ok_and(|it| it.bundle.files().is_ok_and(|files| files.pin() == pin)) {
+            // That stays the advice for a release that could not be checked.
+            let may_be_its_tree = match attest(project, &repository, release).await {
+                Ok(found) => found.bundle.files().is_ok_and(|files| files.pin() == pin),
+                Err(error) => !error.is_refusal(),
+            };
+            match may_be_its_tree {
                 true => Next::new(format!("lexops cleanup --tag {tag}")),
                 false => Next::new(format!("lexops cleanup --tag {tag} --staged {pin}")),
             }

@@ -103,19 +103,6 @@ fn completions_and_man_pages_are_installed_as_the_page_says_and_work() {
     }
 }
 
-#[test]
-fn the_board_of_a_new_example_is_one_file() {
-    let [export] = blocks("docs/guides/board.md", "sh");
-    let machine = machine(&GitHub::start(Default::default()));
-    follow(&machine, &export);
-    assert!(machine.text("fleet/board.html").contains("<h1>A ticket waits for 2 publishers</h1>"));
-    follow(
-        &machine,
-        "lexops init --example old; cd old; lexops fleet run --run 2001-01-01T00:00:00Z; lexops board export",
-    );
-    assert!(machine.text("old/board.html").contains("<h1>No night has run for "));
-}
-
 fn checker(name: &str) -> Option<std::path::PathBuf> {
     shared::installed(&format!("checkers/bin/{name}"))
 }

@@ -88,7 +88,7 @@ impl Board<'_> {
                                 @if !contents.approvers.is_empty() { ", approved by " b { (listed(&contents.approvers)) } }
                             }
                         } @else if let Some(refusal) = checks.refusal(tag) {
-                            (badge(fault, "does not verify")) " " span { (prose(&self.reason(&refusal.message))) }
+                            (badge(fault, "does not verify")) " " span { (prose(&self.shown(&refusal.message))) }
                         } @else {
                             (badge(fault, "gone")) " " span { "The channels list it, but the host has no signed release with this tag." }
                         }

@@ -51,7 +51,7 @@ impl Board<'_> {
                 p.note { code { (short(release.tag.as_str())) } " failed its benchmark: " (prose(&self.shown(&failures))) }
             }
             @for it in &history.unverified {
-                p.note { (badge("bad", "does not verify")) " " code title=(it.tag) { (short(&it.tag)) } " " (prose(&self.reason(&it.message))) }
+                p.note { (badge("bad", "does not verify")) " " code title=(it.tag) { (short(&it.tag)) } " " (prose(&self.shown(&it.message))) }
             }
             @for problem in snapshot.problems(history) { (self.problem(problem)) }
         }

@@ -107,7 +107,7 @@ impl Board<'_> {
     }
 
     fn part<T>(&self, source: &Reading<T>, show: impl FnOnce(&T) -> Markup) -> Markup {
-        source.get().map_or_else(|reason| html! { p.unavailable { (badge("warn", "unavailable")) " " (prose(&self.reason(reason))) } }, show)
+        source.get().map_or_else(|reason| html! { p.unavailable { (badge("warn", "unavailable")) " " (prose(&self.shown(reason))) } }, show)
     }
 }
 

@@ -32,7 +32,7 @@ impl Board<'_> {
                         li {
                             b { (publisher.id) } " " code title=(newest.ticket_id) { (format!("{:.12}", newest.ticket_id)) } " " (badge("bad", "blocked"))
                             @if !older.is_empty() { " " span.quiet { "and " (older.len()) " older" } }
-                            p { (self.reason(&newest.reason)) }
+                            p { (self.shown(&newest.reason)) }
                         }
                     }
                 }
@@ -88,7 +88,7 @@ impl Board<'_> {
                         @else { b { (short(tag.as_str())) } }
                         " " (badge("info", &state.replace('_', " "))) " "
                         @if let Some(holder) = holder { span.quiet { "held by " (format!("{holder:.100}")) } } @else { (badge("warn", "stopped")) }
-                        @if let Some(stop) = stopped { p { (self.reason(&format!("{:.500}", stop.message))) } }
+                        @if let Some(stop) = stopped { p { (self.shown(&format!("{:.500}", stop.message))) } }
                         @if let Some(next) = next { (self.step(next)) }
                     }
                 }
