@@ -176,8 +176,8 @@ mod tests {
 
     #[test]
     fn each_example_is_accepted() {
+        let quoted_or_plain = regex::Regex::new(r"'[^']*'|\S+").unwrap();
         for line in FIRST_STEPS.iter().chain(EXAMPLES) {
-            let quoted_or_plain = regex::Regex::new(r"'[^']*'|\S+").unwrap();
             let words = quoted_or_plain.find_iter(line).map(|it| it.as_str().trim_matches('\''));
             assert_eq!(command().try_get_matches_from(words).err().map(|it| it.to_string()), None);
         }

@@ -116,7 +116,7 @@ impl<'a> Server<'a> {
             (&Method::GET, "/") => match self.page().await {
                 Ok(page) => (StatusCode::OK, page),
                 Err(error) => {
-                    (StatusCode::SERVICE_UNAVAILABLE, self.board.reason(&format!("{error}\n")))
+                    (StatusCode::SERVICE_UNAVAILABLE, self.board.shown(&format!("{error}\n")))
                 }
             },
             (&Method::GET, _) => (StatusCode::NOT_FOUND, "The board has one page.\n".to_owned()),
