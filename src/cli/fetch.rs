@@ -101,7 +101,7 @@ impl Fetch {
             "channels_version": channels.map(|it| it.0),
             "expires": channels.map(|it| it.1),
             "withdrawn": withdrawn.as_ref().map(|it| &it.reason),
-            "taken_back": Vec::from_iter(taken_back.iter().map(withdrawal_json)),
+            "taken_back": taken_back.as_ref().map(withdrawal_json),
         }))
         .with_all(&saved)
         .line(headline)
@@ -115,7 +115,7 @@ impl Fetch {
             )
         }))
         .lines(withdrawn.map(|it| format!("It was withdrawn at {}: {}", it.at, it.reason)))
-        .lines(taken_back.into_iter().map(|(tag, why)| ChannelError::Withdrawn(tag, why))))
+        .lines(taken_back.map(|(tag, why)| ChannelError::Withdrawn(tag, why))))
     }
 
     /// Also says whether the release is of a kind that signed channels list.
@@ -157,7 +157,7 @@ impl Fetch {
                         saved,
                         channels: None,
                         withdrawn: None,
-                        taken_back: Vec::new(),
+                        taken_back: None,
                     },
                     false,
                 ));

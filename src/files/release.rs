@@ -264,7 +264,7 @@ impl SignedRelease for FilesRelease<'_> {
         compare_input(&request.input, found)?;
         let (tag, channel) = (&request.tag, request.channel());
         same("the channel", &channel, &found.place.channel).or_hint(format!(
-            "the files are the same, so point `{channel}` at them: lexops channel promote {tag} --to {channel}"
+            "only the channel differs. To point `{channel}` at this release: lexops channel promote {tag} --to {channel}"
         ))
     }
 

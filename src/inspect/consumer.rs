@@ -1,7 +1,7 @@
 //! Fetching a release of files by way of the signed channels, which say which one is current, which
 //! are withdrawn, and which keys count now.
 
-use std::collections::BTreeSet;
+use std::path::Path;
 
 use jiff::Timestamp;
 
@@ -10,9 +10,13 @@ use super::{
     fetch::{FloorChange, save},
 };
 use crate::{
-    documents::{Channel, Channels, Contents, Repository, Sha256, Tag, Time, channels::Withdrawal},
+    documents::{
+        Channel, Channels, Contents, Document, FilesNames, Manifest, Repository, Sha256, Tag, Time,
+        channels::Withdrawal,
+    },
     error::{Code, Context, Error, Result, listed, same, same_or_absent},
     files::channels::Origin,
+    system::disk,
     transaction::{Reader, TransactionError},
     verify::{
         Keys,
@@ -48,8 +52,8 @@ pub(crate) struct Fetched {
     /// The version and the expiry of the signed channels. Nothing if there were none to ask.
     pub(crate) channels: Option<(u64, Time)>,
     pub(crate) withdrawn: Option<Withdrawal>,
-    /// The releases that were current at the folder's last fetch, and have been withdrawn since.
-    pub(crate) taken_back: Vec<(Tag, Withdrawal)>,
+    /// The release that the folder held before, if that has been withdrawn.
+    pub(crate) taken_back: Option<(Tag, Withdrawal)>,
 }
 
 /// The signed channels, and how they stand to a folder's floor.
@@ -57,8 +61,6 @@ pub(super) struct Reading {
     pub(super) signed: SignedChannels,
     /// Whether they change the keys, or withdraw anything, beyond what the floor does.
     takes_back_more: bool,
-    /// As in [`Fetched`].
-    taken_back: Vec<(Tag, Withdrawal)>,
 }
 
 impl Consumer<'_> {
@@ -72,7 +74,7 @@ impl Consumer<'_> {
             same.or_hint("check the address, or give each project a folder of its own with --out")
         };
         self.repository.iter().try_for_each(require_followed)?;
-        let Some(Reading { signed, takes_back_more, taken_back }) =
+        let Some(Reading { signed, takes_back_more }) =
             self.read(Some(wanted), stored.as_ref()).await?
         else {
             return self.fetch_unlisted(wanted, to).await;
@@ -81,6 +83,7 @@ impl Consumer<'_> {
         let floor = FloorChange { from: stored.as_ref(), to: &signed.metadata };
         let fetch = async {
             let (channels, tag) = (&signed.channels, choose(&signed, wanted)?);
+            let taken_back = withdrawn_in(to.folder, channels).filter(|(held, _)| held != tag);
             // A release that is fetched once from its host needs none, unless `verify` must learn from it.
             let has_floor = matches!(wanted, Wanted::Channel(..))
                 || self.is_mirror()
@@ -137,7 +140,7 @@ impl Consumer<'_> {
             saved,
             channels: None,
             withdrawn: None,
-            taken_back: Vec::new(),
+            taken_back: None,
         })
     }
 
@@ -171,20 +174,13 @@ impl Consumer<'_> {
             )?;
         }
         if floor.as_ref().is_some_and(|(floor, _)| **floor == signed.metadata) {
-            return Ok(Some(Reading { signed, takes_back_more: false, taken_back: Vec::new() }));
+            return Ok(Some(Reading { signed, takes_back_more: false }));
         }
         let floor =
             floor.map(|(floor, chain)| floor.clone().open(chain)).transpose().about(FLOOR)?;
         floor.iter().try_for_each(|floor| signed.require_successor_of(floor))?;
         let takes_back_more = signed.takes_back_more_than(floor.as_ref());
-        let were_current = floor.iter().flat_map(|it| {
-            BTreeSet::from_iter(
-                it.channels.names().into_iter().filter_map(|name| it.channels.current(name)),
-            )
-        });
-        let withdrawal = |tag: &Tag| Some((tag.clone(), signed.channels.withdrawal(tag)?.clone()));
-        let taken_back = were_current.filter_map(withdrawal).collect();
-        Ok(Some(Reading { signed, takes_back_more, taken_back }))
+        Ok(Some(Reading { signed, takes_back_more }))
     }
 
     /// Makes a folder hold one release. If it does already, nothing is asked of anyone.
@@ -268,6 +264,15 @@ impl Consumer<'_> {
             false => error,
         }
     }
+}
+
+/// The release that a folder holds, going by its manifest, if that release is withdrawn.
+fn withdrawn_in(folder: &Path, channels: &Channels) -> Option<(Tag, Withdrawal)> {
+    let manifest = folder.join(FilesNames::new().signed.manifest.as_str());
+    let is_file = std::fs::symlink_metadata(&manifest).is_ok_and(|it| it.is_file());
+    let held = Sha256::of(&is_file.then(|| disk::read(&manifest, Manifest::LIMIT))?.ok()?);
+    let (tag, _) = channels.releases.iter().find(|(_, it)| it.manifest.sha256 == held)?;
+    Some((tag.clone(), channels.withdrawal(tag)?.clone()))
 }
 
 fn choose<'a>(signed: &'a SignedChannels, wanted: &'a Wanted) -> Result<&'a Tag> {

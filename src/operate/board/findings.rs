@@ -207,9 +207,10 @@ impl Snapshot {
             if let Some(channels) = channels {
                 let empty =
                     channels.names().into_iter().filter(|it| channels.current(it).is_none());
-                all.extend(
-                    empty.map(|it| finding("info", format!("The channel {it} names no release"))),
-                );
+                all.extend(empty.map(|it| {
+                    let tone = if it.as_str() == crate::files::STABLE { "warn" } else { "info" };
+                    finding(tone, format!("The channel {it} names no release"))
+                }));
             }
         }
         all

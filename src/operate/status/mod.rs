@@ -205,7 +205,7 @@ async fn publisher_status(
         if !has_digests(&ready.id.tag()) {
             next.ask_for_digests();
         }
-        pointer.iter().for_each(|pointer| next.replace_if_invalid(pointer));
+        pointer.iter().for_each(|pointer| next.replace_if_invalid(pointer, false));
         Some(next)
     } else if with(Standing::Waiting).next().is_some() {
         Some(Next::new(format!("lexops ticket checkout --publisher {id}")))

@@ -7,10 +7,18 @@ use serde::{Serialize, Serializer};
 use super::PointerStatus;
 
 /// The words that stand in a command for what this machine does not know, and what each stands for.
-const BLANKS: [(&str, &str); 7] = [
+const BLANKS: [(&str, &str); 9] = [
     ("DIR", "the folder that was being published"),
     ("FILE", "the file with the release's notes"),
     ("PIN", "the pin that the builder handed over"),
+    (
+        "UNWANTED_PIN",
+        "the builder's pin, if you want these files deleted; no release that verifies has them",
+    ),
+    (
+        "POINTER_SHA256",
+        "the digest that `lexops pointer show` gives, once you know who wrote that pointer",
+    ),
     ("INDEX_SHA256", "the index's digest, from the builder"),
     ("VECTORS_SHA256", "the vectors' digest, from the builder"),
     ("NAME", "the revision that was evaluated"),
@@ -41,10 +49,12 @@ impl Next {
         }
     }
 
-    /// A pointer that does not verify stops every publication that does not name it.
-    pub(super) fn replace_if_invalid(&mut self, pointer: &PointerStatus) {
+    /// A pointer that does not verify stops every publication that does not name it. It may be
+    /// forged, so the command is complete only once a run `was_refused` and has said so.
+    pub(super) fn replace_if_invalid(&mut self, pointer: &PointerStatus, was_refused: bool) {
         if self.moves_pointer && pointer.verified == Some(false) {
-            self.command += &format!(" --replace-pointer {}", pointer.sha256);
+            let digest = if was_refused { &pointer.sha256.to_string() } else { "POINTER_SHA256" };
+            self.command += &format!(" --replace-pointer {digest}");
         }
     }
 

@@ -72,7 +72,7 @@ impl Publication {
         let was_refused =
             self.stopped.as_ref().and_then(Stop::cause) == Some(Code::POINTER_UNAUTHENTIC);
         if let Some(pointer) = pointer.filter(|it| it.is_record() || was_refused) {
-            next.replace_if_invalid(pointer);
+            next.replace_if_invalid(pointer, was_refused);
         }
     }
 }

@@ -41,14 +41,15 @@ pub(super) async fn read(
             };
             match may_be_its_tree {
                 true => Next::new(format!("lexops cleanup --tag {tag}")),
-                false => Next::new(format!("lexops cleanup --tag {tag} --staged {pin}")),
+                // These files exist nowhere else, so a person must name them.
+                false => Next::new(format!("lexops cleanup --tag {tag} --staged UNWANTED_PIN")),
             }
         } else {
             let mut next =
                 Next::moving_pointer(format!("lexops publish files --staged PIN --tag {tag}"));
             let channel = default_channel(tag.is_prerelease());
             let in_the_way = pointers.iter().filter(|it| it.owner == channel && it.is_record());
-            in_the_way.for_each(|pointer| next.replace_if_invalid(pointer));
+            in_the_way.for_each(|pointer| next.replace_if_invalid(pointer, false));
             next
         };
         staged.push(StagedFiles { tag, pin_prefix: format!("{pin:.12}"), next, is_left_over });

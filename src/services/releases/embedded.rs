@@ -178,6 +178,19 @@ impl Shelf {
         Ok(self.release(db, release)?.map(|found| (found, self.folder(release).join(name))))
     }
 
+    /// Nothing locks the files of a public release here, so its list says which are still there, and
+    /// how large they are now.
+    fn as_on_disk(&self, release: u64, listed: Vec<Asset>) -> Result<Vec<Asset>> {
+        let (folder, mut present) = (self.folder(release), Vec::new());
+        for asset in listed {
+            match fs_err::metadata(folder.join(&asset.name)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                file => present.push(Asset { size: file?.len(), ..asset }),
+            }
+        }
+        Ok(present)
+    }
+
     fn publish(
         &self,
         db: &Connection,
@@ -381,7 +394,9 @@ impl ReleaseHost for EmbeddedReleases {
 
     async fn assets(&self, repository: &Repository, release: u64) -> Result<Option<Vec<Asset>>> {
         self.read(repository, move |shelf, db| {
-            shelf.release(db, release)?.map(|_| assets(db, release)).transpose()
+            let Some(found) = shelf.release(db, release)? else { return Ok(None) };
+            let listed = assets(db, release)?;
+            if found.draft { Ok(listed) } else { shelf.as_on_disk(release, listed) }.map(Some)
         })
         .await
     }

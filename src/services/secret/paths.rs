@@ -3,7 +3,8 @@
 use std::path::Path;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-/// What starts in one of these folders is a file, however much it looks like a request.
+/// What starts in one of these folders is a file, however much it looks like a request. So is what
+/// starts in any other folder that this machine has.
 const SYSTEM_FOLDERS: [&str; 12] = [
     "Users", "Volumes", "etc", "github", "home", "mnt", "opt", "private", "root", "srv", "tmp",
     "var",
@@ -25,17 +26,19 @@ pub(crate) fn hide_paths(text: &str, root: &Path) -> String {
         if word.is_empty() {
             word = &rest[..rest.find(ends_path).unwrap_or(rest.len())];
         }
-        let (length, is_hidden) = if is_url(word) || is_request(word, &shown) {
+        let (length, is_hidden) = if is_url(word) || is_request(word, &rest[word.len()..], &shown) {
             (
-                rest.find(|c: char| c.is_whitespace() || "\"'`<>".contains(c))
+                rest.find(|c: char| c.is_whitespace() || "\"'`<>(),;|".contains(c))
                     .unwrap_or(rest.len()),
                 false,
             )
         } else if is_local(word) {
             (word.trim_end_matches([':', '.']).len(), true)
         } else {
-            // Another path may start after a label's colon, or after whatever ends this word.
-            let end = word.find(':').unwrap_or(word.len());
+            // Another path may start after a flag such as `-I`, after a label's colon, or after
+            // whatever ends this word.
+            let is_flag = matches!(word.as_bytes(), [b'-', _, b'/', ..]);
+            let end = if is_flag { 1 } else { word.find(':').unwrap_or(word.len()) };
             (rest.ceil_char_boundary((end + 1).min(rest.len())), false)
         };
         shown += if is_hidden { "[path]" } else { &rest[..length] };
@@ -72,7 +75,7 @@ fn is_url(word: &str) -> bool {
 }
 
 /// Whether it has a query, or follows a method in the text `before` it.
-fn is_request(word: &str, before: &str) -> bool {
+fn is_request(word: &str, after: &str, before: &str) -> bool {
     let Some(path) = word.strip_prefix('/') else { return false };
     let method = before.trim_end_matches([' ', '"', '\'']);
     let follows_method = METHODS.iter().any(|it| {
@@ -80,8 +83,11 @@ fn is_request(word: &str, before: &str) -> bool {
             .strip_suffix(it)
             .is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric() || c == '_'))
     });
-    (follows_method || path.trim_end_matches('?').contains('?'))
-        && !path.split('/').next().is_some_and(|first| SYSTEM_FOLDERS.contains(&first))
+    let has_query = path.contains('?') && after.starts_with('=');
+    let first = path.split('/').next().unwrap_or_default();
+    (follows_method || has_query)
+        && !SYSTEM_FOLDERS.contains(&first)
+        && !Path::new("/").join(first).exists()
 }
 
 fn is_local(word: &str) -> bool {
@@ -111,10 +117,21 @@ mod tests {
                 "DELETE /home/x/y, TARGET /a/b, is it /a/b?",
                 "DELETE [path], TARGET [path], is it [path]",
             ),
+            (
+                "https://host/a,file=/a/b [https://host/a](/a/b)",
+                "https://host/a,file=[path] [https://host/a]([path])",
+            ),
+            ("cc -I/a/b /a/part-?.json", "cc -I[path] [path]"),
             ("/srv/my ops-2/x and /srv/my ops.", "[path] ops-2/x and {root}."),
         ] {
             assert_eq!(hide(said), shown);
         }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn what_starts_in_a_folder_of_this_machine_is_no_request() {
+        assert_eq!(hide("DELETE /usr/clients/x.db"), "DELETE [path]");
     }
 
     #[test]

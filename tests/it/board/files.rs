@@ -26,6 +26,22 @@ fn a_project_with_no_release_says_so_and_offers_no_lanes() {
 }
 
 #[test]
+fn the_headline_is_not_green_while_a_follower_can_fetch_nothing() {
+    for harm in ["rm", "echo longer >"] {
+        let project = Followed::new(&["v1"]);
+        project.configure("network.patience_seconds", "0");
+        project.sh(&format!(
+            "cd .lexops/store/releases/local/project/1; chmod u+w . tool; {harm} tool"
+        ));
+        project.run("history").exits(1);
+        assert_eq!(Page::of(&project).tone(), "bad", "{harm}");
+    }
+    let project = Followed::new(&["v1"]);
+    project.ok("channel withdraw v1 --reason broken");
+    assert_eq!(Page::of(&project).tone(), "warn");
+}
+
+#[test]
 fn the_headline_is_red_for_a_current_release_and_amber_for_an_earlier_one() {
     let (current, earlier) = (
         ("bad", "The current stable release does not verify"),

@@ -83,7 +83,12 @@ fn staged_trees_that_are_left_over_and_channels_that_expire() {
     assert_eq!(page.next(), [""; 0]);
 
     project.ok(&format!("publish files --staged {pin} --tag v1"));
-    assert_eq!(follow_all(&project).len(), 2);
+    assert_eq!(follow_all(&project), ["lexops cleanup --tag v1"]);
+    // The other tree was never published, so nothing deletes it unasked.
+    let page = Page::of(&project);
+    page.shows(&["--staged UNWANTED_PIN", "no release that verifies has them"]).lacks(&[&other]);
+    assert_eq!(page.next(), [""; 0]);
+    project.ok(&format!("cleanup --tag v1 --staged {other}"));
     assert_eq!(project.ok("status")["staged"], json!([]));
 
     project.publish("v1 --repo me/other --channel lts");
@@ -107,16 +112,15 @@ fn a_fleet_from_its_tickets_to_a_clean_release() {
 }
 
 #[test]
-fn an_index_behind_a_pointer_that_does_not_verify_whether_or_not_a_run_was_refused() {
-    for was_refused in [false, true] {
-        let example = Example::staged();
-        example.put_blob("current/alpha.json", "junk");
-        was_refused.then(|| example.fails(PUBLISH, 1, "POINTER_UNAUTHENTIC"));
-        assert!(
-            follow_all(&example)[0].ends_with(&format!("--replace-pointer {}", sha256("junk")))
-        );
-        example.assert_finished();
-    }
+fn a_pointer_that_does_not_verify_is_replaced_only_after_a_run_has_said_so() {
+    let example = Example::staged();
+    example.put_blob("current/alpha.json", "junk");
+    assert!(!Page::of(&example).next().concat().contains("--replace-pointer"));
+    example.run("status").says("--replace-pointer POINTER_SHA256");
+
+    example.fails(PUBLISH, 1, "POINTER_UNAUTHENTIC");
+    assert!(follow_all(&example)[0].ends_with(&format!("--replace-pointer {}", sha256("junk"))));
+    example.assert_finished();
 }
 
 #[test]
@@ -125,6 +129,7 @@ fn the_staged_copy_of_a_revoked_index_does_not_stand_in_the_way() {
     example.ok("key rotate");
     example.ok("key revoke release-1");
     let tag = example.stage_next("alpha");
+    example.fails(PUBLISH, 1, "POINTER_UNAUTHENTIC");
     assert!(follow_all(&example)[0].contains("--replace-pointer"));
     assert_eq!(follow_all(&example)[0], format!("lexops cleanup --tag {tag}"));
     assert_eq!(follow_all(&example), ["lexops ticket checkout --publisher beta"]);

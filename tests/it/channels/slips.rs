@@ -11,8 +11,12 @@ fn a_follower_is_told_once_why_its_release_was_taken_back() {
     project.mirror();
     let update = project.reading("../mirror", "");
     project.run(&update).exits(0).says("v1.1.0 was withdrawn at").says(": crashes");
-    assert_eq!(project.ok(&update)["taken_back"], serde_json::json!([]));
-    let news = &project.ok(&update.replace("--out app", "--out before"))["taken_back"][0];
+    assert_eq!(project.ok(&update)["taken_back"], serde_json::Value::Null);
+    // A fetch that fails in between does not use the news up.
+    let other = update.replace("--out app", "--out before");
+    project.write("../reader/before/tool", "edited");
+    project.fails(&other, 2, "FOLDER_IN_USE");
+    let news = &project.ok(&format!("{other} --force"))["taken_back"];
     assert_eq!([&news["tag"], &news["reason"]], ["v1.1.0", "crashes"]);
 
     project.run("channel withdraw v1.0.0 --reason too").exits(0).says("has no release left");
