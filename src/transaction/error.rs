@@ -6,7 +6,7 @@ use crate::{
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TransactionError {
-    #[error("this project has no store of its own, which staging and search indexes need")]
+    #[error("this project has no store of its own, so nothing can be staged, and no pointer kept")]
     NoStore,
     #[error("the signing key is {0}")]
     KeyState(&'static str),

@@ -33,7 +33,7 @@ fn verify_needs_no_configuration_and_says_what_it_could_not_check() {
           not checked .DS_Store is hidden, so it is no asset and was not read
     "#]]);
     example.sh("rm -r fetched/.evidence");
-    example.run(VERIFY).exits(0).says("not checked there is no .evidence/attestation.json");
+    example.run(VERIFY).exits(0).says("not checked whether its host has locked it");
 
     let keys = Keys::new(TrustRoots::parse(&example.read("trust-roots.json")).unwrap());
     assert_eq!(

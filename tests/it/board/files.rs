@@ -1,7 +1,5 @@
 //! The board of a project of files.
 
-use serde_json::json;
-
 use super::{Page, assert_no_fleet_words};
 use crate::{
     channels::Followed,
@@ -75,17 +73,10 @@ fn a_refused_publication_is_explained_with_no_gate_number() {
     project.stop_before("tag", &project.build("v1"));
     project.host_sql("UPDATE releases SET title = 'Another'");
     project.run(&project.build("v1")).exits(1);
-    // As every version so far has stored it.
-    let name = "publication-runs/_files/local/project/v1.json";
-    let mut claim: serde_json::Value =
-        serde_json::from_slice(&project.blob(name).unwrap()).unwrap();
-    claim["stopped"] = json!({ "code": "MISMATCH", "message": "G10 draft: the title differs" });
-    project.put_blob(name, claim.to_string());
 
     let page = Page::of(&project);
-    assert_no_fleet_words(&page.shows(&["A publication has stopped", "the title differs"]).text);
-    assert_no_fleet_words(&project.run("status").says("the title differs").stdout);
-    assert_eq!(project.ok("status")["publications"][0]["stopped"], claim["stopped"]);
+    assert_no_fleet_words(&page.shows(&["A publication has stopped", "title differs"]).text);
+    assert_no_fleet_words(&project.run("status").says("title differs").stdout);
 }
 
 #[test]

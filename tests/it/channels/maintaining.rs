@@ -31,7 +31,9 @@ fn a_withdrawal_returns_each_channel_to_its_last_release_that_stands() {
         Withdrew v3
           edge      moved from v3 to nothing
           stable    moved from v3 to v1
+        `edge` has no release left, so its readers' `fetch` fails until you publish one.
         v2.5 is higher, and is not withdrawn. To use it: lexops channel promote v2.5 --to stable
+        If you keep a mirror, it offers this release until you run: lexops mirror DIR
     "#]]);
     assert_eq!(project.ok("channel withdraw v3 --reason again")["changed"], json!([]));
     project.mirror();
