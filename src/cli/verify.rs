@@ -34,6 +34,9 @@ pub(super) struct Verify {
     /// Require only the files whose names or paths match, as after `fetch --only` (repeatable)
     #[arg(long, value_name = "GLOB")]
     only: Vec<Pattern>,
+    /// Accept the release although a fetch into the folder has learned that it is withdrawn
+    #[arg(long)]
+    allow_withdrawn: bool,
     /// For evaluation evidence: the keys that may sign its review and its admission
     #[arg(long, value_name = "FILE", help_heading = INDEXES)]
     review_roots: Option<PathBuf>,
@@ -53,6 +56,7 @@ impl Verify {
             repository: self.repo,
             attestation: self.require_attestation,
             only: Only::new(&self.only),
+            allow_withdrawn: self.allow_withdrawn,
         };
         let report = session
             .offline(move |reporter| {
@@ -65,6 +69,9 @@ impl Verify {
                     }
                     Err(error) if error.cause() == Code::FILE_MISSING => Err(error).or_hint(
                         "run `lexops fetch` again; if that had --only, give `verify` the same",
+                    ),
+                    Err(error) if error.cause() == Code::RELEASE_WITHDRAWN => Err(error).or_hint(
+                        "the files are genuine, but do not use them; if you must, add --allow-withdrawn",
                     ),
                     report => report,
                 }

@@ -181,7 +181,7 @@ codes! {
         /// The tag has no public release.
         RELEASE_MISSING => "Check the tag and the repository.",
         /// The maintainers have withdrawn the release.
-        RELEASE_WITHDRAWN => "Use another. `fetch` also takes `--allow-withdrawn`.",
+        RELEASE_WITHDRAWN => "Use another. If you must have this one, give `fetch` and `verify` the flag `--allow-withdrawn`.",
         /// A hook wrote no report.
         REPORT_MISSING => "Make it write to the path that `{report}` stands for.",
         /// A sign-off is not for what the flow asks now.

@@ -15,6 +15,8 @@ pub(crate) struct Expected {
     pub(crate) attestation: bool,
     /// Which files must be there.
     pub(crate) only: Only,
+    /// Whether to accept a release that the folder's floor says is withdrawn.
+    pub(crate) allow_withdrawn: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

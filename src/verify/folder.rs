@@ -8,7 +8,7 @@ use super::{
     Attested, Authority, Bundle, Detail, Expected, Keys, Layout, VerifyError, artifacts,
     attestation::AttestationRoot,
     bundle::DOCUMENT_LIMIT,
-    channels::SignedChannels,
+    channels::{ChannelError, SignedChannels},
     evidence::{ATTESTATION, Evidence, FLOOR},
     files_bundle::FilesBundle,
     lex,
@@ -42,8 +42,8 @@ pub struct Report {
     pub key_id: String,
     /// For an index: false when it is quarantined.
     pub semantic_activation: Option<bool>,
-    /// Why its maintainers have withdrawn it, if a fetch into this folder has learned that they have.
-    pub withdrawn: Option<String>,
+    /// Why its maintainers have withdrawn it, if the reader accepts it all the same.
+    pub(crate) withdrawn: Option<String>,
     /// One line for each claim.
     pub checks: Vec<Check>,
 }
@@ -104,7 +104,12 @@ pub(crate) fn verify(
     };
     report.found(findings.gate(Gate::Bundle)?, evidence.has_fetched()?)?;
     let own = channels.filter(|it| Some(&it.channels.repository) == report.repository.as_ref());
-    report.withdrawn = own.and_then(|it| Some(it.channels.withdrawal(&report.tag)?.reason.clone()));
+    if let Some(why) = own.as_ref().and_then(|it| it.channels.withdrawal(&report.tag)) {
+        if !expected.allow_withdrawn {
+            return Err(ChannelError::Withdrawn(report.tag, why.clone()).into());
+        }
+        report.withdrawn = Some(why.reason.clone());
+    }
     Ok(report)
 }
 

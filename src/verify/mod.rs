@@ -41,6 +41,8 @@ use crate::{
 };
 
 /// Verifies a folder that holds every file of one release, and nothing else.
+///
+/// It refuses the release if a fetch into this folder has learned that it is withdrawn.
 pub fn release(folder: &Path, keys: &Keys) -> Result<Report> {
     release_under(folder, keys, &AttestationRoot::built_in())
 }

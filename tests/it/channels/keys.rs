@@ -1,5 +1,9 @@
 //! What a rotation and a revocation do for a reader who pinned the first key.
 
+use lexops::{
+    documents::{Document, TrustRoots},
+    verify,
+};
 use serde_json::json;
 
 use super::{Followed, TIMESTAMP};
@@ -195,7 +199,10 @@ fn a_folder_that_was_fetched_by_its_tag_learns_of_a_revocation_and_a_withdrawal(
     project.ok("fetch v1 --out ../app");
     project.ok("channel withdraw v1 --reason broken");
     project.fails("fetch --out ../app", 1, "CHANNEL_EMPTY");
-    assert_eq!(project.ok("verify ../app")["withdrawn"], "broken");
+    project.fails("verify ../app", 1, "RELEASE_WITHDRAWN").says("broken");
+    let keys = verify::Keys::new(TrustRoots::parse(&project.read("trust-roots.json")).unwrap());
+    let refusal = verify::release(&project.path("../app"), &keys).unwrap_err();
+    assert_eq!(refusal.code(), "RELEASE_WITHDRAWN");
 }
 
 #[test]

@@ -46,7 +46,8 @@ fn a_withdrawal_returns_each_channel_to_its_last_release_that_stands() {
     project.fails("fetch v3 --out ../v3", 1, "RELEASE_WITHDRAWN").says("--allow-withdrawn");
     assert!(!project.path("../v3").exists());
     assert_eq!(project.ok("fetch v3 --out ../v3 --allow-withdrawn")["withdrawn"], "crashes");
-    assert_eq!(project.ok("verify ../v3")["withdrawn"], "crashes");
+    project.fails("verify ../v3", 1, "RELEASE_WITHDRAWN").says("--allow-withdrawn");
+    assert_eq!(project.ok("verify ../v3 --allow-withdrawn")["withdrawn"], "crashes");
 
     // Nothing brings it back.
     assert_eq!(project.publish("v3")["pointer"], json!({ "state": "superseded", "by": "v1" }));

@@ -23,7 +23,11 @@ fn a_follower_is_told_once_why_its_release_was_taken_back() {
     project.mirror();
     project.fails(&update, 1, "CHANNEL_EMPTY");
     let verify = "-C ../reader verify app --trust-roots pinned.json";
-    project.run(verify).says("Verified v1.0.0 of local/project, which is WITHDRAWN");
+    project.fails(verify, 1, "RELEASE_WITHDRAWN").says("v1.0.0 was withdrawn at");
+    project
+        .run(&format!("{verify} --allow-withdrawn"))
+        .exits(0)
+        .says("Verified v1.0.0 of local/project, which is WITHDRAWN");
 }
 
 #[test]
