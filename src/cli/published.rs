@@ -18,18 +18,22 @@ const AFTER_SIGNING: [Gate; 3] = [Gate::Bundle, Gate::Draft, Gate::Public];
 
 pub(super) fn would_publish(repository: &Repository, tag: &Tag, preview: &Preview) -> Output {
     // An index's benchmark is run on its signed manifest.
-    let benchmark = preview.passed.contains(&Gate::Stamp).then_some(Gate::Benchmark);
+    let benchmark = is_index(tag).then_some(Gate::Benchmark);
     let unchecked = Vec::from_iter(benchmark.into_iter().chain(AFTER_SIGNING));
     let subjects = |gates: &[Gate]| listed(gates.iter().map(|gate| gate.subject()));
     let output = Output::new(json!({ "dry_run": true, "repository": repository, "tag": tag, "manifest_sha256": null, "unchecked": unchecked }))
         .line(format_args!("Would publish {tag} in {repository}"));
-    plan(output, preview)
+    plan(output, tag, preview)
         .fact("passed", subjects(&preview.passed))
         .fact("unchecked", format_args!("{}; a dry run stops before them", subjects(&unchecked)))
         .line("Nothing was signed or changed.")
 }
 
-fn plan(output: Output, preview: &Preview) -> Output {
+fn is_index(tag: &Tag) -> bool {
+    IndexId::from_tag(tag.as_str()).is_some()
+}
+
+fn plan(output: Output, tag: &Tag, preview: &Preview) -> Output {
     let commit = if preview.commit.is_null() { "none" } else { preview.commit.as_str() };
     let mut output = output.with_all(preview).fact("commit", commit);
     for file in preview.files.iter().take(FILES_SHOWN) {
@@ -43,7 +47,7 @@ fn plan(output: Output, preview: &Preview) -> Output {
     }
     let Some(Movement { channel, before, after }) = &preview.movement else { return output };
     let [before, after] = [before, after].map(|tag| tag.as_ref().map_or("nothing", Tag::as_str));
-    let name = if IndexId::from_tag(after).is_some() { "pointer" } else { "channel" };
+    let name = if is_index(tag) { "pointer" } else { "channel" };
     output.fact(name, channel).fact("before", before).fact("after", after)
 }
 
@@ -53,7 +57,7 @@ pub(super) fn describe(outcome: Outcome) -> Output {
             would_publish(&repository, &tag, &preview)
         }
         Outcome::AlreadyPublic(published, preview) => {
-            plan(summary(&published, "Already public:"), &preview)
+            plan(summary(&published, "Already public:"), &published.verified.bundle.tag, &preview)
                 .with("dry_run", true)
                 .line("Nothing was changed.")
         }

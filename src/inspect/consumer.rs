@@ -268,11 +268,15 @@ impl Consumer<'_> {
 
 /// The release that a folder holds, going by its manifest, if that release is withdrawn.
 fn withdrawn_in(folder: &Path, channels: &Channels) -> Option<(Tag, Withdrawal)> {
+    let mut withdrawn = (channels.releases.iter())
+        .filter_map(|(tag, it)| Some((tag, it.manifest.sha256, it.facts.withdrawn.as_ref()?)))
+        .peekable();
+    withdrawn.peek()?;
     let manifest = folder.join(FilesNames::new().signed.manifest.as_str());
     let is_file = std::fs::symlink_metadata(&manifest).is_ok_and(|it| it.is_file());
     let held = Sha256::of(&is_file.then(|| disk::read(&manifest, Manifest::LIMIT))?.ok()?);
-    let (tag, _) = channels.releases.iter().find(|(_, it)| it.manifest.sha256 == held)?;
-    Some((tag.clone(), channels.withdrawal(tag)?.clone()))
+    let (tag, _, why) = withdrawn.find(|(_, manifest, _)| *manifest == held)?;
+    Some((tag.clone(), why.clone()))
 }
 
 fn choose<'a>(signed: &'a SignedChannels, wanted: &'a Wanted) -> Result<&'a Tag> {

@@ -4,12 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{
-    LaneError,
-    intake::{backlog, keep_due},
-};
+use super::intake::{backlog, keep_due};
 use crate::{
-    documents::{PublisherId, Sha256, Tag},
+    documents::{PublisherId, Tag},
     error::{Code, Context, Result},
     fleet::{
         index::{Indexes, naming_commands},
@@ -46,7 +43,8 @@ pub(crate) async fn build_index(
 ) -> Result<Vec<Built>> {
     let (reporter, mut failures) = (&*indexes.transaction.retry.reporter, Vec::new());
     let mut backlog = backlog(indexes.fleet, indexes.transaction.destination, reporter).await?;
-    let ticket = ticket.map(|prefix| only_ticket(&backlog, prefix)).transpose()?;
+    let ids = BTreeSet::from_iter(backlog.iter().map(|listed| listed.id.ticket));
+    let ticket = ticket.map(|it| it.pick("the enabled publishers", ids, |id| *id)).transpose()?;
     if let Some(ticket) = ticket {
         let own = backlog.iter().filter(|listed| listed.id.ticket == ticket);
         failures.extend(own.filter_map(|it| Some((it.id.publisher.clone(), it.problem.clone()?))));
@@ -62,14 +60,6 @@ pub(crate) async fn build_index(
     let Some((last, error)) = failures.pop() else { return Ok(built) };
     let others = String::from_iter(failures.iter().map(|(id, error)| format!("{id}: {error}\n")));
     Err(error).about(format!("{others}{last}"))
-}
-
-fn only_ticket(backlog: &[Listed], prefix: TicketPrefix) -> Result<Sha256, LaneError> {
-    let ids = backlog.iter().map(|listed| listed.id.ticket).filter(|id| prefix.matches(id));
-    match Vec::from_iter(BTreeSet::from_iter(ids))[..] {
-        [id] => Ok(id),
-        ref ids => Err(LaneError::NoTicket { prefix, count: ids.len() }),
-    }
 }
 
 async fn build_one(

@@ -43,7 +43,6 @@ pub(crate) use writer::Step;
 use crate::{
     effects::Effects,
     error::{Code, Diagnosis, Diagnostic},
-    fleet::ticket::TicketPrefix,
     services::issues::{Login, Tracker},
 };
 
@@ -68,8 +67,6 @@ pub(crate) enum LaneError {
     Leased { provider: String, holder: String, until: crate::documents::Time },
     #[error("the command of the lane `{lane}` could not be started: {problem}")]
     NotStarted { lane: LaneId, problem: String },
-    #[error("{count} tickets of the enabled publishers have an id that starts with `{prefix}`")]
-    NoTicket { prefix: TicketPrefix, count: usize },
     #[error("nothing was pushed:\n{0}")]
     Push(String),
 }
@@ -83,7 +80,6 @@ impl Diagnostic for LaneError {
             ),
             Self::Leased { .. } => Code::LEASE_HELD.hint("wait until it has ended, or use another working copy"),
             Self::NotStarted { .. } => Code::HOOK_NOT_STARTED.hint("check its `command` in lexops.toml"),
-            Self::NoTicket { .. } => Code::TICKET_UNKNOWN.hint("`lexops ticket list --all` shows their ids"),
             Self::Push(_) => Code::PUSH_REFUSED.into(),
         }
     }

@@ -13,8 +13,14 @@ pub(crate) struct IndexId {
 
 impl IndexId {
     pub(crate) fn from_tag(tag: &str) -> Option<Self> {
+        let (publisher, ticket) = Self::split_tag(tag)?;
+        Some(Self { publisher, ticket: ticket.parse().ok()? })
+    }
+
+    /// Gives the publisher, and the text that stands for the ticket.
+    pub(crate) fn split_tag(tag: &str) -> Option<(PublisherId, &str)> {
         let (publisher, ticket) = tag.strip_prefix("index-")?.rsplit_once('-')?;
-        Some(Self { publisher: publisher.parse().ok()?, ticket: ticket.parse().ok()? })
+        Some((publisher.parse().ok()?, ticket))
     }
 
     pub(crate) fn tag(&self) -> Tag {

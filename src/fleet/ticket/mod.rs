@@ -30,8 +30,8 @@ pub(crate) enum TicketError {
     NotNamed { ticket: Sha256, publisher: PublisherId, named: String },
     #[error("no ticket on the status branch names `{0}`")]
     NoTicket(PublisherId),
-    #[error("{count} tickets for `{publisher}` have an id that starts with `{prefix}`")]
-    NoSuchTicket { publisher: PublisherId, prefix: TicketPrefix, count: usize },
+    #[error("{count} tickets for {whom} have an id that starts with `{prefix}`")]
+    NoSuchTicket { whom: String, prefix: TicketPrefix, count: usize },
     #[error(
         "{file} has {committed} line endings and the digest {found}, but the digest {expected} was \
          taken from a copy with {hashed} line endings"
@@ -105,30 +105,23 @@ impl Fleet {
     }
 
     async fn select(&self, publisher: &PublisherId, selector: &Selector) -> Result<Queued> {
-        let prefix = match selector {
+        match selector {
             Selector::QueueCommit(commit) => {
                 let status = self.status_branch().await?;
                 status.require("queue commit", commit)?;
                 let bytes = status.read(commit, status_branch::TICKET_PATH, Ticket::LIMIT).await?;
                 let ticket = Ticket::parse(&bytes)
                     .about(status.describe(commit, status_branch::TICKET_PATH))?;
-                return Ok(Queued { ticket, queue_commit: commit.clone() });
+                Ok(Queued { ticket, queue_commit: commit.clone() })
             }
-            Selector::IdPrefix(prefix) => Some(prefix),
-            Selector::Newest => None,
-        };
-        let mut tickets = self.tickets_for(publisher).await?;
-        tickets
-            .retain(|queued| prefix.is_none_or(|prefix| prefix.matches(&queued.ticket.ticket_id)));
-        match (prefix, tickets.len()) {
-            (None, 0) => Err(TicketError::NoTicket(publisher.clone()).into()),
-            (None, _) | (_, 1) => Ok(tickets.swap_remove(0)),
-            (Some(prefix), count) => Err(TicketError::NoSuchTicket {
-                publisher: publisher.clone(),
-                prefix: prefix.clone(),
-                count,
+            Selector::IdPrefix(prefix) => {
+                let tickets = self.tickets_for(publisher).await?;
+                Ok(prefix.pick(format!("`{publisher}`"), tickets, |it| it.ticket.ticket_id)?)
             }
-            .into()),
+            Selector::Newest => {
+                let newest = self.tickets_for(publisher).await?.into_iter().next();
+                Ok(newest.ok_or_else(|| TicketError::NoTicket(publisher.clone()))?)
+            }
         }
     }
 

@@ -2,9 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
+use super::{Selector, TicketError};
 use crate::{
     documents::{PublisherId, Sha256, Tag, lex::IndexId},
-    error::Result,
+    error::{Code, Result},
     fleet::Fleet,
 };
 
@@ -16,8 +17,22 @@ const SHOWN: usize = 12;
 pub(crate) struct TicketPrefix(String);
 
 impl TicketPrefix {
-    pub(crate) fn matches(&self, id: &Sha256) -> bool {
-        id.to_string().starts_with(&self.0)
+    /// Picks the one ticket whose id starts with these digits, from the tickets for `whom`.
+    pub(crate) fn pick<T>(
+        &self,
+        whom: impl fmt::Display,
+        tickets: impl IntoIterator<Item = T>,
+        id: impl Fn(&T) -> Sha256,
+    ) -> Result<T, TicketError> {
+        let matching = tickets.into_iter().filter(|it| id(it).to_string().starts_with(&self.0));
+        match <[T; 1]>::try_from(Vec::from_iter(matching)) {
+            Ok([ticket]) => Ok(ticket),
+            Err(matching) => Err(TicketError::NoSuchTicket {
+                whom: whom.to_string(),
+                prefix: self.clone(),
+                count: matching.len(),
+            }),
+        }
     }
 }
 
@@ -45,8 +60,8 @@ pub(crate) struct ShortTag {
 
 impl ShortTag {
     pub(crate) fn of(tag: &Tag) -> Option<Self> {
-        let (publisher, ticket) = tag.as_str().strip_prefix("index-")?.rsplit_once('-')?;
-        let short = Self { publisher: publisher.parse().ok()?, ticket: ticket.parse().ok()? };
+        let (publisher, ticket) = IndexId::split_tag(tag.as_str())?;
+        let short = Self { publisher, ticket: ticket.parse().ok()? };
         (SHOWN..64).contains(&ticket.len()).then_some(short)
     }
 
@@ -55,10 +70,11 @@ impl ShortTag {
         if fleet.publisher(&self.publisher).is_err() {
             return Ok(None);
         }
-        let tickets = fleet.tickets_for(&self.publisher).await?;
-        let mut ids =
-            tickets.iter().map(|it| it.ticket.ticket_id).filter(|id| self.ticket.matches(id));
-        let only = ids.next().filter(|_| ids.next().is_none());
-        Ok(only.map(|ticket| IndexId { publisher: self.publisher.clone(), ticket }.tag()))
+        match fleet.select(&self.publisher, &Selector::IdPrefix(self.ticket)).await {
+            Err(error) if error.cause() == Code::TICKET_UNKNOWN => Ok(None),
+            found => Ok(Some(
+                IndexId { ticket: found?.ticket.ticket_id, publisher: self.publisher }.tag(),
+            )),
+        }
     }
 }
