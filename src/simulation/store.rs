@@ -29,6 +29,7 @@ impl Remote {
             size: bytes.len() as u64,
             labels,
             lacks: None,
+            may_be_mislabelled: false,
             stored: None,
         };
         self.blobs.insert(name.to_owned(), (info.clone(), bytes));

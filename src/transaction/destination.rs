@@ -88,8 +88,8 @@ pub(crate) trait Destination: Send + Sync {
     /// Calls [`Transaction::stop_runs`], and only then deletes what the attempt has uploaded.
     async fn abandon(&self, transaction: &Transaction<'_>, subject: &Subject) -> Result<Abandoned>;
 
-    /// Is called when a run finds that it has been stopped or replaced.
-    async fn after_losing_claim(&self, _: &Transaction<'_>, _: &Subject) -> Result<()> {
+    /// Is called when a run has failed, and finds this claim abandoned.
+    async fn after_abandonment(&self, _: &Transaction<'_>, _: &Subject, _: &Claim) -> Result<()> {
         Ok(())
     }
 }

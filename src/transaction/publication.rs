@@ -5,7 +5,7 @@ use super::{
     TransactionError, VerifiedRelease, read_back::unsigned, seal::Goal,
 };
 use crate::{
-    documents::{Repository, Sha256, Tag},
+    documents::{Claim, Repository, Sha256, Tag, claim::State},
     error::{Code, Context, Error, Gate, Result},
     services::Release,
 };
@@ -98,11 +98,13 @@ impl Transaction<'_> {
             Ok(release) => release,
             // Whatever stopped this run, another may have finished the work meanwhile.
             Err(error) => {
-                if error.cause() == Code::CLAIM_LOST {
+                let claim = self.current_claim(subject).await.ok().flatten();
+                if let Some(claim) = claim.as_ref().filter(|it| it.state == State::Abandoned) {
                     // If this fails, another `abandon` does the same.
-                    let _ = self.destination.after_losing_claim(self, subject).await;
+                    let _ = self.destination.after_abandonment(self, subject, claim).await;
                 }
-                self.finished_elsewhere(subject, &error).await.ok().flatten().ok_or(error)?
+                let found = self.finished_elsewhere(subject, claim.as_ref(), &error).await;
+                found.ok().flatten().ok_or(error)?
             }
         };
         let kept = self.destination.keep_if_locked(self, subject, release).await?;
@@ -134,10 +136,10 @@ impl Transaction<'_> {
     async fn finished_elsewhere(
         &self,
         subject: &Subject,
+        claim: Option<&Claim>,
         error: &Error,
     ) -> Result<Option<Release>> {
-        let claim = self.current_claim(subject).await.ok().flatten();
-        let find = || self.already_public(subject, claim.as_ref());
+        let find = || self.already_public(subject, claim);
         match error.cause() {
             // The destination may know of a public release that it does not show by its tag yet.
             Code::PUBLICATION_REJECTED | Code::RELEASE_PUBLIC => {

@@ -98,7 +98,7 @@ impl<'a> Stager<'a> {
         in_flight: usize,
     ) -> Result<()> {
         // All are examined before any is written, so that a refusal changes nothing.
-        let mut uploads = Vec::new();
+        let (mut uploads, mut mislabelled) = (Vec::new(), Vec::new());
         for file in files {
             let seen = self.store.head(&file.name).await?;
             match (&seen, replace) {
@@ -106,10 +106,17 @@ impl<'a> Stager<'a> {
                 (Some(blob), _) if self.holds(blob, &file.measure, replace.is_some()).await? => {
                     continue;
                 }
+                (Some(blob), None) if self.is_only_mislabelled(blob, file).await? => {
+                    mislabelled.push((blob.clone(), file));
+                    continue;
+                }
                 (Some(blob), None) => return Err(occupied(blob, &file.measure).into()),
                 (Some(_), Some(replace)) => replace.require_unused().await?,
             }
             uploads.push(self.send(file, seen.zip(replace)));
+        }
+        for (blob, file) in mislabelled {
+            self.relabel(&blob, &file.labels).await?;
         }
         stream::iter(uploads).buffer_unordered(in_flight).try_collect().await
     }
@@ -125,7 +132,22 @@ impl<'a> Stager<'a> {
             measure: file.measure,
             labels: file.labels.clone(),
         };
-        self.job.ensure("upload", &Stage { stager: self, file, replacing }, &input).await.map(drop)
+        let sent =
+            self.job.ensure("upload", &Stage { stager: self, file, replacing }, &input).await;
+        if sent.as_ref().is_err_and(|error| error.cause() == Code::STAGING_OCCUPIED)
+            && let Some(blob) = self.store.head(&file.name).await?
+            && self.is_only_mislabelled(&blob, file).await?
+        {
+            return self.relabel(&blob, &file.labels).await;
+        }
+        sent.map(drop)
+    }
+
+    /// Whether a blob with other labels has this file's bytes, as a cut commit can leave it.
+    async fn is_only_mislabelled(&self, blob: &StagedFile, file: &Outgoing) -> Result<bool> {
+        Ok(blob.may_be_mislabelled
+            && blob.size == file.measure.size
+            && self.read(blob, Sink::discard()).await? == file.measure)
     }
 
     /// A blob's label is believed unless `distrust` is set: a builder's line may be too slow to

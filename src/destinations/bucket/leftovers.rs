@@ -4,12 +4,15 @@
 use async_trait::async_trait;
 use serde::Serialize;
 
-use super::{BucketReleases, is_ours, labels, records::Record, together};
+use super::{BucketReleases, current_among, is_ours, labels, records::Record, together};
 use crate::{
     documents::{AssetName, Claim, bucket::BucketAsset, claim::State},
     effects::{Effect, Job, Made},
     error::Result,
-    services::{Conditional, ServiceError, s3::Object},
+    services::{
+        Conditional, ServiceError,
+        s3::{Listed, Object},
+    },
     transaction::{Subject, Transaction},
 };
 
@@ -65,19 +68,25 @@ impl BucketReleases {
         record: &Record,
     ) -> Result<Vec<AssetName>> {
         let (folder, assets) = (&record.folder, &record.document.assets);
-        let current = self.current_files(folder).await?;
+        let versions = self.versions_in(folder).await?;
+        let current = current_among(folder, &versions);
         let altered = self.altered_among(record, &current, Restored::Hashed).await?;
         for name in &altered {
             let (key, asset) = (record.key_of(name), &assets[name]);
             let input = self.version_input(&key, &asset.version_id);
             job.ensure("restore", &Restore { releases: self, key, asset }, &input).await?;
         }
-        let strays = current
-            .iter()
-            .filter(|(name, _)| !name.parse().is_ok_and(|it| assets.contains_key(&it)));
-        let strays = strays.map(|(name, id)| (format!("{folder}{name}"), id.clone()));
-        for (key, object) in self.ours_among(strays.collect()).await? {
-            self.delete(&job, key, &object).await?;
+        let is_stray = |version: &Listed| {
+            let asset = version.key[folder.len()..].parse().ok().and_then(|it| assets.get(&it));
+            asset.is_none_or(|asset| !version.is_latest && version.id != asset.version_id)
+        };
+        let strays = versions.into_iter().filter(is_stray).collect();
+        for (key, object) in self.ours_among(strays).await? {
+            // A version that is locked can only be hidden, which an earlier one is already.
+            let id = object.written.version_id.as_ref();
+            if object.retention.is_none() || current.iter().any(|it| Some(&it.1) == id) {
+                self.delete(&job, key, &object).await?;
+            }
         }
         self.abort_uploads(folder).await.map(|()| altered)
     }
@@ -90,10 +99,7 @@ impl BucketReleases {
         stopped: &Claim,
     ) -> Result<()> {
         let folder = &self.folder(&subject.repository, &subject.tag).await?;
-        let versions = self.versions_in(folder).await?;
-        // The oldest go first, so that deleting one never brings back another.
-        let ours =
-            self.ours_among(versions.into_iter().rev().map(|it| (it.key, it.id)).collect()).await?;
+        let ours = self.ours_among(self.versions_in(folder).await?).await?;
         // Only now is it certain that none of these is of a later attempt. One that a later attempt
         // takes up is either locked before this deletes it, or uploaded again.
         let claim = transaction.current_claim(subject).await?;
@@ -108,11 +114,12 @@ impl BucketReleases {
         self.abort_uploads(folder).await
     }
 
-    /// Of these keys and version ids, the ones that lexops has uploaded.
-    async fn ours_among(&self, versions: Vec<(String, String)>) -> Result<Vec<(String, Object)>> {
-        let heads = together(versions.iter().map(|(key, id)| self.head(key, Some(id)))).await?;
-        let found = versions.into_iter().zip(heads);
-        Ok(found.filter_map(|((key, _), object)| Some((key, object.filter(is_ours)?))).collect())
+    /// Of these versions, the ones that lexops has uploaded, with their keys. The oldest are first,
+    /// so that deleting them in this order never brings one back.
+    async fn ours_among(&self, versions: Vec<Listed>) -> Result<Vec<(String, Object)>> {
+        let heads = together(versions.iter().map(|it| self.head(&it.key, Some(&it.id)))).await?;
+        let found = versions.into_iter().zip(heads).rev();
+        Ok(found.filter_map(|(it, object)| Some((it.key, object.filter(is_ours)?))).collect())
     }
 
     async fn delete(&self, job: &Job<'_>, key: String, object: &Object) -> Result<()> {

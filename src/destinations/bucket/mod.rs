@@ -115,9 +115,11 @@ impl Destination for BucketReleases {
             Err(error) if options.assume_immutable && ServiceError::is_denial(&error) => {}
             checked => checked?,
         }
+        // The prefix is not taken yet, so that a project whose files are refused can still be renamed.
+        self.retry.run(|| self.bucket.require_own_prefix()).await?;
         match options.dry_run {
-            true => self.retry.run(|| self.bucket.require_own_prefix()).await,
-            false => self.retry.run(|| self.bucket.settle_layout()).await,
+            true => Ok(()),
+            false => self.retry.run(|| self.bucket.require_conditions()).await,
         }
     }
 
@@ -137,6 +139,7 @@ impl Destination for BucketReleases {
     async fn converge(&self, attempt: &Attempt<'_>) -> Result<Release> {
         // A mirror serves a file from the moment at which it is there, so this comes first.
         attempt.wait_until_publishable().await?;
+        self.retry.run(|| self.bucket.settle_layout()).await?;
         let (Subject { repository, tag, .. }, mut failures) = (attempt.subject, 0);
         let folder = &self.folder(repository, tag).await?;
         loop {
@@ -182,17 +185,13 @@ impl Destination for BucketReleases {
     }
 
     // `abandon` could not see what this run went on uploading, and a mirror would serve it.
-    async fn after_losing_claim(
+    async fn after_abandonment(
         &self,
         transaction: &Transaction<'_>,
         subject: &Subject,
+        claim: &Claim,
     ) -> Result<()> {
-        match transaction.current_claim(subject).await? {
-            Some(claim) if claim.state == State::Abandoned => {
-                self.delete_attempt(transaction, subject, &claim).await
-            }
-            _ => Ok(()),
-        }
+        self.delete_attempt(transaction, subject, claim).await
     }
 }
 
@@ -231,8 +230,7 @@ impl BucketReleases {
 
     /// The name and the version id of each file that a mirror would serve from a folder.
     async fn current_files(&self, folder: &str) -> Result<Vec<(String, String)>> {
-        let current = self.versions_in(folder).await?.into_iter().filter(|it| it.is_latest);
-        Ok(current.map(|it| (it.key[folder.len()..].to_owned(), it.id)).collect())
+        Ok(current_among(folder, &self.versions_in(folder).await?))
     }
 
     async fn head(&self, key: &str, version_id: Option<&str>) -> Result<Option<Object>> {
@@ -258,6 +256,11 @@ impl BucketReleases {
     fn gone(&self, key: &str) -> crate::Error {
         VerifyError::Missing(format!("the locked version of {}", self.bucket.show(key))).into()
     }
+}
+
+fn current_among(folder: &str, versions: &[Listed]) -> Vec<(String, String)> {
+    let current = versions.iter().filter(|it| it.is_latest);
+    current.map(|it| (it.key[folder.len()..].to_owned(), it.id.clone())).collect()
 }
 
 /// Marks a file as one that lexops has uploaded, and so may replace or delete before it is public.

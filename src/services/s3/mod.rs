@@ -30,7 +30,7 @@ use super::{
 use crate::{documents::Repository, error::Result};
 
 /// Large objects travel in pieces of this size. A part of an upload must have at least 5 MiB.
-const PIECE_BYTES: u64 = 8 << 20;
+pub(crate) const PIECE_BYTES: u64 = 8 << 20;
 /// How many pieces of one object travel at once.
 const PIECES_IN_FLIGHT: usize = 4;
 /// How many pieces all transfers together hold in memory.

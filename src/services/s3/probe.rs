@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{Bucket, Condition, layout::SCRATCH};
 use crate::{
     error::{Code, Diagnosis, Diagnostic, Result},
-    services::{Conditional, Labels},
+    services::{Conditional, Labels, http},
     system::Meter,
 };
 
@@ -70,7 +70,12 @@ impl Bucket {
         // MinIO closes the connection after a refusal, and does not say so.
         let request =
             http.client()?.get(self.web_url(Some(SCRATCH))?).header("connection", "close");
-        Ok(http.send(&action, request).await?.status().is_success())
+        match http.send(&action, request).await?.status().as_u16() {
+            200..300 => Ok(true),
+            // AWS answers 400 where the bucket's encryption needs a login.
+            400 | 401 | 403 | 404 => Ok(false),
+            status => Err(http::failure(&action, status, "", "check the bucket's region").into()),
+        }
     }
 
     fn refuse(&self, problem: &'static str) -> crate::Error {

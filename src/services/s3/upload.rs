@@ -184,6 +184,7 @@ impl Bucket {
         let source = &format!("/{bucket}/{from}{}", String::from_iter(version));
         let upload_id = upload_id(self.begin(key, labels)).await?;
         let id = &upload_id;
+        // As for a part that is sent, the inner error says that the upload has ended.
         let copy_part = move |number, start, length| async move {
             let mut request = self.part(key, id, number).header("x-amz-copy-source", source);
             // AWS takes no range of a small object.
@@ -191,13 +192,16 @@ impl Bucket {
                 let range = format!("bytes={start}-{}", start + length - 1);
                 request = request.header("x-amz-copy-source-range", range);
             }
-            Ok(request.xml::<Tagged>("CopyPartResult").await??.0.etag)
+            match request.xml::<Tagged>("CopyPartResult").await? {
+                Err(refusal) if refusal.code == "NoSuchUpload" => Ok(Err(refusal)),
+                answer => Ok(Ok(answer?.0.etag)),
+            }
         };
         let copy = |(at, start): (usize, u64)| async move {
             let length = COPIED_PART_BYTES.min(size - start);
             let etag = match retry {
-                Some(retry) => retry.run(|| copy_part(at + 1, start, length)).await?,
-                None => copy_part(at + 1, start, length).await?,
+                Some(retry) => retry.run(|| copy_part(at + 1, start, length)).await??,
+                None => copy_part(at + 1, start, length).await??,
             };
             meter.advance(length);
             Ok::<_, crate::Error>(Part { part_number: at + 1, etag, checksum: None })

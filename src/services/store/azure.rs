@@ -226,6 +226,7 @@ impl Staging for AzureStore {
             size: found.content_length().map_err(unreadable)?.unwrap_or_default(),
             labels: labels(content_type, found.metadata().map_err(unreadable)?),
             stored: None,
+            may_be_mislabelled: false,
             lacks: lacks(
                 found.blob_type().map_err(unreadable)?,
                 found.is_server_encrypted().map_err(unreadable)?,
@@ -251,6 +252,7 @@ impl Staging for AzureStore {
                 size: properties.content_length.unwrap_or_default(),
                 labels: labels(properties.content_type, metadata.unwrap_or_default()),
                 stored: None,
+                may_be_mislabelled: false,
                 lacks: lacks(properties.blob_type, properties.server_encrypted),
             })
         };

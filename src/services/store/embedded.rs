@@ -79,6 +79,7 @@ impl EmbeddedStore {
             size: row.get("size")?,
             labels: Labels { content_type: row.get("content_type")?, metadata },
             lacks: None,
+            may_be_mislabelled: false,
             stored: Some(Stored::File(self.objects().join(row.get::<_, String>("object")?))),
         })
     }

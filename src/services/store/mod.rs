@@ -173,6 +173,9 @@ pub(crate) struct StagedFile {
     pub(crate) labels: Labels,
     /// What the back end requires of a staged file and this one lacks, such as "being encrypted".
     pub(crate) lacks: Option<&'static str>,
+    /// Whether the labels could be those of another file that starts with the same bytes. S3 takes
+    /// them from the run that began an upload, and the run that ends it mends them in a second step.
+    pub(crate) may_be_mislabelled: bool,
     pub(crate) stored: Option<Stored>,
 }
 

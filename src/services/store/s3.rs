@@ -18,7 +18,7 @@ use crate::{
     services::{
         Body, Conditional, Retry, ServiceError,
         s3::{
-            Bucket, Condition, Object, REQUESTS_IN_FLIGHT, Upload, Wanted, Written,
+            Bucket, Condition, Object, PIECE_BYTES, REQUESTS_IN_FLIGHT, Upload, Wanted, Written,
             layout::{LAYOUT, OTHERS, SCRATCH},
         },
     },
@@ -161,6 +161,7 @@ impl Staging for S3Store {
                 version: file_version(&object),
                 size: object.size,
                 lacks: None,
+                may_be_mislabelled: object.size >= PIECE_BYTES,
                 stored: id.map(|_| Stored::Object(self.0.object_version(&key, id))),
                 labels: object.labels,
             }

@@ -1,5 +1,6 @@
 //! `docs/guides/s3.md` and `docs/s3.md`: their commands, and their policies as MinIO enforces them.
 
+use lexops_peers::Fault;
 use serde_json::{Value, json};
 
 use super::{MIB, follow, verdicts};
@@ -81,6 +82,12 @@ fn the_public_policy_makes_a_mirror_and_keeps_the_rest_private() {
         );
     }
     assert_eq!(verdicts(&project.ok("doctor"), "s3_privacy"), ["pass"]);
+    project
+        .s3
+        .server
+        .intercept(|request| request.header("authorization").is_none().then(|| Fault::status(503)));
+    assert_eq!(verdicts(&project.run("doctor --json").json(), "s3_privacy"), ["fail"]);
+    project.s3.server.heal();
 
     let (stranger, url) =
         (Sandbox::new(), format!("{}/{}/app", project.s3.server.url(), project.s3.bucket));

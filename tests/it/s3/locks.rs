@@ -258,7 +258,7 @@ fn what_an_unfinished_abandon_has_left_is_replaced_or_deleted_by_the_next_attemp
     project.ok("publish files dist --tag v1");
     project.ok(&format!("fetch --from {} --out out", project.url()));
     assert_eq!(
-        (project.text("out/tool.txt"), project.s3.keys("app/releases/").len()),
+        (project.text("out/tool.txt"), project.s3.versions("app/releases/").len()),
         ("mended\n".to_owned(), 6)
     );
 }

@@ -1,6 +1,6 @@
 //! A bucket beside the other back ends, and under a fleet's indexes.
 
-use lexops_peers::{GitHub, S3, github::Quirks};
+use lexops_peers::{Fault, GitHub, S3, github::Quirks};
 use serde_json::json;
 
 use super::{MIB, transfers};
@@ -120,5 +120,31 @@ fn a_rebuilt_file_takes_up_only_an_upload_whose_parts_it_has_and_gets_its_own_la
         assert_eq!(transfers::parts_sent(&project), expected);
         example.ok("stage verify --publisher alpha");
         assert_eq!(project.s3.uploads(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_rebuilt_file_gets_its_own_labels_although_the_first_attempt_to_mend_them_fails() {
+    for failures in [1, u32::MAX] {
+        let Some(project) = BucketProject::new() else { return };
+        let example = fleet_in(&project.s3);
+        let mut vectors = noise(1, 17 * MIB);
+        let line = format!("-C {} {}", example.path("").display(), Example::stage_line("alpha"));
+        example.write("build/index-alpha.vectors", &vectors);
+        transfers::cut_short(&project, &line);
+        vectors[16 * MIB] ^= 1;
+        example.write("build/index-alpha.vectors", &vectors);
+
+        // The upload is resumed, so only the copy that mends its labels begins one.
+        project.s3.server.fail("POST index-alpha.vectors?uploads", failures, Fault::status(503));
+        project.run(&line).exits(if failures == 1 { 0 } else { 5 });
+        project.s3.server.heal();
+        example.forget_local_state();
+        project.ok(&line);
+        example.ok("stage verify --publisher alpha");
+
+        vectors[0] ^= 1;
+        example.write("build/index-alpha.vectors", &vectors);
+        project.fails(&line, 4, "STAGING_OCCUPIED");
     }
 }

@@ -175,6 +175,17 @@ fn a_prefix_keeps_its_repository_and_any_other_has_a_mirror_of_its_own() {
 }
 
 #[test]
+fn a_project_whose_first_release_was_refused_can_still_be_renamed() {
+    let Some(project) = BucketProject::new() else { return };
+    project.configure("files.checks.smoke.command", r#"["test", "-e", "{dir}/LICENSE"]"#);
+    project.run(&project.small("v1")).exits(1);
+    project.configure("repository", r#""acme/renamed""#);
+    project.write("dist/LICENSE", "free");
+    project.ok(&project.small("v1"));
+    assert_eq!(project.consumer().ok(&follow(&project))["repository"], "acme/renamed");
+}
+
+#[test]
 fn status_and_doctor_notice_that_the_timestamp_was_deleted() {
     let Some(project) = BucketProject::new() else { return };
     project.ok(&project.small("v1"));

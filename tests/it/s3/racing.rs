@@ -76,6 +76,29 @@ fn a_run_that_is_abandoned_while_it_uploads_leaves_nothing_for_a_mirror_to_serve
 }
 
 #[test]
+fn a_run_that_is_abandoned_while_the_server_copies_leaves_nothing_whatever_stops_it() {
+    for is_refused in [false, true] {
+        let Some(project) = BucketProject::new() else { return };
+        project.small("v1");
+        let pin = project.ok("stage files dist --tag v1")["pin"].take();
+        let line = format!("publish files --staged {} --tag v1", crate::support::text(&pin));
+        let (server, (open, gate)) = (&project.s3.server, watch::channel(false));
+        server.fail("PUT /releases/v1/SHA256SUMS", 1, Fault::Until(gate));
+        let release = hold_back(&project, "PUT tool.txt?partNumber", &line);
+        project.ok("abandon --tag v1");
+        open.send(true).unwrap();
+        wait_until("a late file is there", || {
+            !project.s3.keys("app/releases/v1/SHA256SUMS").is_empty()
+        });
+        if is_refused {
+            server.fail("POST tool.txt?uploads", u32::MAX, Fault::status(503));
+        }
+        release().exits(if is_refused { 5 } else { 4 });
+        assert_eq!([project.s3.versions("app/releases/"), project.s3.uploads()], [[""; 0]; 2]);
+    }
+}
+
+#[test]
 fn a_delete_that_arrives_after_a_later_attempt_has_taken_the_file_up_changes_nothing() {
     let Some(project) = BucketProject::new() else { return };
     project.s3.server.fail("PUT release.manifest.sig", u32::MAX, Fault::status(503));
