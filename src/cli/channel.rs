@@ -114,17 +114,18 @@ impl Command {
                 Ok(describe(&changed, &tag, headline).with("channel", to))
             }
             Self::Withdraw { tag, reason, repo } => {
-                let changed =
-                    repo.maintainer(session.project()?).await?.withdraw(&tag, &reason).await?;
+                let project = session.project()?;
+                let changed = repo.maintainer(project).await?.withdraw(&tag, &reason).await?;
+                let repo = project.repo_flag(&changed.after.repository);
                 let why = changed.after.withdrawal(&tag).expect("it has been withdrawn");
                 let headline = match changed.before.withdrawal(&tag) {
                     Some(_) => ChannelError::Withdrawn(tag.clone(), why.clone()).to_string(),
                     None => format!("Withdrew {tag}"),
                 };
                 let is_still_latest = changed.latest.as_deref() == Some(tag.as_str());
-                Ok(describe(&changed, &tag, headline).with("withdrawn", &why.reason).lines(advice(&changed, &tag)).lines(is_still_latest.then_some(
+                Ok(describe(&changed, &tag, headline).with("withdrawn", &why.reason).lines(advice(&changed, &tag, &repo)).lines(is_still_latest.then_some(
                     "GitHub shows it as Latest until `stable` has another release. To hide it sooner, mark it there as a prerelease.",
-                )).line(UPDATE_MIRRORS))
+                )).line(format_args!("{UPDATE_MIRRORS}{repo}")))
             }
             Self::Renew { old_key, old_key_lost, rebuild, repo } => {
                 let project = session.project()?;
@@ -179,10 +180,10 @@ fn describe(Changed { before, after, latest }: &Changed, tag: &Tag, headline: St
 
 /// What to do about a channel that a withdrawal has left empty, or below a backport. A channel
 /// returns only to a release that it has named, and it has never named a backport.
-fn advice(Changed { before, after, .. }: &Changed, tag: &Tag) -> Vec<String> {
+fn advice(Changed { before, after, .. }: &Changed, tag: &Tag, repo_flag: &str) -> Vec<String> {
     let advice = |channel| {
         let backport = after.highest_above_current(channel).map(|backport| format!(
-            "{backport} is higher, and is not withdrawn. To use it: lexops channel promote {backport} --to {channel}"
+            "{backport} is higher, and is not withdrawn. To use it: lexops channel promote {backport} --to {channel}{repo_flag}"
         ));
         backport.or_else(|| {
             after.current(channel).is_none().then(|| format!(

@@ -136,9 +136,17 @@ pub(super) fn with_tip(mut error: clap::Error, arguments: &[String]) -> clap::Er
         Some(parent) => {
             parent.find_subcommand("files").map(|_| format!("{parent} files DIR --tag TAG"))
         }
-        None => root
-            .get_subcommands()
-            .find(|parent| !parent.is_hide_set() && parent.find_subcommand(&word).is_some())
+        None if ["rollback", "unpublish", "yank"].contains(&word.as_str()) => {
+            Some("channel withdraw".to_owned())
+        }
+        None if ["release", "upload"].contains(&word.as_str()) => {
+            Some("publish files DIR --tag TAG".to_owned())
+        }
+        // The words of the other commands, such as `list`, are too common to guess from.
+        None => ["channel", "key", "dataset"]
+            .into_iter()
+            .filter_map(|name| root.find_subcommand(name))
+            .find(|parent| parent.find_subcommand(&word).is_some())
             .map(|parent| format!("{parent} {word}")),
     };
     if let Some(meant) = meant {

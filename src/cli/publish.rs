@@ -58,7 +58,8 @@ impl Command {
             Self::Index { options, take_over, pins } => {
                 let (request, options) = (pins.resolve()?, options.resolve());
                 let indexes = session.project()?.indexes()?;
-                indexes.publish(&request, &options, take_over.as_deref()).await.map(describe)
+                let outcome = indexes.publish(&request, &options, take_over.as_deref()).await;
+                outcome.map(|outcome| describe(outcome, ""))
             }
             Self::Dataset(dataset) => dataset.run(session).await,
             Self::Evaluation(evaluation) => Box::pin(evaluation.run(session)).await,

@@ -107,8 +107,8 @@ impl Files {
             ..files.request(self.tag.clone(), input)
         };
         let outcome = files::publish(&files.maintainer, &request, &options).await?;
-        let output = describe(outcome);
-        let repo = self.repo.as_ref().map(|it| format!(" --repo {it}")).unwrap_or_default();
+        let repo = project.repo_flag(&files.maintainer.repository);
+        let output = describe(outcome, &repo);
         let next = format!("To delete the staged copy: lexops cleanup --tag {}{repo}", self.tag);
         Ok(output
             .with("pin", request.input.pin())

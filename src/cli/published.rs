@@ -51,17 +51,20 @@ fn plan(output: Output, tag: &Tag, preview: &Preview) -> Output {
     output.fact(name, channel).fact("before", before).fact("after", after)
 }
 
-pub(super) fn describe(outcome: Outcome) -> Output {
+/// `repo_flag` ends each command that it suggests.
+pub(super) fn describe(outcome: Outcome, repo_flag: &str) -> Output {
     match outcome {
         Outcome::WouldPublish { repository, tag, preview } => {
             would_publish(&repository, &tag, &preview)
         }
-        Outcome::AlreadyPublic(published, preview) => {
-            plan(summary(&published, "Already public:"), &published.verified.bundle.tag, &preview)
-                .with("dry_run", true)
-                .line("Nothing was changed.")
-        }
-        Outcome::Published(published) => summary(&published, "Published")
+        Outcome::AlreadyPublic(published, preview) => plan(
+            summary(&published, "Already public:", repo_flag),
+            &published.verified.bundle.tag,
+            &preview,
+        )
+        .with("dry_run", true)
+        .line("Nothing was changed."),
+        Outcome::Published(published) => summary(&published, "Published", repo_flag)
             .with("dry_run", false)
             .line(format_args!("published_manifest={}", published.verified.bundle.manifest_sha256)),
     }
@@ -70,6 +73,7 @@ pub(super) fn describe(outcome: Outcome) -> Output {
 pub(super) fn summary(
     Published { verified, pointer, latest, withdrawn, is_new_channel }: &Published,
     verb: &str,
+    repo_flag: &str,
 ) -> Output {
     let (bundle, assets) = (&verified.bundle, Vec::from_iter(verified.contents.assets.keys()));
     let (tag, channel, index) = (&bundle.tag, &bundle.channel, bundle.index().ok());
@@ -103,15 +107,21 @@ pub(super) fn summary(
             Advanced::Superseded { by } if index.is_some() => {
                 format!("stays at {by}, which is later")
             }
-            Advanced::Superseded { by } => format!(
-                "stays at {by}, a higher or later version. To move it: lexops channel promote {tag} --to {channel}"
-            ),
+            Advanced::Superseded { by } => {
+                let why = match by.parse::<Tag>().is_ok_and(|by| by.outranks(tag)) {
+                    true => "a higher version",
+                    false => "which was published or promoted later",
+                };
+                format!(
+                    "stays at {by}, {why}. To move it: lexops channel promote {tag} --to {channel}{repo_flag}"
+                )
+            }
         };
         let name = if index.is_some() { "pointer" } else { "channel" };
         output = output.fact(name, format_args!("{channel} {state}"));
     }
     output = output.lines(is_new_channel.then(|| {
-        format!("  `{channel}` is a NEW channel. If you meant another: lexops channel promote {tag} --to NAME")
+        format!("  `{channel}` is a NEW channel. If you meant another: lexops channel promote {tag} --to NAME{repo_flag}")
     }));
     output = match latest {
         Some(latest) if latest == tag.as_str() => output.fact("latest", "is this release"),

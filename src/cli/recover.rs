@@ -276,7 +276,7 @@ impl PointerCommand {
                 index_of(&tag, publisher.as_ref())?;
                 let release = NamedRelease::resolve(project, &tag, repo.as_ref())?;
                 let published = release.advance(replace_pointer).await?;
-                Ok(summary(&published, "Verified"))
+                Ok(summary(&published, "Verified", &release.repo_flag()))
             }
         }
     }

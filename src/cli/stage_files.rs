@@ -149,6 +149,7 @@ pub(super) async fn clean_up(
     (repository, tag): (Option<&Repository>, Option<Tag>),
     pin: Option<Sha256>,
 ) -> Result<Output> {
+    let repo = project.repo_flag(&project.repository(repository)?);
     let project = project.files(repository, None).await?;
     let staged =
         files::staged_trees(&*project.staging.clone()?, &project.maintainer.repository).await?;
@@ -196,7 +197,7 @@ pub(super) async fn clean_up(
     };
     let remains = |pin| {
         format!(
-            "  Other files are staged for {tag}. To delete them: lexops cleanup --tag {tag} --staged {pin}"
+            "  Other files are staged for {tag}. To delete them: lexops cleanup --tag {tag} --staged {pin}{repo}"
         )
     };
     Ok(output

@@ -314,6 +314,14 @@ impl Project {
         Ok(chosen.ok_or(ConfigError::Missing("--repo, or `repository`"))?.clone())
     }
 
+    /// What a suggested command needs at its end, to be about the releases of files in this repository.
+    pub(crate) fn repo_flag(&self, repository: &Repository) -> String {
+        match self.file.repository.as_ref() == Some(repository) {
+            true => String::new(),
+            false => format!(" --repo {repository}"),
+        }
+    }
+
     /// Whether this project's store is the one that points at the releases in `repository`.
     pub(crate) fn keeps_pointer(&self, channel: &Channel, repository: &Repository) -> Result<bool> {
         let publisher =

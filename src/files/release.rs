@@ -262,9 +262,9 @@ impl SignedRelease for FilesRelease<'_> {
         same("the tag", &request.tag, &bundle.tag)?;
         same("--model", &request.settings.is_model, &found.place.model_signature.is_some())?;
         compare_input(&request.input, found)?;
-        let (tag, channel) = (&request.tag, request.channel());
+        let (selector, channel) = (&self.subject.selector, request.channel());
         same("the channel", &channel, &found.place.channel).or_hint(format!(
-            "only the channel differs. To point `{channel}` at this release: lexops channel promote {tag} --to {channel}"
+            "only the channel differs. To point `{channel}` at this release: lexops channel promote {selector} --to {channel}"
         ))
     }
 

@@ -87,7 +87,9 @@ pub(crate) fn authentic<T>(current: &CurrentPointer, result: Result<T>) -> Resul
         "find out who wrote it; to overwrite it anyway, add --replace-pointer {}",
         current.sha256
     );
-    result.about(format!("{} cannot be authenticated", current.name)).map_err(|error| {
+    // `status` finds this digest in the claim's record of why the run stopped.
+    let subject = format!("{} (sha256 {:.12})", current.name, current.sha256);
+    result.about(format!("{subject} cannot be authenticated")).map_err(|error| {
         // An outdated attestation root says nothing against the pointer.
         match error.is_refusal() && error.cause() != Code::ATTESTATION_AUTHORITY_UNKNOWN {
             true => error.recast(Code::POINTER_UNAUTHENTIC.hint(overrule)),

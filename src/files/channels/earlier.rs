@@ -141,16 +141,8 @@ impl Maintainer<'_> {
         overruled: Overruled,
     ) -> Result<TakenIn> {
         let (mut found, latest) = self.newest().await?;
-        if !found.is_empty() && overruled != Overruled::All {
-            let unfinished = self.unfinished().await?;
-            found.retain(|tag, it| {
-                !unfinished.contains(tag) && (it.link.is_some() || Some(tag) != ours)
-            });
-            if let Some(Found { tag, .. }) = found.values().find(|it| it.link.is_none()) {
-                let (repository, store) =
-                    (self.repository.clone(), self.transaction.records.location());
-                return Err(MaintainerError::Lost { repository, tag: tag.clone(), store }.into());
-            }
+        if overruled != Overruled::All {
+            found = self.finished_earlier(found, ours).await?;
         }
         let is_overruled = |current: &CurrentPointer, error: &Error| match overruled {
             Overruled::One(digest) => current.is_overruled(error, digest),
@@ -186,6 +178,31 @@ impl Maintainer<'_> {
         let manifests = found.into_iter().filter(|(tag, _)| channels.releases.contains_key(tag));
         let manifests = manifests.map(|(tag, it)| (tag, it.manifest)).collect();
         Ok((channels, manifests))
+    }
+
+    /// For a repository that has no signed channels: refuses if a release shows that it has had some.
+    pub(crate) async fn require_never_signed(&self) -> Result<()> {
+        self.finished_earlier(self.newest().await?.0, None).await.map(drop)
+    }
+
+    /// Leaves out the unfinished publications. The rest must be from before signed channels.
+    async fn finished_earlier(
+        &self,
+        mut found: BTreeMap<Tag, Found>,
+        ours: Option<&Tag>,
+    ) -> Result<BTreeMap<Tag, Found>> {
+        if found.is_empty() {
+            return Ok(found);
+        }
+        let unfinished = self.unfinished().await?;
+        found.retain(|tag, it| {
+            !unfinished.contains(tag) && (it.link.is_some() || Some(tag) != ours)
+        });
+        let Some(Found { tag, .. }) = found.values().find(|it| it.link.is_none()) else {
+            return Ok(found);
+        };
+        let (repository, store) = (self.repository.clone(), self.transaction.records.location());
+        Err(MaintainerError::Lost { repository, tag: tag.clone(), store }.into())
     }
 
     /// The newest public releases that a trusted key has signed, and the tag of the host's latest.

@@ -5,7 +5,7 @@
 
 use super::Snapshot;
 use crate::{
-    documents::{Tag, text::counted},
+    documents::{Repository, Tag, text::counted},
     fleet::night::history::{NightState, overdue_days},
     inspect::{History, Problem, ProblemKind},
     lanes::Verdict,
@@ -177,10 +177,12 @@ impl Snapshot {
         for (name, history, channels) in indexes.chain(files) {
             // A current release has a finding of its own, and a withdrawn one has been dealt with.
             let is_news = |tag: &Tag| {
+                let mut current = self.status().into_iter().flat_map(|it| it.pointers());
+                let is_it = |(repository, found): (&Repository, &Tag)| {
+                    found == tag && channels.is_none_or(|it| it.repository == *repository)
+                };
                 channels.is_none_or(|it| it.withdrawal(tag).is_none())
-                    && self
-                        .status()
-                        .is_none_or(|it| it.pointers().all(|it| it.tag.as_ref() != Some(tag)))
+                    && !current.any(|it| it.release().is_some_and(is_it))
             };
             let problems = Vec::from_iter(self.problems(history));
             let is_grave = |it: &&Problem| match it.kind {

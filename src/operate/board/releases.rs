@@ -58,6 +58,12 @@ pub(super) async fn of_files(
 
     let mut all = BTreeMap::new();
     for repository in BTreeSet::from_iter(repositories) {
+        // The releases alone do not tell which of them is current, or was withdrawn.
+        let mut channels = status.iter().flat_map(|it| &it.channels);
+        if let Some(loss) = channels.find_map(|it| it.loss_of(&repository)) {
+            all.insert(repository.to_string(), Err(loss.clone()).into());
+            continue;
+        }
         let heads = pointed.iter().filter(|(_, (named, _))| **named == repository);
         let heads = heads.map(|&(channel, (_, tag))| (channel.clone(), tag.clone())).collect();
         let request = RepositoryRequest {

@@ -175,15 +175,15 @@ async fn pointers(project: &Project, records: &dyn Records) -> Vec<Check> {
 /// That the signed channels of a pointer have not expired, and that the configured key signs them.
 async fn channels(project: &Project, pointer: &PointerStatus) -> Option<Check> {
     const NAME: &str = "channels";
-    const RENEW: &str = "run `lexops channel renew`";
     let ((repository, expires), now) =
         (pointer.repository.as_ref().zip(pointer.expires)?, Time::floor(project.retry.clock.now()));
+    let renew = format!("run `lexops channel renew{}`", project.repo_flag(repository));
     let is_ours =
         async { project.maintainer(repository, project.keys().await?, None).check(None).await };
     Some(match (is_ours.await, pointer.expiry_warning(now)) {
         (Err(error), _) => Check::error(NAME, Verdict::Fail, &error),
-        (Ok(_), Some(warning)) if expires < now => Check::fail(NAME, warning, RENEW),
-        (Ok(_), Some(warning)) => Check::warn(NAME, warning, RENEW),
+        (Ok(_), Some(warning)) if expires < now => Check::fail(NAME, warning, &renew),
+        (Ok(_), Some(warning)) => Check::warn(NAME, warning, &renew),
         (Ok(_), None) => {
             Check::pass(NAME, format!("those of {repository} are signed until {expires}"))
         }

@@ -56,7 +56,7 @@ enum Basis {
     Record(CurrentPointer),
     /// Signed channels, with the keys that their roots lead to.
     Signed(Keys),
-    /// It stands for signed channels that do not verify.
+    /// It stands for signed channels that are lost, or do not verify.
     Broken,
 }
 
@@ -67,10 +67,20 @@ fn message<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result
 impl PointerStatus {
     /// Every pointer and channel of the project. Their releases are not yet verified.
     pub(crate) async fn read_all(project: &Project) -> Result<Vec<Self>> {
-        Self::read_under(project, project.keys()).await
+        let mut pointers = Self::read_under(project, project.keys()).await?;
+        if let Ok(ours) = project.repository(None)
+            && pointers.iter().all(|it| it.repository.as_ref() != Some(&ours))
+            && !project.signed_repositories().await?.contains(&ours)
+        {
+            let is_new = async {
+                project.maintainer(&ours, project.keys().await?, None).require_never_signed().await
+            };
+            pointers.extend(is_new.await.err().map(|error| Self::broken(&ours, error)));
+        }
+        Ok(pointers)
     }
 
-    /// The same, with other `keys` for the signed channels.
+    /// Those that the store has, with these `keys` for the signed channels.
     pub(crate) async fn read_under(
         project: &Project,
         keys: impl Future<Output = Result<Keys>>,
@@ -106,6 +116,15 @@ impl PointerStatus {
         let (name, pointer, problem) =
             (current.name.clone(), current.parse().ok(), current.parse().err());
         Self { problem, ..Self::new(owner, name, current.sha256, pointer, Basis::Record(current)) }
+    }
+
+    fn broken(repository: &Repository, error: Error) -> Self {
+        let (stable, name) = (default_channel(false), TIMESTAMP.to_owned());
+        Self {
+            problem: Some(channels::with_maintainers_hint(error)),
+            repository: Some(repository.clone()),
+            ..Self::new(stable, name, Sha256::of(b""), None, Basis::Broken)
+        }
     }
 
     fn new(
@@ -153,17 +172,7 @@ impl PointerStatus {
             Ok(Some(signed)) => signed,
             // Another project shares the store.
             Err(error) if error.cause() == Code::KEY_UNTRUSTED && !is_ours => return Ok(Vec::new()),
-            Err(error) if error.is_refusal() => {
-                let broken = Self::new(
-                    default_channel(false),
-                    TIMESTAMP.to_owned(),
-                    Sha256::of(b""),
-                    None,
-                    Basis::Broken,
-                );
-                let problem = Some(channels::with_maintainers_hint(error));
-                return Ok(vec![Self { problem, repository: Some(repository.clone()), ..broken }]);
-            }
+            Err(error) if error.is_refusal() => return Ok(vec![Self::broken(repository, error)]),
             absent => return absent.map(|_| Vec::new()),
         };
         let status = |(channel, pointer): (&Channel, Pointer)| {
@@ -172,7 +181,7 @@ impl PointerStatus {
             Self {
                 repository: Some(signed.channels.repository.clone()),
                 expires: Some(signed.expires),
-                repo_flag: if is_ours { String::new() } else { format!(" --repo {repository}") },
+                repo_flag: project.repo_flag(repository),
                 needs_renewal: signed
                     .require_fresh(project.retry.clock.after(project.expiry_notice()))
                     .is_err(),
@@ -244,6 +253,12 @@ impl PointerStatus {
     /// Whether it is a record of its own, which a publication must authenticate before it goes on.
     pub(crate) fn is_record(&self) -> bool {
         matches!(self.basis, Basis::Record(_))
+    }
+
+    /// The error, if it stands for the channels of this repository, and they are lost.
+    pub(crate) fn loss_of(&self, repository: &Repository) -> Option<&Error> {
+        let problem = self.problem.as_ref().filter(|it| it.cause() == Code::CHANNELS_MISSING);
+        problem.filter(|_| self.repository.as_ref() == Some(repository))
     }
 
     /// The repository and the tag of the release that it names.

@@ -69,10 +69,14 @@ impl Publication {
         if let Some(advance) = self.advance.take().filter(|_| !is_behind) {
             *next = advance;
         }
-        let was_refused =
-            self.stopped.as_ref().and_then(Stop::cause) == Some(Code::POINTER_UNAUTHENTIC);
-        if let Some(pointer) = pointer.filter(|it| it.is_record() || was_refused) {
-            next.replace_if_invalid(pointer, was_refused);
+        let refusal =
+            self.stopped.as_ref().filter(|it| it.cause() == Some(Code::POINTER_UNAUTHENTIC));
+        if let Some(pointer) = pointer.filter(|it| it.is_record() || refusal.is_some()) {
+            let digest = format!("{:.12}", pointer.sha256);
+            next.replace_if_invalid(
+                pointer,
+                refusal.is_some_and(|it| it.message.contains(&digest)),
+            );
         }
     }
 }

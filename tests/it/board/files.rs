@@ -96,6 +96,32 @@ fn a_damaged_store_is_never_shown_as_empty() {
 }
 
 #[test]
+fn channels_that_are_lost_are_never_shown_as_a_new_project() {
+    let project = Followed::new(&["v1", "v2"]);
+    project.ok("channel withdraw v2 --reason broken");
+    project.blobs_sql("DELETE FROM blobs");
+    project.run("status --strict").exits(1).says("channel renew --rebuild");
+    project.run("doctor").exits(1).says("channel renew --rebuild");
+    let page = Page::of(&project);
+    assert_eq!(page.tone(), "bad");
+    page.lacks(&["v2 published", "No channel names"]);
+}
+
+#[test]
+fn a_lost_release_is_reported_although_another_repositorys_current_one_has_its_tag() {
+    let project = Followed::new(&["v1"]);
+    project.configure("network.patience_seconds", "1");
+    for tag in ["v1", "v2"] {
+        project.publish(&format!("{tag} --repo me/other"));
+    }
+    project.host_sql("DELETE FROM releases WHERE tag = 'v1' AND repository = 'me/other'");
+    assert_eq!(
+        Page::of(&project).headline(),
+        "An earlier release of me/other is gone or does not verify"
+    );
+}
+
+#[test]
 fn the_repair_that_history_gives_for_another_repository_mends_that_one() {
     let Some(project) = BucketProject::new() else { return };
     project.ok(&project.small("v1"));

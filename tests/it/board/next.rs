@@ -119,6 +119,9 @@ fn a_pointer_that_does_not_verify_is_replaced_only_after_a_run_has_said_so() {
     example.run("status").says("--replace-pointer POINTER_SHA256");
 
     example.fails(PUBLISH, 1, "POINTER_UNAUTHENTIC");
+    example.put_blob("current/alpha.json", "other junk");
+    example.run("status").says("--replace-pointer POINTER_SHA256");
+    example.put_blob("current/alpha.json", "junk");
     assert!(follow_all(&example)[0].ends_with(&format!("--replace-pointer {}", sha256("junk"))));
     example.assert_finished();
 }

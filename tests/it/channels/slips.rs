@@ -51,6 +51,17 @@ fn a_mistyped_channel_is_pointed_out_and_the_hint_mends_it() {
 }
 
 #[test]
+fn a_suggested_promotion_moves_the_channel_of_the_repository_that_was_named() {
+    let project = Followed::new(&["v1", "v2"]);
+    let publish = |tag| project.run(&project.build(&format!("{tag} --repo me/other"))).exits(0);
+    publish("v2");
+    let said = publish("v1").says("stays at v2, a higher version").stdout;
+    project.ok(said.split_once("To move it: lexops ").unwrap().1.lines().next().unwrap());
+    publish("v2").says("stays at v1, which was published or promoted later");
+    assert_eq!(project.ok("channel show")["channels"][0]["tag"], "v2");
+}
+
+#[test]
 fn a_command_with_a_word_left_out_gets_a_tip() {
     let project = Followed::new(&[]);
     for (line, tip) in [
@@ -58,9 +69,12 @@ fn a_command_with_a_word_left_out_gets_a_tip() {
         ("publish --tag v1", "lexops publish files DIR --tag TAG"),
         ("stage dist", "lexops stage files DIR --tag TAG"),
         ("withdraw v1", "lexops channel withdraw"),
+        ("rollback", "lexops channel withdraw"),
+        ("upload dist", "lexops publish files DIR --tag TAG"),
         ("-C . rotate", "lexops key rotate"),
     ] {
         project.fails(line, 2, "USAGE").says(tip);
     }
+    assert!(!project.run("build").exits(2).stderr.contains("ticket"));
     project.fails("fetch --out app", 1, "CHANNELS_MISSING").says("lexops publish files");
 }

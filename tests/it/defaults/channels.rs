@@ -37,7 +37,7 @@ fn a_backport_is_published_and_the_channel_stays() {
         Published v1.9.1
           in        local/project, with 6 assets
           at        <root>/.lexops/store/releases/local/project/2
-          channel   stable stays at v2.0.0, a higher or later version. To move it: lexops channel promote v1.9.1 --to stable
+          channel   stable stays at v2.0.0, a higher version. To move it: lexops channel promote v1.9.1 --to stable
         published_manifest=<1>
     "#]]);
     assert_eq!(sandbox.ok(&publish("v1.9.1"))["changed"], json!([]));
