@@ -165,9 +165,9 @@ fn g5_lineage() {
         genuine.replace("\"semantic_activation\":true", "\"semantic_activation\":false"),
     );
     refuse(&example, "", "G5").complains(expect![[r#"
-        error: G5 lineage: current/alpha.json cannot be authenticated: semantic_activation differs: expected true, found false
-        changed: claimed publication-runs/alpha/<1>.json
-        hint: find out who wrote it; to overwrite it anyway, add --replace-pointer <2>
+        error: G5 lineage: current/alpha.json (sha256 <1>) cannot be authenticated: semantic_activation differs: expected true, found false
+        changed: claimed publication-runs/alpha/<2>.json
+        hint: find out who wrote it; to overwrite it anyway, add --replace-pointer <1>
     "#]]);
 
     example.put_blob("current/alpha.json", &genuine);
