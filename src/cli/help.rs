@@ -151,6 +151,7 @@ pub(super) fn with_tip(mut error: clap::Error, arguments: &[String]) -> clap::Er
     };
     if let Some(meant) = meant {
         let tip = format!("did you mean `lexops {meant}`?");
+        error.remove(ContextKind::SuggestedSubcommand);
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error

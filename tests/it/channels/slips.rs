@@ -75,6 +75,7 @@ fn a_command_with_a_word_left_out_gets_a_tip() {
     ] {
         project.fails(line, 2, "USAGE").says(tip);
     }
+    assert_eq!(project.run("yank v1").exits(2).stderr.matches("tip:").count(), 1);
     assert!(!project.run("build").exits(2).stderr.contains("ticket"));
     project.fails("fetch --out app", 1, "CHANNELS_MISSING").says("lexops publish files");
 }
