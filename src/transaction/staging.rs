@@ -143,7 +143,7 @@ impl<'a> Stager<'a> {
         sent.map(drop)
     }
 
-    /// Whether a blob with other labels has this file's bytes, as a cut commit can leave it.
+    /// Whether a blob with other labels has this file's bytes, as after an interrupted upload.
     async fn is_only_mislabelled(&self, blob: &StagedFile, file: &Outgoing) -> Result<bool> {
         Ok(blob.may_be_mislabelled
             && blob.size == file.measure.size

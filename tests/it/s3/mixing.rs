@@ -103,15 +103,21 @@ fn an_index_is_published_in_a_bucket_and_a_dataset_with_no_signature_is_refused(
     example.fails("publish dataset", 1, "HOST_UNSUPPORTED").says("S3 attests nothing");
 }
 
+/// A fleet whose upload of an index was cut short, the command that stages it, and its vectors.
+fn half_staged_index(project: &BucketProject) -> (Example, String, Vec<u8>) {
+    let example = fleet_in(&project.s3);
+    let vectors = noise(1, 17 * MIB);
+    let line = format!("-C {} {}", example.path("").display(), Example::stage_line("alpha"));
+    example.write("build/index-alpha.vectors", &vectors);
+    transfers::cut_short(project, &line);
+    (example, line, vectors)
+}
+
 #[test]
 fn a_rebuilt_file_takes_up_only_an_upload_whose_parts_it_has_and_gets_its_own_labels() {
     for (changed_at, expected) in [(0, &["1", "2", "3"][..]), (16 * MIB, &["3"])] {
         let Some(project) = BucketProject::new() else { return };
-        let example = fleet_in(&project.s3);
-        let mut vectors = noise(1, 17 * MIB);
-        let line = format!("-C {} {}", example.path("").display(), Example::stage_line("alpha"));
-        example.write("build/index-alpha.vectors", &vectors);
-        transfers::cut_short(&project, &line);
+        let (example, line, mut vectors) = half_staged_index(&project);
         example.forget_local_state();
 
         vectors[changed_at] ^= 1;
@@ -127,11 +133,7 @@ fn a_rebuilt_file_takes_up_only_an_upload_whose_parts_it_has_and_gets_its_own_la
 fn a_rebuilt_file_gets_its_own_labels_although_the_first_attempt_to_mend_them_fails() {
     for failures in [1, u32::MAX] {
         let Some(project) = BucketProject::new() else { return };
-        let example = fleet_in(&project.s3);
-        let mut vectors = noise(1, 17 * MIB);
-        let line = format!("-C {} {}", example.path("").display(), Example::stage_line("alpha"));
-        example.write("build/index-alpha.vectors", &vectors);
-        transfers::cut_short(&project, &line);
+        let (example, line, mut vectors) = half_staged_index(&project);
         vectors[16 * MIB] ^= 1;
         example.write("build/index-alpha.vectors", &vectors);
 
